@@ -1,5 +1,6 @@
 """Few dimensions and everyday tables. The clock covers the fit as well as the queries."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn import neighbors as sklearn_neighbors
 from sklearn.base import clone
 
 from bench.harness import best_in_turn, race, sized
-from bench.peers import intelex_neighbors, trees
+from bench.peers import faiss, intelex_neighbors, trees
 from bench.rows import Row, everyday
 from bench.test_neighbors import exactness
 from bench.workloads.everyday import everyday_tables
@@ -104,6 +105,28 @@ def test_everyday_tables(report):
     ]
     for row in everyday("5-NN on everyday tables", shapes, worst_floor=1.2, mean_floor=None):
         report.add(row)
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("k", [1, 10, 100, 1000])
+def test_every_width_and_count(report, k):
+    n_rows, n_queries = sized(tiny=(2000, 50), usual=(30_000, 500))
+    work = f"Build and {k}-NN, generated {n_rows:,} rows, worst of 1 to 1,024 dimensions"
+    rows = []
+    for width in sized(tiny=(2, 32), usual=(1, 2, 4, 8, 12, 16, 32, 128, 1024)):
+        X, queries = map(np.float32, points("normal", width, n_rows, n_queries))
+        finds = {"faiss IndexFlatL2": faiss.building_search()}
+        if width <= 8:  # beyond that the trees are far behind
+            finds |= {"pykdtree": trees.pykdtree_search(), "SciPy KDTree": trees.scipy_search}
+        row = race(
+            work,
+            partial(search, X, queries, k),
+            {name: find and partial(find, X, queries, k) for name, find in finds.items()},
+            floor=1,
+            quality=lambda ours, _, X=X, queries=queries: exactness(X, queries)(ours, None),
+        )
+        rows.append(replace(row, quality=f"{width} dimensions; {row.quality}"))
+    report.add(min(rows, key=lambda row: (row.quality_met, row.ratio or 0)))
 
 
 @pytest.mark.study

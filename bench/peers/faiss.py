@@ -15,6 +15,11 @@ def flat_search(X):
     return index.search
 
 
+def building_search():
+    """`search(X, queries, k)`, which fills its index first, or None without faiss."""
+    return find_spec("faiss") and (lambda X, queries, k: flat_search(X)(queries, k))
+
+
 def cosine_index(X):
     """A flat inner-product index of the rows scaled to length one, or None without faiss."""
     if find_spec("faiss") is None:

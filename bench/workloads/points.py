@@ -9,6 +9,7 @@ N_QUERIES = N_ROWS // 4
 
 SHAPES = {
     "uniform": lambda rng, n, d: rng.random((n, d)),
+    "normal": lambda rng, n, d: rng.normal(size=(n, d)),
     "clustered": lambda rng, n, d: (
         rng.random((50, d))[rng.integers(0, 50, n)] + 0.02 * rng.normal(size=(n, d))
     ),

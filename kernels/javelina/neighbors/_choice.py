@@ -8,14 +8,16 @@ of the rows, and then on the tree itself. No choice changes a result.
 
 import math
 from copy import copy
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from javelina._data.rows import Array, Rows, read_only
 from javelina.neighbors._brute.codes import KeptCodes
-from javelina.neighbors._brute.index import BruteForce, panel, scan_cost
-from javelina.neighbors._collectors import Collector, TopK
+from javelina.neighbors._brute.index import NEIGHBOR_COST, BruteForce, panel, scan_cost
+from javelina.neighbors._collectors import Collector, Search, TopK
+from javelina.neighbors._many_nearest import PAIR_COST, many_nearest, sampling_that_pays
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._tree.index import KDTree, build_cost, step_costs
 from javelina.runtime.parallel.team import Team
@@ -26,16 +28,21 @@ LEAF_SIZE = 30  # scikit-learn's default. As there, a leaf holds up to twice as 
 _NARROW = 4  # columns up to which a tree is never much slower than a scan, whatever the data
 _TRIAL_ROWS = 2048  # at least; and one row in `_TRIAL_STRIDE`
 _TRIAL_STRIDE = 32
-_TRIAL_PROPORTION = 0.15  # of the scans' cost, that a trial may waste
+_TRIAL_PROPORTION = 0.15  # of the hoped-for saving, that a trial may waste
 _PROBES = 16  # queries by which a tree's cost is measured
 _PROBED_BATCH = 512  # queries; in a smaller batch the probes would show
 _DISPLACED_COST = 600  # for each neighbour: a scan pushes rows that later ones displace
+_SAMPLED_COST = 270  # likewise, when its radii come from a sample
+_SHORTLISTED = 160  # neighbours, up to which a tree's own shortlist is quicker than such radii
+_PROBED_K = 32
+_WALK_EXPONENT = 0.55  # of the rows within a radius: 0.66 for 2 uniform columns, 0.5 for 8
+_PROBED_PER_NEIGHBOR = 2  # rows that a probe measures
 _CACHED_VALUES = 1 << 19  # the steps in a larger tree miss the cache,
 _UNCACHED_FACTOR = 1.7  # and took this much longer at 200,000 rows of 4 and 10 columns
 
 
 def _typical_cost(width: int, k: int) -> float:
-    """Of a query to a tree over narrow rows."""
+    """Of a query to a tree over narrow rows, and at best over wide ones."""
     costs = step_costs(width, k)
     return 20 * costs.node + 10 * costs.vector + k * costs.exact
 
@@ -78,7 +85,7 @@ class ChosenIndex:
         self._codes = KeptCodes()
         self._tree: KDTree | None = None
         self._missed = 0.0  # cycles that a tree over all the rows would have saved so far
-        self._scanned = 0.0  # cycles of scans, until a trial was made
+        self._hoped = 0.0  # that it would have saved at best, until a trial was made
         self._query_costs: dict[int, float] = {}  # by k, for queries like the rows
 
     def extended(self, rows: Rows) -> Self:
@@ -96,13 +103,27 @@ class ChosenIndex:
             with Team(n_jobs) as team:
                 self._build(team)
 
+    def nearest(self, queries: Rows, k: int, team: Team) -> TopK:
+        X = self.rows
+        if not isinstance(X, np.ndarray) or not (
+            sampling := sampling_that_pays(X, self.metric, queries.shape[0], k)
+        ):
+            return TopK.found_by(self.search, queries, k, team)
+        if k > _SHORTLISTED:
+            tree = self._tree_for_radii(queries, sampling.n_within, team)
+        elif tree := self._tree_for(queries, k, k * _SAMPLED_COST, team):
+            return TopK.found_by(tree, queries, k, team)
+        index_of = partial(ChosenIndex, metric=self.metric)
+        return many_nearest(X, tree or self._scan, index_of, queries, k, sampling, team)
+
     def search(self, queries: Rows, collector: Collector, team: Team) -> None:
-        planned = self._plan(queries, collector.n_neighbors, team)
-        if planned is None:
-            BruteForce(self.rows, self.metric, self._codes).search(queries, collector, team)
-        else:
-            tree, query_cost = planned
-            tree.search(queries, collector, team, query_cost)
+        k = collector.n_neighbors
+        (self._tree_for(queries, k, k * _DISPLACED_COST, team) or self._scan)(
+            queries, collector, team
+        )
+
+    def _scan(self, queries: Rows, collector: Collector, team: Team) -> None:
+        BruteForce(self.rows, self.metric, self._codes).search(queries, collector, team)
 
     def _tree_of(self, rows: Rows, team: Team) -> KDTree | None:
         bound = self.metric.tree
@@ -122,13 +143,21 @@ class ChosenIndex:
         self._query_costs = {}
         return tree
 
-    def _plan(self, queries: Rows, k: int, team: Team) -> tuple[KDTree, float] | None:
-        """The tree and its cost for a query, or None to scan."""
+    def _tree_for_radii(self, queries: Rows, n_within: int, team: Team) -> Search | None:
+        """To a tree, a wide radius is like several queries for `_PROBED_K` neighbours."""
+        weight = (n_within / _PROBED_K) ** _WALK_EXPONENT
+        return self._tree_for(queries, _PROBED_K, n_within * PAIR_COST, team, weight)
+
+    def _tree_for(
+        self, queries: Rows, k: int, scan_extra: float, team: Team, weight: float = 1
+    ) -> Search | None:
+        """The tree's search, unless a scan is cheaper. `scan_extra` is for each query."""
         X, n_queries = self.rows, queries.shape[0]
         if not (self._may_build and self.metric.tree and isinstance(X, np.ndarray) and n_queries):
             return None
-        scan = scan_cost(X, self.metric, n_queries, k) / n_queries + k * _DISPLACED_COST
-        tree = self._tree_by_now(X, n_queries, k, scan, team)
+        scan = (scan_cost(X, self.metric, n_queries, 0) / n_queries + scan_extra) / weight
+        scan += k * NEIGHBOR_COST
+        tree = self._tree_by_now(X, n_queries * weight, k, scan, team)
         if tree is None:
             return None
         if X.shape[1] <= _NARROW:
@@ -140,10 +169,12 @@ class ChosenIndex:
         elif (cost := self._query_costs.get(k, 0)) == 0:
             cost = self._query_costs[k] = _with_misses(_probed_cost(tree, X, k, team), X)
         cost += tree.n_later_rows * _later_row_cost(X.shape[1])
-        return None if self._is_auto and cost > scan else (tree, cost)
+        if self._is_auto and cost > scan:
+            return None
+        return partial(tree.search, query_cost=cost * weight)
 
     def _tree_by_now(
-        self, X: Array, n_queries: int, k: int, scan: float, team: Team
+        self, X: Array, n_queries: float, k: int, scan: float, team: Team
     ) -> KDTree | None:
         """Count what these queries would save by a new tree, and build one if that has paid."""
         tree = self._tree
@@ -157,8 +188,9 @@ class ChosenIndex:
             saving = scan - _typical_cost(X.shape[1], k)
         elif k in self._query_costs:
             saving = scan - self._query_costs[k]
-        else:
-            self._scanned += n_queries * scan
+        elif (saving := scan - _typical_cost(X.shape[1], k)) > 0:
+            self._hoped += n_queries * saving
+            n_queries = self._hoped / saving  # the earlier ones would have saved as much
             saving = scan - self._trial(X, k, team)
         self._missed += n_queries * max(0, saving)
         return self._build(team) if self._missed > build_cost(*X.shape) else self._tree
@@ -167,14 +199,16 @@ class ChosenIndex:
         """A query's cost by a tree that is not built yet. Infinite while not worth finding out."""
         n_rows, width = X.shape
         n_sampled = min(n_rows, max(_TRIAL_ROWS, n_rows // _TRIAL_STRIDE, 8 * k))
-        if build_cost(n_sampled, width) > _TRIAL_PROPORTION * self._scanned:
+        probes_cost = _PROBES * _PROBED_PER_NEIGHBOR * k * step_costs(width, k).exact
+        trial_cost = build_cost(n_sampled, width) + probes_cost
+        if self._hoped < max(trial_cost / _TRIAL_PROPORTION, build_cost(n_rows, width)):
             return math.inf
-        self._scanned = 0.0
+        self._hoped = 0.0
         if n_sampled == n_rows:
             self._build(team)
             return math.inf  # nothing is left to save
         picks = np.random.default_rng(0).integers(0, n_rows, n_sampled)
-        sample = self._tree_of(read_only(X[picks]), team)
+        sample = self._tree_of(read_only(X.take(picks, axis=0)), team)
         if sample is None:
             return math.inf
         cost = _grown_cost(_probed_cost(sample, X, k, team), n_sampled, n_rows, width, k)

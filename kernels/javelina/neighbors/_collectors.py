@@ -9,12 +9,16 @@ from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from javelina._data.rows import Array
+from javelina._data.rows import Array, Rows
+from javelina.neighbors._order import Lists, precedes, sift_down, sort_heaps
 from javelina.runtime.compiler.dispatch import overload
 from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
 
 NO_ROW = np.iinfo(np.int64).max
+_RADIX_K = 24  # from here on a radix sort is quicker than emptying a heap,
+_RADIX_NEIGHBORS = 1000  # and for this many in all it repays its set-up
 _OVERFLOWING = 1e154  # a distance above this may have come out as infinity
 
 # `scan(start, stop)` pushes a range of rows to a collector. It serves one thread. Ranges of
@@ -28,6 +32,10 @@ class Collector(Protocol):
     @property
     def n_neighbors(self) -> int:
         """How many a query is expected to keep. An index plans by it."""
+
+    @property
+    def most_neighbors(self) -> int:
+        """How many it can keep at most."""
 
     @property
     def shrinks(self) -> bool:
@@ -54,6 +62,9 @@ class Collector(Protocol):
         """Take in what `other` found among other rows. Both must be finished."""
 
 
+Search: TypeAlias = Callable[[Rows, Collector, Team], object]  # as an index's method
+
+
 def scan_by(kernel: Callable[..., None], collector: Collector, *arguments: Any) -> Scan:
     """For a kernel that takes `(*arguments, collector, start, stop)`."""
     return lambda start, stop: collector.fill(lambda own: kernel(*arguments, own, start, stop))
@@ -64,8 +75,8 @@ def radius(collector: Collector, query: int) -> float:
     raise TypeError("radius can only be called from compiled code.")
 
 
-def push(collector: Collector, query: int, distance: float, row: int) -> None:
-    """Hand over a row, which the collector keeps if the query needs it."""
+def push(collector: Collector, query: int, distance: float, row: int) -> bool:
+    """Hand over a row, which is kept if the query needs it. True if its radius may have shrunk."""
     raise TypeError("push can only be called from compiled code.")
 
 
@@ -94,9 +105,19 @@ class TopK(NamedTuple):
         heaps.rows.fill(NO_ROW)
         return heaps
 
+    @staticmethod
+    def found_by(search: Search, queries: Rows, k: int, team: Team) -> "TopK":
+        heaps = TopK.empty(queries.shape[0], k)
+        search(queries, heaps, team)
+        return heaps
+
     @property
     def n_neighbors(self) -> int:
         return int(self.distances.shape[1])
+
+    @property
+    def most_neighbors(self) -> int:
+        return self.n_neighbors
 
     @property
     def shrinks(self) -> bool:
@@ -119,53 +140,44 @@ class TopK(NamedTuple):
         self.rows[:] = NO_ROW
 
     def finish(self) -> None:
-        _sort_heaps(*self)
+        k = self.n_neighbors
+        if k < _RADIX_K or self.rows.size < _RADIX_NEIGHBORS:
+            sort_heaps(*self)
+        else:
+            indptr = np.arange(0, self.rows.size + 1, k)
+            Lists(self.distances.ravel(), self.rows.ravel(), indptr).sort_each()
 
     def merge(self, other: "TopK") -> None:
         merge_neighbors_kernel(*self, *other)
 
 
+class Limits(NamedTuple):
+    """For each query, the first neighbour that it does not need."""
+
+    distances: Array
+    rows: Array
+
+    @staticmethod
+    def inclusive(radii: Array) -> "Limits":
+        return Limits(np.nextafter(radii, np.inf), np.zeros(len(radii), np.int64))
+
+    def at(self, picks: Array | slice) -> "Limits":
+        return Limits(self.distances[picks], self.rows[picks])
+
+
 class Pairs(NamedTuple):
-    """The pairs of a query and a row that are nearer than the query's limit, as they were pushed.
+    """The pairs of a query and a row that precedes its limit, as they were pushed."""
 
-    A row at the limit itself is not needed, as in `TopK`, where a later row loses a tie.
-    """
-
-    limits: Array
+    limits: Limits
     n_pushed: Array  # one int64, which goes on counting when the next three are full
     queries: Array
     distances: Array
     rows: Array
 
     @staticmethod
-    def empty(limits: Array, capacity: int) -> "Pairs":
+    def empty(limits: Limits, capacity: int) -> "Pairs":
         queries, rows = np.empty((2, capacity), np.int64)
         return Pairs(limits, np.zeros(1, np.int64), queries, np.empty(capacity), rows)
-
-
-@inline
-def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
-
-
-@inline
-def _sift_down(
-    distances: Array, rows: Array, first: int, size: int, hole: int, distance: float, row: int
-) -> None:
-    end = first + size
-    while 2 * hole - first + 1 < end:
-        child = 2 * hole - first + 1
-        sibling = min(child + 1, end - 1)
-        child += precedes(
-            read(distances, child), read(rows, child), read(distances, sibling), read(rows, sibling)
-        )
-        if not precedes(distance, row, read(distances, child), read(rows, child)):
-            break
-        write(distances, hole, read(distances, child))
-        write(rows, hole, read(rows, child))
-        hole = child
-    write(distances, hole, distance)
-    write(rows, hole, row)
 
 
 @inline
@@ -175,53 +187,33 @@ def _heap_radius(heaps: TopK, query: int) -> float:
 
 
 @inline
-def _heap_push(heaps: TopK, query: int, distance: float, row: int) -> None:
+def _heap_push(heaps: TopK, query: int, distance: float, row: int) -> bool:
     k = heaps.distances.shape[1]
-    if precedes(distance, row, read(heaps.distances, query * k), read(heaps.rows, query * k)):
-        _sift_down(heaps.distances, heaps.rows, query * k, k, query * k, distance, row)
+    is_kept = precedes(distance, row, read(heaps.distances, query * k), read(heaps.rows, query * k))
+    if is_kept:
+        sift_down(heaps.distances, heaps.rows, query * k, k, query * k, distance, row)
+    return is_kept
 
 
 @inline
 def _pairs_radius(pairs: Pairs, query: int) -> float:
-    limit: float = read(pairs.limits, query)
+    limit: float = read(pairs.limits.distances, query)
     return limit
 
 
 @inline
-def _pairs_push(pairs: Pairs, query: int, distance: float, row: int) -> None:
-    limit = read(pairs.limits, query)
-    if distance < limit or (distance == np.inf and limit > _OVERFLOWING):
+def _pairs_push(pairs: Pairs, query: int, distance: float, row: int) -> bool:
+    limit = read(pairs.limits.distances, query)
+    if precedes(distance, row, limit, read(pairs.limits.rows, query)) or (
+        distance == np.inf and limit > _OVERFLOWING
+    ):
         count = read(pairs.n_pushed, 0)
         write(pairs.n_pushed, 0, count + 1)
         if count < len(pairs.rows):
             write(pairs.queries, count, query)
             write(pairs.distances, count, distance)
             write(pairs.rows, count, row)
-
-
-@inline
-def _sort_heap(distances: Array, rows: Array, first: int, size: int) -> None:
-    for last in range(first + size - 1, first, -1):
-        distance, row = read(distances, last), read(rows, last)
-        write(distances, last, read(distances, first))
-        write(rows, last, read(rows, first))
-        _sift_down(distances, rows, first, last - first, first, distance, row)
-
-
-@inline
-def sort_list(distances: Array, rows: Array, first: int, size: int) -> None:
-    """Order `size` neighbours from position `first` on, by distance and then by row."""
-    for hole in range(first + size // 2 - 1, first - 1, -1):
-        _sift_down(distances, rows, first, size, hole, read(distances, hole), read(rows, hole))
-    _sort_heap(distances, rows, first, size)
-
-
-@kernel
-def _sort_heaps(distances: Array, rows: Array) -> None:
-    """Turn each heap into a list with the nearest row first."""
-    k = distances.shape[1]
-    for first in range(0, distances.size, k):
-        _sort_heap(distances, rows, first, k)
+    return False
 
 
 @kernel

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from javelina._core.validation import check_features
 from javelina._data.rows import Rows, as_rows, entry, span, stored_entries
-from javelina.neighbors._collectors import Collector, push
+from javelina.neighbors._collectors import Collector, TopK, push
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 
@@ -67,6 +67,9 @@ class Precomputed(NamedTuple):
                 f"{k} neighbors per sample are required, but row {counts.argmin()} has only "
                 f"{counts.min()} in the precomputed graph. Lower n_neighbors, or add edges."
             )
+
+    def nearest(self, queries: Rows, k: int, team: Team) -> TopK:
+        return TopK.found_by(self.search, queries, k, team)
 
     def search(self, queries: Rows, collector: Collector, team: Team) -> None:
         def search_range(first: int, last: int) -> None:

@@ -32,6 +32,9 @@ class Index(Protocol):
     def search(self, queries: Rows, collector: Collector, team: Team) -> None:
         """Push each row that is within a query's radius, and finish the collector."""
 
+    def nearest(self, queries: Rows, k: int, team: Team) -> TopK:
+        """Each query's `k` nearest rows, in order."""
+
 
 def searchable(X: Matrix) -> Rows:
     """A checked matrix in the form that an index takes. Only unsorted sparse rows are copied."""
@@ -55,10 +58,8 @@ def reported(metric: Metric | None, values: Array) -> Array:
 def _lists(index: Index, queries: Rows, k: int, n_jobs: int | None) -> TopK:
     n_queries = queries.shape[0]
     require_memory(16 * n_queries * k, "The lists of neighbors", "Pass fewer queries at a time.")
-    nearest = TopK.empty(n_queries, k)
     with Team(n_jobs) as team:
-        index.search(queries, nearest, team)
-    return nearest
+        return index.nearest(queries, k, team)
 
 
 def k_nearest(index: Index, queries: Rows, k: int, n_jobs: int | None) -> tuple[Array, Array]:

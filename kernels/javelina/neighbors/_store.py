@@ -116,3 +116,9 @@ def appended_rows(stored: Stored, rows: Rows) -> Stored:
         appended(indices, rows.indices[:added].astype(index_dtype, copy=False)),
         appended(indptr, rows.indptr[1:].astype(index_dtype) + used),
     )
+
+
+def take_rows(rows: Rows, picks: Array) -> Rows:
+    if isinstance(rows, np.ndarray):
+        return as_rows(rows.take(picks, axis=0))
+    return as_rows(sp.csr_array(rows[:3], shape=rows.shape)[picks])

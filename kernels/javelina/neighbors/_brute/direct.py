@@ -139,12 +139,13 @@ def _scan_kernel(metric: str, has_groups: bool) -> Callable[..., None]:
                         hits = passing_group(X, row, panel, base, thresholds, ahead, pace) & members
                     else:
                         hits = passing_one(X, row, panel, base, thresholds, ahead, pace)
-                    if hits:
-                        while hits:
-                            query = base + lowest_bit(hits)
-                            hits &= hits - 1
-                            measured = distance(X, row, panel.exact, query, panel.p)
-                            push(collector, query, measured, row)
+                    has_shrunk = False
+                    while hits:
+                        query = base + lowest_bit(hits)
+                        hits &= hits - 1
+                        measured = distance(X, row, panel.exact, query, panel.p)
+                        has_shrunk |= push(collector, query, measured, row)
+                    if has_shrunk:
                         thresholds = thresholds_from(panel, collector, base)
 
     return scan_directly

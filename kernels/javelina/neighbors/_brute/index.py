@@ -30,7 +30,7 @@ from javelina.runtime.simd import LANES
 _CALL_COST = 30_000_000  # about 10 ms between checks for Ctrl-C
 _THREADED_COST = 1_500_000  # less is over before a thread has started
 _TILED_COST = 1_000_000  # of fitting a quantiser, besides the search of its sample queries
-_NEIGHBOR_COST = 200  # of pushing and sorting one neighbour
+NEIGHBOR_COST = 200  # of pushing and sorting one neighbour
 _MIN_DIRECT_PANEL = 24  # queries; each thread with a panel of its own reads all rows
 _GROUPED_COST = 0.5  # of a term in a group of the direct scan, as a proportion of one alone
 _ENCODING_COST = 3  # of one value
@@ -46,9 +46,11 @@ _MIN_RANGE_COST = 1_500_000  # passing a kernel its arguments holds the GIL for 
 _RANGES_PER_THREAD = 16  # so that the threads finish together
 _SAMPLE_QUERIES = 4  # whose distances to their neighbours set the quantiser's step
 _SAMPLE_NEIGHBORS = 16
+_MAX_SAMPLE_NEIGHBORS = 64  # more would only allow a coarser step
 _PANEL_QUERIES = 1024  # a panel is the queries that one pass over the rows serves
 _PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
 _PANEL_NEIGHBORS = 1 << 18
+_CACHED_NEIGHBORS = 1 << 16  # a panel has no more, unless a pass over the rows is the greater cost
 
 
 class _Plan(NamedTuple):
@@ -99,6 +101,10 @@ def _tile_pair_cost(X: Array) -> float:
     return float(0.2 + X.shape[1] / 32)
 
 
+def _sampled_k(k: int) -> int:
+    return min(max(k, _SAMPLE_NEIGHBORS), _MAX_SAMPLE_NEIGHBORS)
+
+
 class _Costs(NamedTuple):
     direct: float
     tiled: float  # with a new quantiser, and the rows encoded on the way
@@ -108,7 +114,7 @@ class _Costs(NamedTuple):
 def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
     n_rows, width = X.shape
     one_query = n_rows * _direct_pair_cost(X, metric, n_queries)
-    if metric.embedding is None or _TILED_ROWS_PER_NEIGHBOR * max(k, _SAMPLE_NEIGHBORS) > n_rows:
+    if metric.embedding is None or _TILED_ROWS_PER_NEIGHBOR * _sampled_k(k) > n_rows:
         return _Costs(n_queries * one_query, np.inf, np.inf)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
     encoding = n_rows * round_up(width, LANES) * _ENCODING_COST
@@ -122,7 +128,7 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
 def scan_cost(X: Array, metric: Metric, n_queries: int, k: int) -> float:
     """Rough cycles of a dense search that starts without codes, on all threads together."""
     costs = _dense_costs(X, metric, n_queries, k)
-    return min(costs.direct, costs.tiled) + n_queries * k * _NEIGHBOR_COST
+    return min(costs.direct, costs.tiled) + n_queries * k * NEIGHBOR_COST
 
 
 def _dense_plan(
@@ -192,7 +198,7 @@ def _quantizer_for(team: Team, X: Array, metric: Metric, queries: Rows, k: int) 
             (queries.shape[0] - 1) * i // (_SAMPLE_QUERIES - 1) for i in range(_SAMPLE_QUERIES)
         ]
         sample = np.vstack([panel(X, queries, query, query + 1) for query in picks])
-        nearest = TopK.empty(_SAMPLE_QUERIES, max(k, _SAMPLE_NEIGHBORS))
+        nearest = TopK.empty(_SAMPLE_QUERIES, _sampled_k(k))
         _run(team, _direct_plan(X, metric, _SAMPLE_QUERIES), X, sample, nearest)
         return nearest.distances
 
@@ -226,11 +232,12 @@ def _run(team: Team, plan: _Plan, X: Rows, queries: Rows, collector: Collector) 
         return
     n_rows, width = X.shape
     k = collector.n_neighbors
-    cost = n_queries * (n_rows * plan.pair_cost + _NEIGHBOR_COST * k)
+    cost = n_queries * (n_rows * plan.pair_cost + NEIGHBOR_COST * k)
     threads = team.size if cost > _THREADED_COST else 1
     threads_per_panel = 1 if n_queries >= threads * plan.min_panel else threads
 
-    max_panel = min(_PANEL_QUERIES, _PANEL_NEIGHBORS // k)
+    n_neighbors = min(max(stored_entries(X), _CACHED_NEIGHBORS), _PANEL_NEIGHBORS)
+    max_panel = min(_PANEL_QUERIES, n_neighbors // k)
     if isinstance(X, np.ndarray) or isinstance(queries, np.ndarray):
         max_panel = min(max_panel, _PANEL_VALUES // width)
     n_panels = round_up(-(-n_queries // max(max_panel, STRIP)), threads // threads_per_panel)

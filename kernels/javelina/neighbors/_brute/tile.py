@@ -194,9 +194,9 @@ def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
                             query = base + lowest_bit(hits)
                             hits &= hits - 1
                             measured = distance(X, row, panel.exact, query, p)
-                            push(collector, query, measured, row)
-                            threshold = threshold_of(panel, collector, query, error)
-                            write(thresholds, query - base, threshold)
+                            if push(collector, query, measured, row):
+                                threshold = threshold_of(panel, collector, query, error)
+                                write(thresholds, query - base, threshold)
                     tile += TILE_ROWS
 
     return scan_tiles

@@ -31,6 +31,7 @@ _THREADED_COST = 1_500_000  # cycles; less is over before a thread has started
 _PANELS_PER_THREAD = 2  # more would balance better, but only a panel's queries share leaves
 _PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
 _PANEL_NEIGHBORS = 1 << 19  # sorting them takes about 10 ms
+_PANEL_PAIRS = 1 << 17  # within fixed radii; larger buffers are fresh pages each time
 _SORTED_QUERIES = 256  # fewer share too few leaves to repay sorting
 _COPIED_VALUES = 1 << 15  # transposed at once, within L2
 _WITNESSES = 64
@@ -114,7 +115,8 @@ class KDTree(NamedTuple):
         if n_queries == 0:
             return 0
         threads = team.size if n_queries * query_cost > _THREADED_COST else 1
-        largest = max(1, min(_PANEL_VALUES // width, _PANEL_NEIGHBORS // collector.n_neighbors))
+        n_neighbors = _PANEL_NEIGHBORS if collector.shrinks else _PANEL_PAIRS
+        largest = max(1, min(_PANEL_VALUES // width, n_neighbors // collector.n_neighbors))
         n_panels = -(-n_queries // largest)
         if threads > 1:
             n_panels = round_up(n_panels, threads * _PANELS_PER_THREAD)
@@ -146,7 +148,7 @@ class KDTree(NamedTuple):
             np.empty(self.depth + 1, np.int64),
             np.empty(self.depth + 1),
             Shortlist.empty(k if shortlists else 0),
-            k if collector.shrinks else len(self.rows),
+            collector.most_neighbors,
             self.metric.p,
         )
         kernel = search_kernel(self.metric.name)

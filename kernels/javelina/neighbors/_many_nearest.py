@@ -1,0 +1,141 @@
+"""The k nearest for a large k, as a radius search whose radii are guessed from a sample of rows.
+
+A heap takes in k (1 + ln(n / k)) of n rows, each with an exact distance and a walk through its
+levels. The radius of a query's few nearest sampled rows holds less than twice k, and those are only
+appended and sorted. If they are at least k, the first k are the answer. The odd query that finds
+fewer is searched again with a heap, so a poor sample costs time and never a neighbour.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from javelina._data.random import stratified_rows
+from javelina._data.rows import Array, Rows
+from javelina.neighbors._brute.index import scan_cost
+from javelina.neighbors._collectors import NO_ROW, Limits, Search, TopK
+from javelina.neighbors._metrics.definition import Metric
+from javelina.neighbors._order import Lists
+from javelina.neighbors._pair_buffer import PairBuffer
+from javelina.neighbors._search import Index
+from javelina.neighbors._store import take_rows
+from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.parallel.team import Team
+from javelina.runtime.simd.machine import read, write
+
+IndexMaker: TypeAlias = Callable[[Rows], Index]
+
+# Costs are in the cycles of `scan_cost`, fitted to 1 to 1,024 columns and k from 10 to 1,000.
+PAIR_COST = 50  # of appending and sorting a neighbour
+_LEVEL_COST = 20  # of a heap
+_SET_UP_COST = 1_500_000
+_RESCANNED = 0.05  # of the scan's cost, for the queries that are searched again
+_FEW_NEIGHBORS = 1000  # in all lists together, which cannot repay the set-up
+_DEVIATIONS = 2.5  # of the count within a radius above k: one query in 160 is searched again
+
+
+class Sampling(NamedTuple):
+    rank: int  # of the sampled row that gives the radius
+    n_within: int  # rows that the radius holds on average
+
+    @staticmethod
+    def of(n_rows: int, k: int) -> "Sampling":
+        """The rank balances the sample's heaps against the rows beyond the k-th."""
+        rank = round(4 + k ** (2 / 3) / 3.5)
+        # Wilson and Hilferty's quantile of the gamma distribution.
+        n_within = round(k / (1 - 1 / (9 * rank) - _DEVIATIONS / (3 * math.sqrt(rank))) ** 3)
+        return Sampling(rank, min(n_within, n_rows))
+
+
+def _heap_cost(n_rows: int, width: int, k: int) -> float:
+    return k * (1 + math.log(n_rows / k)) * (_LEVEL_COST * math.log2(k) + _exact_cost(width))
+
+
+def _exact_cost(width: int) -> float:
+    return 30 + width / 4
+
+
+def sampling_that_pays(X: Array, metric: Metric, n_queries: int, k: int) -> Sampling | None:
+    n_rows, width = X.shape
+    if n_queries * k < _FEW_NEIGHBORS:
+        return None
+    rank, n_within = sampling = Sampling.of(n_rows, k)
+    cost = n_within * (PAIR_COST + _exact_cost(width)) + _SET_UP_COST / n_queries
+    if n_within < n_rows:
+        cost += _heap_cost(n_rows * rank // n_within, width, rank)
+        cost += scan_cost(X, metric, n_queries, 0) / n_queries * (rank / n_within + _RESCANNED)
+    return sampling if cost < _heap_cost(n_rows, width, k) else None
+
+
+class _FirstWithin(PairBuffer):
+    """A `Collector` that writes the first k rows within each query's limit to `nearest`."""
+
+    _way_out = "Pass fewer queries at a time."
+
+    def __init__(self, limits: Limits, n_neighbors: int, nearest: TopK) -> None:
+        super().__init__(limits)
+        self.n_neighbors = n_neighbors
+        self.most_neighbors = nearest.n_neighbors
+        self.nearest = nearest
+
+    def for_queries(self, start: int, stop: int) -> "_FirstWithin":
+        limits = self._pairs.limits.at(slice(start, stop))
+        return _FirstWithin(limits, self.n_neighbors, self.nearest.for_queries(start, stop))
+
+    def empty_like(self) -> "_FirstWithin":
+        return _FirstWithin(self._pairs.limits, self.n_neighbors, self.nearest.empty_like())
+
+    def finish(self) -> None:
+        _copy_first(self._take_lists(), self.nearest)
+
+    def merge(self, other: "_FirstWithin") -> None:
+        self.nearest.merge(other.nearest)
+
+
+@kernel
+def _copy_first(lists: Lists, nearest: TopK) -> None:
+    k = nearest.rows.shape[1]
+    for query in range(len(nearest.rows)):
+        first = read(lists.indptr, query)
+        count = min(k, read(lists.indptr, query + 1) - first)
+        for rank in range(count):
+            write(nearest.distances, query * k + rank, read(lists.distances, first + rank))
+            write(nearest.rows, query * k + rank, read(lists.rows, first + rank))
+        for rank in range(count, k):
+            write(nearest.distances, query * k + rank, np.inf)
+            write(nearest.rows, query * k + rank, NO_ROW)
+
+
+def _guessed_limits(
+    X: Array, index_of: IndexMaker, queries: Rows, sampling: Sampling, team: Team
+) -> Limits:
+    """The sampled row's number limits too, so that ties do not flood a query."""
+    if sampling.n_within == len(X):
+        return Limits.inclusive(np.full(queries.shape[0], np.inf))
+    picks = stratified_rows(len(X), len(X) * sampling.rank // sampling.n_within)
+    sample = index_of(take_rows(X, picks))
+    distances, rows = TopK.found_by(sample.search, queries, sampling.rank, team)
+    return Limits(distances[:, -1].copy(), picks.take(rows[:, -1], mode="clip") + 1)
+
+
+def many_nearest(
+    X: Array,
+    search: Search,
+    index_of: IndexMaker,
+    queries: Rows,
+    k: int,
+    sampling: Sampling,
+    team: Team,
+) -> TopK:
+    """`search` is among `X`, and `index_of` makes the sample's index."""
+    limits = _guessed_limits(X, index_of, queries, sampling, team)
+    shape = queries.shape[0], k
+    nearest = TopK(np.empty(shape), np.empty(shape, np.int64))
+    search(queries, _FirstWithin(limits, sampling.n_within, nearest), team)
+    short = np.flatnonzero(nearest.distances[:, -1] == np.inf)
+    if len(short):
+        again = TopK.found_by(search, take_rows(queries, short), k, team)
+        nearest.distances[short], nearest.rows[short] = again
+    return nearest
