@@ -26,8 +26,7 @@ def kernels_in_use() -> str:
     if shipped.libraries():
         listed = declarations()
         count = sum(
-            bool(shipped.address_of(kernel_named(line.kernel).symbol(line.signature)))
-            for line in listed
+            bool(kernel_named(line.kernel).shipped_address(line.signature)) for line in listed
         )
         level = next(iter(shipped.libraries())).name
         return (

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from javelina.runtime.compiler import shipped
 from javelina.runtime.compiler.jit import kernel_named
 from javelina.runtime.compiler.signature import declarations
 from javelina.runtime.parallel.progress import progress
@@ -53,6 +52,6 @@ def precompile(
     with progress(len(wanted), "compiling", verbose) as advance:
         for line in wanted:
             kernel = kernel_named(line.kernel)
-            if not shipped.address_of(kernel.symbol(line.signature)):
+            if not kernel.shipped_address(line.signature):
                 kernel.compile_signature(line.signature)
             advance()

@@ -127,6 +127,7 @@ def _neighbors(generate):
     if isinstance(X, np.ndarray):  # fractions are searched on a fitted grid
         _use(javelina.NearestNeighbors(), np.sqrt(X))
     _search(javelina.NearestNeighbors(algorithm="brute"), X)
+    javelina.NearestNeighbors(n_neighbors=_ROWS // 2).fit(X).kneighbors(X)  # radii by a sample
     for metric, algorithm in product(METRICS, ("brute", "kd_tree")):
         if metric != "haversine" or isinstance(X, np.ndarray):
             rows = np.sqrt(X[:, :2].copy() if metric == "haversine" else X)

@@ -31,6 +31,12 @@ def one_of(*names: str) -> Any:
     return StrOptions(set(names))
 
 
+def require_fitted(estimator: Any) -> None:
+    """scikit-learn's check builds the tags first, which shows in a one-row prediction."""
+    if "n_features_in_" not in vars(estimator):
+        check_is_fitted(estimator)
+
+
 def check_features(
     estimator: Any, X: Any, *, reset: bool, dtypes: tuple[Any, ...] = FLOATS
 ) -> Matrix:

@@ -59,7 +59,7 @@ Rows: TypeAlias = Array | Csr
 def read_only(array: Array) -> Array:
     """A read-only view. Kernels take inputs so: memory maps then need no second compile."""
     view = array.view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

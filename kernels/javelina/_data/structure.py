@@ -93,7 +93,7 @@ def require_finite(X: Matrix, name: str, n_jobs: int | None = None) -> None:
     if values.dtype.kind != "f":
         return
     if values.size < INLINE_WORK:
-        finite = bool(np.isfinite(values).all())
+        finite = np.count_nonzero(np.isfinite(values)) == values.size  # `all` starts more slowly
     else:
         flat = read_only(values).reshape(-1)
         with Team(n_jobs) as team:
@@ -205,12 +205,13 @@ def checked_matrix(
     X: Any, name: str, dtypes: tuple[Any, ...] = (np.float64, np.float32), n_jobs: int | None = None
 ) -> Matrix:
     """A finite C-ordered array or CSR matrix of one of `dtypes` (the first, if it has another)."""
-    if not sp.issparse(X):
+    is_sparse = not isinstance(X, np.ndarray) and sp.issparse(X)
+    if not is_sparse:
         X = np.asarray(X)
     if X.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {X.dtype}.")
     dtype = X.dtype if X.dtype in dtypes else dtypes[0]
-    if sp.issparse(X):
+    if is_sparse:
         X = checked_csr(X, name, dtype, n_jobs)
     elif X.ndim != 2:
         raise ValueError(f"{name} must have two dimensions, but its shape is {X.shape}.")

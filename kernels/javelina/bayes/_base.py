@@ -32,6 +32,7 @@ Arrays = Mapping[str, Array]
 
 CERTAIN = 36.0  # log-odds beyond which a probability rounds to one
 _BLOCK_ENTRIES = 1 << 16  # of the temporaries of estimating and scoring, which stay in cache
+_MIN_BLOCK_ROWS = 2 * TILE_ROWS
 _UNBLOCKED_ROWS = 512  # so few sparse rows are scored at once, whatever their width
 _DENSE_BLOCK_WORK = 1 << 20  # entries times panels: half a millisecond, or three threads' starts
 _THREADED_PRODUCTS = 1 << 23  # half a millisecond; a second thread made fewer slower
@@ -285,8 +286,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"{np.size(log_prior)} priors and {len(terms['constant'])} rows of weights."
             )
         score = self._label_scorer(terms | {"constant": terms["constant"] + log_prior})
-        step = _block_rows(X, n_classes)
-        if X.shape[0] <= step:
+        if X.shape[0] <= _MIN_BLOCK_ROWS or X.shape[0] <= (step := _block_rows(X, n_classes)):
             return finish(score(X))
         is_brief = isinstance(X, np.ndarray) and X.size * n_classes < _THREADED_PRODUCTS
         return predict_in_blocks(

@@ -124,10 +124,11 @@ def with_dense_tiles(
     limit = math.nan if threshold is None else float(threshold)
 
     def score(block: Matrix) -> Array:
+        if not (isinstance(block, np.ndarray) and len(block) >= 2 * TILE_ROWS):
+            return otherwise(block)
         # A user may have replaced a model's arrays: `otherwise` reports shapes that do not fit.
         shape = np.size(constant), block.shape[1]
-        fits = np.ndim(constant) == 1 and all(np.shape(own) == shape for own in weights)
-        if not (fits and isinstance(block, np.ndarray) and len(block) >= 2 * TILE_ROWS):
+        if not (np.ndim(constant) == 1 and all(np.shape(own) == shape for own in weights)):
             return otherwise(block)
         if not packed:  # a race packs twice, and nothing worse
             packed.append(_pack(weights))

@@ -9,11 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import logit
-from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import COUNT, between
+from javelina._core.validation import COUNT, between, require_fitted
 from javelina._data.fitted import misfit, require_array, require_offsets
 from javelina._data.rows import Array
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, label_pattern
@@ -168,15 +167,15 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
 
     def predict_proba(self, X: Any) -> Array:
         """Each label's posterior probability, of shape (n_rows, n_labels)."""
-        check_is_fitted(self)
+        require_fitted(self)
         return self._look_up(X, self._posteriors())
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of `predict_proba`. A probability that rounds to 1 gives about 37."""
-        check_is_fitted(self)
+        require_fitted(self)
         return self._look_up(X, logit(np.minimum(self._posteriors(), np.nextafter(1, 0))))
 
     def predict(self, X: Any) -> Array:
         """1 where a label is more likely than not, else 0, of shape (n_rows, n_labels)."""
-        check_is_fitted(self)
+        require_fitted(self)
         return self._look_up(X, (self._posteriors() > 0.5).astype(np.int64))

@@ -15,7 +15,14 @@ import numpy as np
 
 from javelina._data.rows import Array, Rows, read_only
 from javelina.neighbors._brute.codes import KeptCodes
-from javelina.neighbors._brute.index import NEIGHBOR_COST, BruteForce, panel, scan_cost
+from javelina.neighbors._brute.index import (
+    NEIGHBOR_COST,
+    BruteForce,
+    is_brief,
+    panel,
+    scan_briefly,
+    scan_cost,
+)
 from javelina.neighbors._collectors import Collector, Search, TopK
 from javelina.neighbors._many_nearest import PAIR_COST, many_nearest, sampling_that_pays
 from javelina.neighbors._metrics.definition import Metric
@@ -117,10 +124,16 @@ class ChosenIndex:
         return many_nearest(X, tree or self._scan, index_of, queries, k, sampling, team)
 
     def search(self, queries: Rows, collector: Collector, team: Team) -> None:
-        k = collector.n_neighbors
-        (self._tree_for(queries, k, k * _DISPLACED_COST, team) or self._scan)(
-            queries, collector, team
-        )
+        X, k = self.rows, collector.n_neighbors
+        if (
+            self._is_auto
+            and isinstance(X, np.ndarray)
+            and is_brief(X, self.metric, queries.shape[0])
+        ):
+            scan_briefly(X, self.metric, queries, collector)
+        else:
+            search = self._tree_for(queries, k, k * _DISPLACED_COST, team) or self._scan
+            search(queries, collector, team)
 
     def _scan(self, queries: Rows, collector: Collector, team: Team) -> None:
         BruteForce(self.rows, self.metric, self._codes).search(queries, collector, team)

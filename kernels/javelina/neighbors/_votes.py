@@ -99,14 +99,11 @@ def class_proportions(codes: Array, weights: Array, n_classes: int) -> Array:
 def winning_classes(codes: Array, weights: Array, n_classes: int) -> Array:
     """The argmax of `class_proportions`, in bounded memory. A tie goes to the lower class."""
     step = max(1, BLOCK_VOTES // n_classes)
-    return np.concatenate(
-        [
-            class_proportions(codes[at : at + step], weights[at : at + step], n_classes).argmax(
-                axis=1
-            )
-            for at in range(0, len(codes), step)
-        ]
-    )
+    winners = np.empty(len(codes), np.intp)
+    for start in range(0, len(codes), step):
+        block = slice(start, start + step)
+        class_proportions(codes[block], weights[block], n_classes).argmax(1, winners[block])
+    return winners
 
 
 def weighted_means(targets: Array, weights: Array) -> Array:

@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import all_or_nothing
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
@@ -23,6 +22,7 @@ from javelina._core.validation import (
     check_sample_weight,
     encode_classes,
     one_of,
+    require_fitted,
     require_two_classes,
 )
 from javelina._data.fitted import misfit, require_array
@@ -263,19 +263,21 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        check_is_fitted(self)
+        require_fitted(self)
         return self._linear_coefficients(self._weight_matrix())
 
     def _weight_matrix(self) -> Any:
         """Problems × vectors."""
-        lengths = [
-            len(require_array(own, "vector_indices_", (None,))) for own in self.vector_indices_
-        ]
-        for own, length in zip(self.weights_, lengths, strict=True):
-            require_array(own, "weights_", (length,))
+        try:  # as a whole: a check of each problem's arrays would outlast a one-row prediction
+            lengths = list(map(len, self.vector_indices_))
+            is_paired = lengths == list(map(len, self.weights_))
+            weights = np.concatenate(self.weights_, dtype=np.float64)
+            indices = np.concatenate(self.vector_indices_)
+        except (TypeError, ValueError):
+            is_paired = False
+        if not (is_paired and weights.ndim == 1):
+            raise misfit("weights_", "must have a vector as long as each of vector_indices_")
         shape = len(lengths), len(require_array(self.relevance_, "relevance_", (None,)))
-        weights = np.concatenate(self.weights_, dtype=np.float64)
-        indices = np.concatenate(self.vector_indices_)
         require_array(indices, "vector_indices_", (None,), below=shape[1])
         matrix = sp.csr_array((weights, indices, np.cumsum([0, *lengths])), shape=shape)
         return matrix.toarray() if len(weights) > _DENSE_FROM * math.prod(shape) else matrix
@@ -326,7 +328,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         std : ndarray of the same shape
             Only with `return_std`.
         """
-        check_is_fitted(self)
+        require_fitted(self)
         n_classes = len(self.classes_)
         by_class = n_classes > 2 and self._by_pairs and self.decision_function_shape == "ovr"
         width = n_classes if by_class else len(self.intercept_)
@@ -366,7 +368,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × classes."""
-        check_is_fitted(self)
+        require_fitted(self)
         return self._from_log_odds(X, self._probabilities, self.classes_.shape)
 
     def predict_log_proba(self, X: Any) -> Array:
@@ -375,7 +377,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        check_is_fitted(self)
+        require_fitted(self)
         codes = self._from_log_odds(
             X, lambda block: self._probabilities(block).argmax(axis=1), (), np.intp
         )

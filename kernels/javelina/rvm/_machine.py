@@ -10,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import Estimator
 from javelina._core.blocks import predict_in_blocks
@@ -23,6 +22,7 @@ from javelina._core.validation import (
     between,
     check_features,
     one_of,
+    require_fitted,
 )
 from javelina._data.fitted import require_array, require_offsets
 from javelina._data.rows import Array, Matrix
@@ -120,12 +120,12 @@ class Machine(Estimator):
 
     @property
     def relevance_vectors_(self) -> Matrix:
-        check_is_fitted(self)
+        require_fitted(self)
         return self._unpacked(self._vectors)
 
     @property
     def gamma_(self) -> float:
-        check_is_fitted(self)
+        require_fitted(self)
         if not isinstance(self._kernel, tuple) or self._kernel[0] == "linear":
             raise AttributeError('gamma_ exists only for kernel="rbf" and "poly".')
         return float(self._kernel[1])

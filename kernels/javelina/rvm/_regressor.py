@@ -7,12 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import all_or_nothing
 from javelina._core.division import ByMatrices
 from javelina._core.public import public
-from javelina._core.validation import check_features, check_real_target, check_sample_weight
+from javelina._core.validation import (
+    check_features,
+    check_real_target,
+    check_sample_weight,
+    require_fitted,
+)
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
 from javelina.runtime.parallel.blas import blas_threads
@@ -185,12 +189,12 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        check_is_fitted(self)
+        require_fitted(self)
         return self._linear_coefficients(self.weights_)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean and, on request, its standard deviation with the noise included."""
-        check_is_fitted(self)
+        require_fitted(self)
         require_array(self.intercept_, "intercept_", ())
         weights = require_array(self.weights_, "weights_", (np.size(self.relevance_),))
         weights = np.ascontiguousarray(weights, np.float64)

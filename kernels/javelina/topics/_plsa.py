@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import Estimator, all_or_nothing, validate_params
 from javelina._core.division import ByRows
@@ -19,6 +18,7 @@ from javelina._core.validation import (
     check_features,
     draw_seed,
     one_of,
+    require_fitted,
     require_non_negative,
 )
 from javelina._data.fitted import require_array
@@ -345,7 +345,7 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     def _model(self) -> Model:
         """Users slice and edit topics, so their arrays are checked against each other."""
         if "components_" not in vars(self):
-            check_is_fitted(self)
+            require_fitted(self)
         components = require_array(self.components_, "components_", (None, self.n_features_in_))
         prior = require_array(self.topic_prior_, "topic_prior_", (max(len(components), 1),))
         components, prior = (each.astype(np.float32, copy=False) for each in (components, prior))

@@ -5,11 +5,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import MetaEstimator, all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import between, check_features, draw_seed, require_non_negative
+from javelina._core.validation import (
+    between,
+    check_features,
+    draw_seed,
+    require_fitted,
+    require_non_negative,
+)
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array
 from javelina.runtime.memory import require_memory
@@ -129,12 +134,12 @@ class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator): 
 
     def transform(self, X: Any) -> Array:
         """P(z|d) under `best_estimator_`."""
-        check_is_fitted(self)
+        require_fitted(self)
         return self.best_estimator_._mixtures(X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """That of `best_estimator_`."""
-        check_is_fitted(self)
+        require_fitted(self)
         return self.best_estimator_.score(X)
 
     @property

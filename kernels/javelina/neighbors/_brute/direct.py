@@ -4,12 +4,13 @@ Each pair is first measured in the rows' own precision (float32 for narrower row
 `RoundedBound`. A row that is not surely beyond the query's radius is then measured exactly.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array
+from javelina._data.rows import Array, read_only
 from javelina.neighbors._collectors import Collector, Scan, push, radius, scan_by
 from javelina.neighbors._metrics import METRICS
 from javelina.neighbors._metrics.definition import (
@@ -29,6 +30,7 @@ from javelina.runtime.simd.machine import lowest_bit, prefetch, read
 GROUP = 4  # queries that share the loads of a row, and whose sums hide each other's latency
 _CHUNK_BYTES = 16 << 10  # rows that stay in L1 while every query passes over them
 _MIN_CHUNK_ROWS = 4
+_EPSILON = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 
 
 class _Panel(NamedTuple):
@@ -156,18 +158,31 @@ def has_groups(X: Array, metric: Metric) -> bool:
     return X.dtype != np.float64 and metric.term_cycles < 1
 
 
+@kernel
+def _round_rows(rows: Array, error_norm: int, panel: _Panel) -> None:
+    """A query that overflows has an infinite error, so that all rows pass."""
+    for query in range(len(rows)):
+        error = square = 0.0
+        for column in range(rows.shape[1]):
+            value = rows[query, column]
+            panel.rounded[query, column] = value
+            gap = abs(value - panel.rounded[query, column])
+            error += gap if error_norm == 1 else gap * gap
+            square += value * value
+        panel.errors[query] = error if error_norm == 1 else math.sqrt(error)
+        panel.lengths[query] = math.sqrt(square)
+
+
 def round_queries(X: Array, metric: Metric, queries: Array) -> _Panel:
     bound = metric.rounded
+    n_queries, width = queries.shape
     precision = np.float64 if X.dtype == np.float64 else np.float32
-    with np.errstate(all="ignore"):  # a query that overflows has an infinite error: all rows pass
-        unrounded = unit_rows(queries) if bound.normalizes else queries
-        rounded = unrounded.astype(precision, copy=False)
-        errors = np.linalg.norm(unrounded - rounded, bound.error_norm, axis=1)
-        lengths = np.sqrt(np.einsum("ij,ij->i", unrounded, unrounded))
-    rounding = 4 * (X.shape[1] + 16) * float(np.finfo(precision).eps)
-    padded = aligned_zeros((round_up(len(queries), GROUP), round_up(X.shape[1], LANES)), precision)
-    padded[: len(queries), : X.shape[1]] = rounded
-    return _Panel(queries, padded, errors, lengths, rounding, metric.p)
+    rounded = aligned_zeros((round_up(n_queries, GROUP), round_up(width, LANES)), precision)
+    rounding = 4 * (width + 16) * _EPSILON[precision]
+    panel = _Panel(queries, rounded, np.empty(n_queries), np.empty(n_queries), rounding, metric.p)
+    unrounded = read_only(unit_rows(queries)) if bound.normalizes else queries
+    _round_rows(unrounded, bound.error_norm, panel)
+    return panel
 
 
 def direct_scan(X: Array, metric: Metric, panel: _Panel, collector: Collector) -> Scan:

@@ -28,6 +28,7 @@ from javelina.runtime.simd import LANES
 
 # Costs are rough counts of cycles, fitted to sweeps of 2 to 64 queries on 1 to 1,024 columns.
 _CALL_COST = 30_000_000  # about 10 ms between checks for Ctrl-C
+_PLANNING_COST = 60_000
 _THREADED_COST = 1_500_000  # less is over before a thread has started
 _TILED_COST = 1_000_000  # of fitting a quantiser, besides the search of its sample queries
 NEIGHBOR_COST = 200  # of pushing and sorting one neighbour
@@ -95,6 +96,17 @@ def _direct_plan(X: Array, metric: Metric, n_queries: int) -> _Plan:
     prepare = partial(round_queries, X, metric)
     pair_cost = _direct_pair_cost(X, metric, n_queries)
     return _Plan(prepare, partial(direct_scan, X, metric), pair_cost, _MIN_DIRECT_PANEL)
+
+
+def is_brief(X: Array, metric: Metric, n_queries: int) -> bool:
+    """Whether a direct scan is over before a better search has been planned."""
+    return 0 < n_queries * len(X) * _direct_pair_cost(X, metric, n_queries) < _PLANNING_COST
+
+
+def scan_briefly(X: Array, metric: Metric, queries: Rows, collector: Collector) -> None:
+    prepared = round_queries(X, metric, panel(X, queries, 0, queries.shape[0]))
+    direct_scan(X, metric, prepared, collector)(0, len(X))
+    collector.finish()
 
 
 def _tile_pair_cost(X: Array) -> float:

@@ -62,6 +62,9 @@ class Kernel(shipped.Caller, Deferred):
         source = (self.name, self._variant, self._digest)
         return f"javelina_{short_hash(source, signature, field_names(signature))}"
 
+    def shipped_address(self, signature: str) -> int | None:
+        return shipped.address_of(self.symbol(signature))
+
     def compile_signature(self, signature: str) -> Any:
         return self.dispatcher.compile(numba_types(signature))
 
@@ -69,7 +72,7 @@ class Kernel(shipped.Caller, Deferred):
         self._keep_types(arguments)
         signature = signature_of(arguments)
         declared = declared_for(self.name, signature)
-        address = declared and shipped.address_of(self.symbol(declared))
+        address = declared and self.shipped_address(declared)
         reached[self.name, signature] = (
             "shipped" if address else "listed" if declared else "unlisted"
         )

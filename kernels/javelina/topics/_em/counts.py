@@ -13,7 +13,7 @@ from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
 
 _MOST_PIECES = 64  # a larger count is split into this many equal pieces
-_DENSE_ENTRY_BYTES = 32  # of a nonzero, on SciPy's way through coordinates
+_DENSE_ENTRY_BYTES = 32  # of a nonzero: its position, and its value and column in two dtypes
 
 
 def _require_room(needed: float) -> None:
@@ -25,19 +25,30 @@ def as_counts(X: Matrix) -> Csr:
     if max(X.shape) >= 2**31:
         raise ValueError(f"X must have fewer than 2**31 rows and columns, but is {X.shape}.")
     if isinstance(X, np.ndarray):
-        _require_room(_DENSE_ENTRY_BYTES * int(np.count_nonzero(X)) + 12 * len(X))
-        csr = sp.csr_array(X)
-    else:  # a new object, whose flags can be trusted and set
-        csr = sp.csr_array((X.data[: X.nnz], X.indices[: X.nnz], X.indptr), shape=X.shape)
+        return _dense_counts(X)
+    # A new object, whose flags can be trusted and set.
+    csr = sp.csr_array((X.data[: X.nnz], X.indices[: X.nnz], X.indptr), shape=X.shape)
     is_clean = csr.has_sorted_indices and csr.data.all()
     copied = 8 * (csr.dtype != np.float64) + 4 * (csr.indices.dtype != np.int32)
     _require_room((copied + (0 if is_clean else 16)) * csr.nnz + 8 * X.shape[0])
     if not is_clean:
         csr = csr.sorted_indices()
         csr.eliminate_zeros()
-    typed = ((csr.data, np.float64), (csr.indices, np.int32), (csr.indptr, np.int64))
+    return _typed(csr.data, csr.indices, csr.indptr, X.shape)
+
+
+def _dense_counts(X: Array) -> Csr:
+    """SciPy's conversion would be half of a one-row `transform`."""
+    _require_room(_DENSE_ENTRY_BYTES * int(np.count_nonzero(X)) + 16 * len(X))
+    positions = np.flatnonzero(X)
+    indptr = positions.searchsorted(np.arange(len(X) + 1) * X.shape[1])
+    return _typed(X.take(positions), positions % X.shape[1], indptr, X.shape)
+
+
+def _typed(data: Array, indices: Array, indptr: Array, shape: tuple[int, ...]) -> Csr:
+    typed = ((data, np.float64), (indices, np.int32), (indptr, np.int64))
     data, indices, indptr = (read_only(np.ascontiguousarray(*pair)) for pair in typed)
-    return Csr(data, indices, indptr, (int(X.shape[0]), int(X.shape[1])))
+    return Csr(data, indices, indptr, (int(shape[0]), int(shape[1])))
 
 
 def counts_of(X: Matrix) -> Csr:
