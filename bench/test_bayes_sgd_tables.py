@@ -128,4 +128,4 @@ def test_sgd_on_hashed_columns(report, method):
 
     work = f"SGDClassifier.{method}, {len(y):,} generated rows hashed to {width:,} columns"
     ours, theirs = (partial(fit, module.SGDClassifier) for module in (javelina, linear_model))
-    report.add(race(work, ours, {"scikit-learn": theirs}, floor=1, quality=accuracies, rounds=1))
+    report.add(race(work, ours, {"scikit-learn": theirs}, floor=1, quality=accuracies))
