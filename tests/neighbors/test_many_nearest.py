@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from javelina import NearestNeighbors
-from javelina.neighbors import _choice, _many_nearest
+from javelina.neighbors import _choice, _many_nearest, _pair_buffer
 from javelina.neighbors._order import Lists
 from tests.neighbors.scans import KINDS, assert_same_lists, search
 from tests.reference.neighbors import nearest
@@ -76,6 +76,19 @@ def test_distances_that_overflow_are_still_refused(kept):
     X = 1e200 * np.random.default_rng(4).normal(size=(1000, 3))
     with pytest.raises(ValueError, match="too large or too small"):
         NearestNeighbors(algorithm="brute").fit(X).kneighbors(-X[:20], 100)
+    assert not kept  # infinite radii would have collected every row
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_heaps_take_over_when_the_buffer_does_not_fit(kept, monkeypatch, n_jobs):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(_pair_buffer, "require_memory", refuse)
+    X = np.random.default_rng(6).normal(size=(20_000, 8))
+    found = NearestNeighbors(algorithm="brute", n_jobs=n_jobs).fit(X).kneighbors(X[:30], 400)
+    assert not kept
+    assert_same_lists(found, search(X, X[:30], 400))
 
 
 VALUES = {

@@ -207,6 +207,10 @@ def defaults(family, dtype, layout):
     for name in _estimators_of(family):
         X, y = estimators.iris_for(name)
         _use(getattr(javelina, name)(), as_input(X, dtype, layout), y)
+    if family == "neighbors":  # a few thousand rows get a tree, and many neighbours get radii
+        X = as_input(np.random.default_rng(0).random((3000, 3)), dtype, layout)
+        for k in (5, 500):
+            javelina.NearestNeighbors(n_neighbors=k).fit(X).kneighbors(X)
     if family == "multilabel":
         for kind in (np.int8, np.int32, np.float32, np.float64):
             label_sets(np.eye(3, dtype=kind))

@@ -8,6 +8,7 @@ fewer is searched again with a heap, so a poor sample costs time and never a nei
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -39,6 +40,7 @@ _DEVIATIONS = 2.5  # of the count within a radius above k: one query in 160 is s
 class Sampling(NamedTuple):
     rank: int  # of the sampled row that gives the radius
     n_within: int  # rows that the radius holds on average
+    room: int  # for each query's rows, which a panel seldom outgrows
 
     @staticmethod
     def of(n_rows: int, k: int) -> "Sampling":
@@ -46,7 +48,7 @@ class Sampling(NamedTuple):
         rank = round(4 + k ** (2 / 3) / 3.5)
         # Wilson and Hilferty's quantile of the gamma distribution.
         n_within = round(k / (1 - 1 / (9 * rank) - _DEVIATIONS / (3 * math.sqrt(rank))) ** 3)
-        return Sampling(rank, min(n_within, n_rows))
+        return Sampling(rank, min(n_within, n_rows), min(n_within + n_within // 4, n_rows))
 
 
 def _heap_cost(n_rows: int, width: int, k: int) -> float:
@@ -61,7 +63,7 @@ def sampling_that_pays(X: Array, metric: Metric, n_queries: int, k: int) -> Samp
     n_rows, width = X.shape
     if n_queries * k < _FEW_NEIGHBORS:
         return None
-    rank, n_within = sampling = Sampling.of(n_rows, k)
+    rank, n_within, _ = sampling = Sampling.of(n_rows, k)
     cost = n_within * (PAIR_COST + _exact_cost(width)) + _SET_UP_COST / n_queries
     if n_within < n_rows:
         cost += _heap_cost(n_rows * rank // n_within, width, rank)
@@ -74,18 +76,22 @@ class _FirstWithin(PairBuffer):
 
     _way_out = "Pass fewer queries at a time."
 
-    def __init__(self, limits: Limits, n_neighbors: int, nearest: TopK) -> None:
+    def __init__(self, limits: Limits, sampling: Sampling, nearest: TopK) -> None:
         super().__init__(limits)
-        self.n_neighbors = n_neighbors
+        self._sampling = sampling
+        self.n_neighbors = sampling.n_within
         self.most_neighbors = nearest.n_neighbors
         self.nearest = nearest
 
     def for_queries(self, start: int, stop: int) -> "_FirstWithin":
         limits = self._pairs.limits.at(slice(start, stop))
-        return _FirstWithin(limits, self.n_neighbors, self.nearest.for_queries(start, stop))
+        return _FirstWithin(limits, self._sampling, self.nearest.for_queries(start, stop))
 
     def empty_like(self) -> "_FirstWithin":
-        return _FirstWithin(self._pairs.limits, self.n_neighbors, self.nearest.empty_like())
+        return _FirstWithin(self._pairs.limits, self._sampling, self.nearest.empty_like())
+
+    def _room_a_query(self) -> int:
+        return self._sampling.room
 
     def finish(self) -> None:
         _copy_first(self._take_lists(), self.nearest)
@@ -110,14 +116,16 @@ def _copy_first(lists: Lists, nearest: TopK) -> None:
 
 def _guessed_limits(
     X: Array, index_of: IndexMaker, queries: Rows, sampling: Sampling, team: Team
-) -> Limits:
-    """The sampled row's number limits too, so that ties do not flood a query."""
+) -> Limits | None:
+    """The sampled row's number limits too, so that ties do not flood a query. None at overflow."""
     if sampling.n_within == len(X):
         return Limits.inclusive(np.full(queries.shape[0], np.inf))
     picks = stratified_rows(len(X), len(X) * sampling.rank // sampling.n_within)
     sample = index_of(take_rows(X, picks))
     distances, rows = TopK.found_by(sample.search, queries, sampling.rank, team)
-    return Limits(distances[:, -1].copy(), picks.take(rows[:, -1], mode="clip") + 1)
+    if not np.isfinite(distances[:, -1]).all():
+        return None
+    return Limits(distances[:, -1].copy(), picks[rows[:, -1]] + 1)
 
 
 def many_nearest(
@@ -130,10 +138,18 @@ def many_nearest(
     team: Team,
 ) -> TopK:
     """`search` is among `X`, and `index_of` makes the sample's index."""
-    limits = _guessed_limits(X, index_of, queries, sampling, team)
+    with suppress(MemoryError):  # heaps need no more than the result
+        if limits := _guessed_limits(X, index_of, queries, sampling, team):
+            return _first_within(search, queries, k, limits, sampling, team)
+    return TopK.found_by(search, queries, k, team)
+
+
+def _first_within(
+    search: Search, queries: Rows, k: int, limits: Limits, sampling: Sampling, team: Team
+) -> TopK:
     shape = queries.shape[0], k
     nearest = TopK(np.empty(shape), np.empty(shape, np.int64))
-    search(queries, _FirstWithin(limits, sampling.n_within, nearest), team)
+    search(queries, _FirstWithin(limits, sampling, nearest), team)
     short = np.flatnonzero(nearest.distances[:, -1] == np.inf)
     if len(short):
         again = TopK.found_by(search, take_rows(queries, short), k, team)

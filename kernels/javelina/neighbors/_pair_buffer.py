@@ -25,7 +25,6 @@ class PairBuffer:
     """A part of a `Collector`. A subclass says what becomes of the sorted lists."""
 
     shrinks = False
-    n_neighbors: int
     _way_out: str  # when memory is short
 
     def __init__(self, limits: Limits) -> None:
@@ -41,14 +40,14 @@ class PairBuffer:
         before = int(self._pairs.n_pushed[0])
         if len(self._pairs.rows) == 0:
             n_queries = len(self._pairs.limits.rows)
-            self._grow(0, max(_MIN_CAPACITY, 2 * self._usual_length() * n_queries))
+            self._grow(0, max(_MIN_CAPACITY, self._room_a_query() * n_queries))
         call(self._pairs)
         while (count := int(self._pairs.n_pushed[0])) > len(self._pairs.rows):
             self._grow(before, 2 * count)
             call(self._pairs)
 
-    def _usual_length(self) -> int:
-        return self.n_neighbors
+    def _room_a_query(self) -> int:
+        raise NotImplementedError
 
     def _grow(self, kept: int, capacity: int) -> None:
         require_memory(_BUFFER_BYTES * capacity, "Collecting the neighbors", self._way_out)

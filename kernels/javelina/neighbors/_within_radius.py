@@ -60,8 +60,8 @@ class WithinRadius(PairBuffer):
     def empty_like(self) -> "WithinRadius":
         return self.for_queries_at(slice(None))
 
-    def _usual_length(self) -> int:
-        return max(_USUAL_NEIGHBORS, self._found.n_pairs // max(self._found.n_queries, 1))
+    def _room_a_query(self) -> int:
+        return 2 * max(_USUAL_NEIGHBORS, self._found.n_pairs // max(self._found.n_queries, 1))
 
     def finish(self) -> None:
         count = int(self._pairs.n_pushed[0])

@@ -276,7 +276,9 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         except (TypeError, ValueError):
             is_paired = False
         if not (is_paired and weights.ndim == 1):
-            raise misfit("weights_", "must have a vector as long as each of vector_indices_")
+            raise misfit(
+                "weights_ and vector_indices_", "must be lists of equally long real vectors"
+            )
         shape = len(lengths), len(require_array(self.relevance_, "relevance_", (None,)))
         require_array(indices, "vector_indices_", (None,), below=shape[1])
         matrix = sp.csr_array((weights, indices, np.cumsum([0, *lengths])), shape=shape)
@@ -290,9 +292,10 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         n_classes = len(require_array(self.classes_, "classes_", (None,)))
         n_problems = math.comb(n_classes, 2) if self._by_pairs else n_classes
         require_array(self.intercept_, "intercept_", (n_problems,))
-        if len(self.weights_) != n_problems:
+        weights = self._weight_matrix()
+        if weights.shape[0] != n_problems:
             raise misfit("weights_", f"must have {n_problems} arrays, one a problem")
-        weights, biases = self._weight_matrix(), self.intercept_ + self._shift()
+        biases = self.intercept_ + self._shift()
         return lambda values: (weights @ values).T + biases
 
     def _from_log_odds(
