@@ -126,7 +126,9 @@ def _fold(records):
     """One record, that of the lowest ratio, for the cases whose names agree up to a comma."""
     kinds = {}
     for record in records:
-        kinds.setdefault((record["family"], record["case"].split(",")[0]), []).append(record)
+        is_ours = record["peer"].startswith("our")  # such a ratio must not hide one to a peer
+        key = record["family"], record["case"].split(",")[0], is_ours
+        kinds.setdefault(key, []).append(record)
     lowest = [min(kind, key=lambda each: float(each["ratio"] or "inf")) for kind in kinds.values()]
     return [
         record | {"case": f"{record['case']} (one of {len(kind)})"} if len(kind) > 1 else record

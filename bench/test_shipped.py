@@ -13,7 +13,7 @@ from bench.workloads.neighbors import fashion_mnist, higgs_shape_search
 from bench.workloads.sgd import rcv1_shape
 from bench.workloads.topics import corpus
 from javelina.multilabel import cross_validate
-from tests import data
+from tests.rvm.data import indian_pines
 from tests.shipping.workloads import just_in_time, kernels, reached_by
 
 pytestmark = pytest.mark.study
@@ -52,7 +52,7 @@ CALLS = {
         cross_validate, bayes(), *nus_wide_shape(128, 30_000), metrics=["micro_f1"]
     ),
     "RVC, a fifth of Indian Pines": lambda: fit(
-        javelina.RVC(), *(part[::5] for part in data.indian_pines()[:2])
+        javelina.RVC(), *(part[::5] for part in indian_pines()[:2])
     ),
     "PLSA, ten steps on la12": lambda: fit(
         javelina.PLSA(32, tempered=False, validation_fraction=0, tol=0, max_iter=10), corpus("la12")
