@@ -321,7 +321,8 @@ def _block_rows(X: Matrix, n_classes: int) -> int:
     n_rows, n_features = X.shape
     if isinstance(X, np.ndarray):
         by_work = _DENSE_BLOCK_WORK / (n_features * -(-n_classes // PANEL))
-        return TILE_ROWS * max(2, int(min(_BLOCK_ENTRIES / n_classes, by_work) / TILE_ROWS))
+        n_tiles = int(min(_BLOCK_ENTRIES / n_classes, by_work) / TILE_ROWS)
+        return max(_MIN_BLOCK_ROWS, TILE_ROWS * n_tiles)
     if n_rows <= _UNBLOCKED_ROWS:
         return _UNBLOCKED_ROWS
     row_entries = 1 + stored_entries(X) / n_rows

@@ -41,7 +41,7 @@ _PROBED_BATCH = 512  # queries; in a smaller batch the probes would show
 _DISPLACED_COST = 600  # for each neighbour: a scan pushes rows that later ones displace
 _SAMPLED_COST = 270  # likewise, when its radii come from a sample
 _SHORTLISTED = 160  # neighbours, up to which a tree's own shortlist is quicker than such radii
-_PROBED_K = 32
+_PROBED_K = 32  # as a radius search assumes, so that both share one measured cost
 _WALK_EXPONENT = 0.55  # of the rows within a radius: 0.66 for 2 uniform columns, 0.5 for 8
 _PROBED_PER_NEIGHBOR = 2  # rows that a probe measures
 _CACHED_VALUES = 1 << 19  # the steps in a larger tree miss the cache,
@@ -168,7 +168,7 @@ class ChosenIndex:
         X, n_queries = self.rows, queries.shape[0]
         if not (self._may_build and self.metric.tree and isinstance(X, np.ndarray) and n_queries):
             return None
-        scan = (scan_cost(X, self.metric, n_queries, 0) / n_queries + scan_extra) / weight
+        scan = (scan_cost(X, self.metric, n_queries) + scan_extra) / weight
         scan += k * NEIGHBOR_COST
         tree = self._tree_by_now(X, n_queries * weight, k, scan, team)
         if tree is None:

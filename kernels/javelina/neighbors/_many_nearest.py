@@ -1,7 +1,7 @@
 """The k nearest for a large k, as a radius search whose radii are guessed from a sample of rows.
 
 A heap takes in k (1 + ln(n / k)) of n rows, each with an exact distance and a walk through its
-levels. The radius of a query's few nearest sampled rows holds less than twice k, and those are only
+levels. The radius of a query's few nearest sampled rows holds a small multiple of k, which are only
 appended and sorted. If they are at least k, the first k are the answer. The odd query that finds
 fewer is searched again with a heap, so a poor sample costs time and never a neighbour.
 """
@@ -67,7 +67,7 @@ def sampling_that_pays(X: Array, metric: Metric, n_queries: int, k: int) -> Samp
     cost = n_within * (PAIR_COST + _exact_cost(width)) + _SET_UP_COST / n_queries
     if n_within < n_rows:
         cost += _heap_cost(n_rows * rank // n_within, width, rank)
-        cost += scan_cost(X, metric, n_queries, 0) / n_queries * (rank / n_within + _RESCANNED)
+        cost += scan_cost(X, metric, n_queries) * (rank / n_within + _RESCANNED)
     return sampling if cost < _heap_cost(n_rows, width, k) else None
 
 

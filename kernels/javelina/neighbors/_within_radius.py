@@ -39,7 +39,7 @@ class WithinRadius(PairBuffer):
     """A `Collector` of the rows at a distance of at most each query's radius."""
 
     n_neighbors = _USUAL_NEIGHBORS
-    most_neighbors = NO_ROW // 2
+    most_neighbors = NO_ROW // 2  # no limit, yet a row number can be added to it
     _way_out = _WAY_OUT
 
     def __init__(self, limits: Limits, numbers: Array, found: _Found) -> None:

@@ -28,7 +28,7 @@ from javelina.runtime.simd import LANES
 
 # Costs are rough counts of cycles, fitted to sweeps of 2 to 64 queries on 1 to 1,024 columns.
 _CALL_COST = 30_000_000  # about 10 ms between checks for Ctrl-C
-_PLANNING_COST = 60_000
+_PLANNING_COST = 60_000  # about 20 µs of Python, to choose between the scans and the tree
 _THREADED_COST = 1_500_000  # less is over before a thread has started
 _TILED_COST = 1_000_000  # of fitting a quantiser, besides the search of its sample queries
 NEIGHBOR_COST = 200  # of pushing and sorting one neighbour
@@ -137,10 +137,10 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
     )
 
 
-def scan_cost(X: Array, metric: Metric, n_queries: int, k: int) -> float:
-    """Rough cycles of a dense search that starts without codes, on all threads together."""
-    costs = _dense_costs(X, metric, n_queries, k)
-    return min(costs.direct, costs.tiled) + n_queries * k * NEIGHBOR_COST
+def scan_cost(X: Array, metric: Metric, n_queries: int) -> float:
+    """Rough cycles a query of a dense scan that starts without codes, before any push."""
+    costs = _dense_costs(X, metric, n_queries, 0)
+    return min(costs.direct, costs.tiled) / n_queries
 
 
 def _dense_plan(
