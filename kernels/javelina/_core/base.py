@@ -13,7 +13,7 @@ from javelina._core.validation import N_JOBS
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Raise it when a fitted attribute changes, and upgrade older states in `_upgrade_state`.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class rollback:

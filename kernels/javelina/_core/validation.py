@@ -193,9 +193,10 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
 
 
 def draw_seed(random_state: Any) -> int:
-    """One integer from which a fit derives all its randomness. None leaves NumPy's seed alone."""
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**31))
+    """One integer from which a fit derives all its randomness.
+
+    None draws it from NumPy's global generator, as scikit-learn does.
+    """
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -103,7 +103,7 @@ class StoredRows(Estimator):
             require_rows(self._rows, self.n_samples_fit_, self.n_features_in_)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
-        if "effective_metric_" in state:
+        if version < 2 and "effective_metric_" in state:
             state["effective_metric_params_"] = {}
 
     def _asked_metric(self) -> Metric | None:

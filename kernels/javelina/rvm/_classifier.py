@@ -175,7 +175,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         super()._upgrade_state(state, version)
-        if "relevance_" in state:
+        if version < 2 and "relevance_" in state:
             state |= {"_first_stage": None, "_mean_squares": np.zeros(len(state["intercept_"]))}
 
     def _targets(self, codes: Array, weights: Array) -> Targets:

@@ -100,7 +100,7 @@ class Machine(Estimator):
         return tags
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
-        if "relevance_" in state:  # format 1 kept nothing but the posterior
+        if version < 2 and "relevance_" in state:  # format 1 kept nothing but the posterior
             state |= {
                 "_rescaling": None,
                 "_anchors": tuple(NO_ANCHORS),

@@ -122,7 +122,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         super()._upgrade_state(state, version)
-        if "relevance_" in state:
+        if version < 2 and "relevance_" in state:
             state["_calibration"] = None
 
     @all_or_nothing

@@ -274,7 +274,7 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         return as_counts(matrix)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
-        if "components_" in state:
+        if version < 2 and "components_" in state:
             state |= {"n_documents_seen_": len(state["doc_given_topic_"]), "_doc_prior": 0.0}
 
     def _training_counts(self, documents: Csr) -> Csr:

@@ -158,7 +158,8 @@ class BinaryRelevance(LabelPredictor):
     _auto_request_sample_weight = False  # the learner's requests decide
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
-        if "thresholds_" in state:  # format 1 stored them even where `threshold` gives them
+        # Format 1 stored the thresholds even where `threshold` gives them.
+        if version < 2 and "thresholds_" in state:
             state["_n_labels"] = len(state.pop("thresholds_"))
             cutoffs = state.pop("_cutoffs")
             is_tuned = isinstance(state["threshold"], str) and cutoffs is not None
