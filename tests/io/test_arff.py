@@ -61,11 +61,10 @@ def test_no_rows_and_no_features(load):
         ("YES,NO", [1, 0], False),
         ("false,true", [0, 1], False),
         ("red,green,blue", [0, 1, 2], True),
-        ("yes,no,maybe", [0, 1, 2], True),
+        ("no,yes,maybe", [0, 1, 2], True),
         ("2,02,7", [0, 1, 2], True),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*became 0")
 def test_omitted_nominal_is_its_first_value_as_in_the_dense_twin(load, values, numbers, is_coded):
     attributes, declared = [f"x {{{values}}}", f"y {{{values}}}"], values.split(",")
     twin = load("arff", arff(attributes, "".join(f"{v},{v}\n" for v in declared)), -1)

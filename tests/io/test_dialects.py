@@ -39,7 +39,15 @@ def test_a_label_count_stands_after_the_first_colon(tmp_path, relation, labels):
     assert arff(tmp_path, attributes, ["1,0,1"], relation).label_names == labels
 
 
-@pytest.mark.parametrize(("yes", "no"), [("y", "n"), ("T", "F"), ("pos", "neg"), ("+", "-")])
+@pytest.mark.parametrize(
+    ("yes", "no"),
+    [
+        *[("y", "n"), ("T", "F"), ("pos", "neg"), ("+", "-"), ("yes", "0"), ("1", "no")],
+        *[("Y", "false"), ("+1", "neg"), ("tested_positive", "tested_negative")],
+        *[("HasDiseaseYes", "HasDiseaseNo"), ("class_1", "class_0"), ("spam", "nonspam")],
+        *[("recurrence-events", "no-recurrence-events"), ("is_toxic", "is_not_toxic")],
+    ],
+)
 def test_yes_and_no_are_read_by_meaning(tmp_path, yes, no):
     attributes = [f"@attribute a {{{yes},{no}}}", f"@attribute b {{{no},{yes}}}"]
     data = arff(tmp_path, attributes, [f"{yes},{yes}", f"{no},{no}", "{}"], labels=2)
@@ -47,28 +55,58 @@ def test_yes_and_no_are_read_by_meaning(tmp_path, yes, no):
     assert data.categories == {"a": [no, yes], "b": [no, yes]}
 
 
-def test_any_other_pair_warns_which_value_became_one(tmp_path):
-    with pytest.warns(UserWarning, match="line 2: of the label 'a', 'ham' became 1") as caught:
-        assert arff(tmp_path, ["@attribute a {spam,ham}"], ["ham"], labels=1).Y.tolist() == [[1]]
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("values", ["spam,ham", "f,m", "no,n", "yes,unknown", "class_1,class_2"])
+def test_a_pair_with_no_meaning_is_refused_until_its_positive_value_is_named(tmp_path, values):
+    attributes, rows = [f"@attribute a {{{values}}}"], values.split(",")
+    with pytest.raises(ValueError, match=r"line 2: the label 'a' .* positive="):
+        arff(tmp_path, attributes, rows, labels=1)
+    for positive in (rows[0], rows[:1], {"a": rows[0]}):
+        assert arff(tmp_path, attributes, rows, labels=1, positive=positive).Y.tolist() == [
+            [1],
+            [0],
+        ]
 
 
-@pytest.mark.parametrize("values", ["yes,no,unknown", "unknown,N,Y", "t"])
-def test_a_yes_or_no_among_other_values_is_not_silently_inverted(tmp_path, values):
-    first = values.split(",")[0]
-    with pytest.warns(UserWarning, match=f"'{first}' became 0"):
-        arff(tmp_path, [f"@attribute a {{{values}}}"], [first], labels=1)
-    for classes in ("no,yes,unknown", "t,u,v"):
-        arff(tmp_path, [f"@attribute a {{{classes}}}"], [], labels=1)
+def test_a_named_positive_value_overrules_words_and_numbers(tmp_path):
+    attributes = ["@attribute a {no,yes}", "@attribute b {1,2}", "@attribute c {1,2}"]
+    data = arff(tmp_path, attributes, ["no,1,1", "yes,2,2"], labels=2, positive=["no", "2"])
+    assert (data.Y.tolist(), data.X.tolist()) == ([[1, 0], [0, 1]], [[1], [2]])
+
+
+@pytest.mark.parametrize(
+    ("positive", "error", "cause"),
+    [
+        ("Spam", ValueError, "has the value 'Spam'"),
+        (["spam", "ham"], ValueError, "both values of 'a'"),
+        ({"b": "spam"}, ValueError, "no two-valued label 'b'"),
+        (1, TypeError, "as the file spells it"),
+    ],
+)
+def test_a_positive_value_that_settles_nothing_is_refused(tmp_path, positive, error, cause):
+    with pytest.raises(error, match=cause):
+        arff(tmp_path, ["@attribute a {spam,ham}"], [], labels=1, positive=positive)
+
+
+@pytest.mark.parametrize(
+    ("values", "numbers"),
+    [("yes,no,unknown", [1, 0, 2]), ("unknown,N,Y", [2, 0, 1]), ("t", [1]), ("t,u,v", [0, 1, 2])],
+)
+def test_a_yes_or_no_among_other_values_is_not_inverted(tmp_path, values, numbers):
+    data = arff(tmp_path, [f"@attribute a {{{values}}}"], values.split(","), labels=1)
+    assert data.Y.ravel().tolist() == numbers
 
 
 @pytest.mark.parametrize(
     ("count", "name"), [(1, "AddID-Cfirst"), (1, "RemoveUseless"), (-1, "StringToWordVector-R1")]
 )
-def test_a_filter_that_may_have_moved_the_labels_warns(tmp_path, count, name):
+def test_after_a_filter_that_moves_attributes_their_types_must_confirm_the_count(
+    tmp_path, count, name
+):
     relation = f"'songs: -C {count} -weka.filters.unsupervised.attribute.{name}'"
-    with pytest.warns(UserWarning, match="may not be the labels"):
-        arff(tmp_path, ["@attribute a real"], [], relation)
+    attributes = ["@attribute a {0,1}", "@attribute b real"][::count]
+    assert arff(tmp_path, attributes, [], relation).label_names == ["a"]
+    with pytest.raises(ValueError, match="may not be the labels"):
+        arff(tmp_path, attributes[::-1], [], relation)
 
 
 def test_wekas_attribute_weights_and_javas_numbers(tmp_path):

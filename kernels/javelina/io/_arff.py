@@ -9,7 +9,8 @@ from sklearn.utils import Bunch
 
 from javelina._core.public import public
 from javelina._ext.arff_rows import Schema
-from javelina.io._arff_header import Attribute, Header, as_labels, find_labels, read_header
+from javelina.io._arff_header import Attribute, Header, read_header
+from javelina.io._arff_labels import Positive, as_labels, find_labels
 from javelina.io._matrix import sparse_matrix
 from javelina.io._ranges import Part
 from javelina.io._source import Arrays, FilePath, Source
@@ -22,6 +23,7 @@ def load_arff(
     path: FilePath,
     labels: FilePath | int | None = None,
     *,
+    positive: Positive = None,
     encoding: str = "utf-8-sig",
     n_jobs: int | None = None,
     part: Part | None = None,
@@ -40,6 +42,9 @@ def load_arff(
         Which attributes are labels: those named in a MULAN XML file, or a count as in MEKA's `-C`
         (`n` for the first n, `-n` for the last n, 0 for none). None takes KEEL's `@outputs`, or
         the `-C` after a colon in the relation's name; without those there are no labels.
+    positive : str, list of str or dict, default=None
+        The value that becomes 1 in each label of two values, or a dict from labels' names to
+        those values. It is needed where the words do not tell, as in `{spam,ham}`.
     encoding : str, default="utf-8-sig"
         The encoding of the ARFF file. An XML file states its own.
     n_jobs : int, default=None
@@ -69,7 +74,7 @@ def load_arff(
         header = read_header(source)
         label_set = find_labels(source, header, labels)
         roles = {each.name: _role(source, each, label_set) for each in header.attributes}
-        attributes = as_labels(source, header.attributes, label_set)
+        attributes = as_labels(source, header.attributes, label_set, positive)
         schema = Schema(
             (each.name, roles[each.name], _spellings(each, header)) for each in attributes
         )
