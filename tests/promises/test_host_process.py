@@ -215,8 +215,6 @@ def test_no_global_state_is_changed():
     for name in NAMES:
         X, y = large_problem(name)
         model = make(name, n_jobs=2)
-        if name in taking("random_state"):
-            model.set_params(random_state=None)
         answers(model.fit(X, y), X[:300])
         assert global_state() == before, name
 

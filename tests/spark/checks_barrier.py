@@ -57,6 +57,16 @@ def test_asynchronous_sgd_as_a_stage_is_as_good_as_the_local_fit(df, strategy):
     assert fitted.score(X, y) > model.fit(X, y).score(X, y) - 0.05
 
 
+def test_the_drivers_global_seed_decides_an_unseeded_fit(df):
+    def weights(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        return spark.fit(jv.PegasosSVC(max_iter=5, batch_size=10), df, barrier=True).coef_
+
+    first = weights(0)
+    assert_array_equal(weights(0), first)
+    assert (weights(1) != first).any()
+
+
 def test_plsa_equals_the_local_fit(session):
     X, _ = planted(240, 40)
     model = jv.PLSA(3, max_iter=4, random_state=0)

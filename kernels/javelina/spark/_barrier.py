@@ -17,6 +17,7 @@ from pyspark import InheritableThread
 from javelina._cluster.division import division_of
 from javelina._core.base import validate_params
 from javelina._core.division import ByRows, Divisible
+from javelina._core.validation import draw_seed
 from javelina.mpi._fit import _check_checkpoint
 from javelina.spark import _hydra as hydra
 from javelina.spark._columns import Reader
@@ -57,7 +58,12 @@ def check_barrier_fit(estimator: Any, checkpoint: Any, checkpoint_every: Any) ->
 
 
 def fit_in_barrier(
-    estimator: Any, selected: Any, reader: Reader, checkpoint: Any, checkpoint_every: int
+    estimator: Any,
+    division: ByRows,
+    selected: Any,
+    reader: Reader,
+    checkpoint: Any,
+    checkpoint_every: int,
 ) -> None:
     """Fit `estimator` in place. If the fit fails, the estimator is as it was."""
     context = selected.sparkSession.sparkContext
@@ -69,7 +75,8 @@ def fit_in_barrier(
     if not _is_local(context) and _setting(context, "dynamicAllocation.enabled", "") == "true":
         raise ValueError("barrier=True needs spark.dynamicAllocation.enabled to be false.")
     folder = None if checkpoint is None else os.path.abspath(checkpoint)
-    with Broadcast(context, Plan(estimator, reader, folder, checkpoint_every)) as plan:
+    seed = draw_seed(None) if division.is_random and estimator.random_state is None else None
+    with Broadcast(context, Plan(estimator, reader, folder, checkpoint_every, seed)) as plan:
         pieces = _run_with_retries(selected, plan, mpiexec)
     fitted: Fitted
     (fitted,) = map(outcome, from_pieces(pieces))

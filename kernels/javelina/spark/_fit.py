@@ -90,8 +90,8 @@ def fit(
     check_takes_weights(estimator, weight_col, "weight_col")
     selected, reader = selection(df, features_col, label_col=label_col, weight_col=weight_col)
 
-    if barrier:
-        fit_in_barrier(estimator, selected, reader, checkpoint, checkpoint_every)
+    if barrier and isinstance(division, ByRows):
+        fit_in_barrier(estimator, division, selected, reader, checkpoint, checkpoint_every)
         return estimator
     if isinstance(division, ByTasks):
         X, y, weights = collect_rows(selected, reader, max_bytes, name)

@@ -54,6 +54,7 @@ class Plan(NamedTuple):
     reader: Reader
     checkpoint: str | None
     checkpoint_every: int
+    global_seed: int | None  # drawn on the driver, for a random fit with no `random_state`
 
 
 class Fitted(NamedTuple):
@@ -188,6 +189,7 @@ def _portable(error: Exception) -> Exception:
 
 def _fit(plan: Plan, X: Any, y: Any, sample_weight: Any) -> Fitted:
     model = plan.estimator
+    np.random.seed(plan.global_seed)  # noqa: NPY002 (this process is a fork for one fit)
     with task_threads(), warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("default")
         # Spark has divided the machine's cores already, and MPI would divide them again.
