@@ -56,7 +56,7 @@ def test_yeast_has_the_values_of_its_text_although_its_xml_is_in_another_order()
 
 def test_medicals_stale_label_count_is_refused():
     path = data_path("mulan_medical", "medical-train.arff")
-    with pytest.raises(ValueError, match="says -C 45, but .* may not be the labels"):
+    with pytest.raises(ValueError, match=r"says -C 45, but .* may not be the labels"):
         load_arff(path)
     by_xml, by_count = load_arff(path, path.with_name("medical.xml")), load_arff(path, -45)
     assert_array_equal(by_xml.Y, by_count.Y)

@@ -18,7 +18,7 @@ from javelina._cluster.division import (
     replace_params,
     whole_schema,
 )
-from javelina._core.division import ByTasks, Division
+from javelina._core.division import ByRows, ByTasks, Division
 from javelina._core.public import public
 from javelina.runtime.parallel.tasks import dispatching
 from javelina.spark._barrier import check_barrier_fit, fit_in_barrier
