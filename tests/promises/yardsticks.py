@@ -1,0 +1,178 @@
+"""What each estimator's defaults must match on held-out rows, after each change to the data.
+
+Where a change alters the objective or the metric, the yardstick is an exact reference on the
+changed data. Elsewhere it is the estimator's own fit to the clean data.
+"""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+from sklearn import metrics, naive_bayes, neighbors
+from sklearn.linear_model import LinearRegression
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import ThreadpoolController
+
+import javelina
+from tests.estimators import MULTILABEL, NAMES, REGRESSORS
+from tests.promises.changes import CHANGES
+from tests.reference.neighbors import mlknn_posteriors
+from tests.reference.optimum import optimum
+
+_LIBRARIES = ThreadpoolController()
+NOT_YET = ["RVC", "RVCEnsemble", "RVR"]
+TOPICS = ["PLSA", "PLSACV"]
+COUNTING = ["BernoulliNB", "MultinomialNB"]
+SEARCHES = [name for name in NAMES if name == "NearestNeighbors" or name.endswith("Transformer")]
+
+
+def kind_of(name):
+    if name in TOPICS:
+        return "topics"
+    return "labels" if name in MULTILABEL else "targets" if name in REGRESSORS else "classes"
+
+
+def applies(name, change):
+    model, kind = getattr(javelina, name)(), kind_of(name)
+    if change.startswith("weights"):
+        return has_fit_parameter(model, "sample_weight")
+    if change in ("unknown labels", "a label never known"):
+        return kind == "labels"
+    if change in ("unlike columns", "a timestamp column"):
+        return kind != "topics"  # a count's size is its meaning
+    if change == "unlike batches":
+        return hasattr(model, "partial_fit")
+    return change != "one percent positives" or kind == "classes"
+
+
+class Answers(NamedTuple):
+    predictions: np.ndarray
+    scores: np.ndarray | None = None
+
+
+def quality(data, answers):
+    """Measures from 0 to 1, of which more is better."""
+    y, (predictions, scores) = data.y_test, answers
+    if data.kind == "topics":  # how well the found mixtures explain the planted ones
+        return {"R²": LinearRegression().fit(predictions, y).score(predictions, y)}
+    if data.kind == "targets":
+        return {"R²": metrics.r2_score(y, predictions)}
+    if data.kind == "labels":
+        best = y[np.arange(len(y)), scores.argmax(axis=1)]
+        return {"P@1": best.mean(), "micro-F1": metrics.f1_score(y, predictions, average="micro")}
+    found = {"accuracy": np.mean(predictions == y)}
+    if scores is not None and y.max() == 1:
+        found["AUC"] = metrics.roc_auc_score(y, scores.reshape(len(y), -1)[:, -1])
+    return found
+
+
+def fitted(model, data, layout):
+    if type(model).__name__.startswith("Radius"):
+        # A radius is a length in the features' own unit, so no default can suit all data.
+        distances, _ = neighbors.NearestNeighbors().fit(data.X).kneighbors(data.X_test, 1)
+        model.set_params(radius=1.01 * distances.max() + 1e-12)
+    y = None if data.kind == "topics" else data.y
+    if data.batches is None or not hasattr(model, "partial_fit"):
+        weights = {} if data.weight is None else {"sample_weight": data.weights}
+        return model.fit(layout(data.X), y, **weights)
+    has_classes = data.kind == "classes" and type(model).__name__ not in SEARCHES
+    classes = {"classes": np.unique(y)} if has_classes else {}
+    for rows in data.batches:
+        model.partial_fit(layout(data.X[rows]), None if y is None else y[rows], **classes)
+    return model
+
+
+def answers_of(model, data, layout):
+    name, queries = type(model).__name__, layout(data.X_test)
+    if data.kind == "topics":
+        return Answers(model.transform(queries))
+    if name in SEARCHES:
+        search = model.radius_neighbors_graph if "Radius" in name else model.kneighbors_graph
+        graph = search(queries, mode="connectivity")
+        rows = np.arange(len(data.y)) if data.batches is None else np.concatenate(data.batches)
+        return Answers((graph @ np.eye(data.y.max() + 1)[data.y[rows]]).argmax(axis=1))
+    methods = [each for each in ("decision_function", "predict_proba") if hasattr(model, each)]
+    return Answers(model.predict(queries), getattr(model, methods[0])(queries) if methods else None)
+
+
+def _linear_optimum(data, loss, penalty, **options):
+    """One problem against the rest for each class, or one for each label on its known rows."""
+    if data.kind == "targets":
+        model = optimum(data.X, data.y[:, None], data.weights, loss, penalty, **options)
+        return Answers(model.scores(data.X_test).ravel())
+    Y = data.y if data.kind == "labels" else np.eye(data.y.max() + 1)[data.y]
+    is_binary = data.kind == "classes" and Y.shape[1] == 2
+    if loss == "logistic" and not is_binary:
+        scores = optimum(data.X, Y, data.weights, "multinomial", penalty).scores(data.X_test)
+        return Answers(scores.argmax(axis=1), scores)
+    scores = np.full((len(data.X_test), Y.shape[1]), -np.inf)
+    for column in range(is_binary, Y.shape[1]):
+        if (known := np.isfinite(Y[:, column])).any():
+            signs = 2 * Y[known, column, None] - 1
+            model = optimum(data.X[known], signs, data.weights[known], loss, penalty, **options)
+            scores[:, column] = model.scores(data.X_test).ravel()
+    if is_binary:
+        return Answers(scores[:, 1] > 0, scores[:, 1])
+    return Answers(scores > 0 if data.kind == "labels" else scores.argmax(axis=1), scores)
+
+
+def _svm(model, data):
+    return _linear_optimum(data, "squared_hinge", 1, penalize_intercept=True)
+
+
+def _logistic(model, data):
+    return _linear_optimum(data, "logistic", 1 / np.mean(getattr(model, "C_", 1)))
+
+
+def _mean_loss(loss, model, data):
+    return _linear_optimum(data, loss, model.alpha * len(data.X))
+
+
+def _mlknn(model, data):
+    posteriors = mlknn_posteriors(data.X, data.y, data.X_test, model.n_neighbors)
+    return Answers(posteriors > 0.5, logit(posteriors))
+
+
+def _twin(model, data):
+    name = type(model).__name__
+    twin = getattr(naive_bayes if name.endswith("NB") else neighbors, name)()
+    if data.batches is not None:
+        data = replace(data.with_rows(np.concatenate(data.batches)), batches=None)
+    return answers_of(fitted(twin, data, np.asarray), data, np.asarray)
+
+
+EXACT = {
+    **dict.fromkeys(["LinearSVC", "BinaryRelevance", "CalibratedLabelRanking", "LabelTree"], _svm),
+    **dict.fromkeys(["LogisticRegression", "LogisticRegressionCV"], _logistic),
+    **dict.fromkeys(["SGDClassifier", "PegasosSVC"], partial(_mean_loss, "hinge")),
+    "SGDRegressor": partial(_mean_loss, "squared"),
+    "MLkNN": _mlknn,
+    **{name: _twin for name in NAMES if "Neighbors" in name or name.endswith("NB")},
+}
+# For these, what the exact reference does with the change would itself be a fault.
+AS_IF_CLEAN = {("MLkNN", "empty rows"), ("MLkNN", "a label never known")}
+
+
+def held_out(name, clean, change, layout, seed=0):
+    """Each measure of the defaults after the change, and its yardstick. A warning raises."""
+
+    def default_fit(data):
+        model = getattr(javelina, name)()
+        if "random_state" in model.get_params():
+            model.set_params(random_state=seed)
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            return model, quality(data, answers_of(fitted(model, data, layout), data, layout))
+
+    data = CHANGES[change](clean, np.random.default_rng(seed))
+    model, ours = default_fit(data)
+    if name in EXACT and (name, change) not in AS_IF_CLEAN:
+        with warnings.catch_warnings(), _LIBRARIES.limit(limits=1):  # threads slow tiny products
+            warnings.simplefilter("ignore")
+            theirs = quality(data, EXACT[name](model, data))
+    else:
+        _, theirs = default_fit(clean)
+    return {measure: (ours[measure], theirs[measure]) for measure in ours.keys() & theirs.keys()}
