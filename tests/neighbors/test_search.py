@@ -66,7 +66,7 @@ def test_eight_bit_rows_with_any_queries(dtype, metric):
     for queries in (X[:40], X[:3], rng.normal(50, 300, (40, 37))):
         found = nearest_neighbors(X, queries, 6, metric=metric)
         assert_matches_brute_force(found, X, queries, metric)
-    assert np.shares_memory(NearestNeighbors().fit(X)._rows, X)
+    assert np.shares_memory(NearestNeighbors(copy=False).fit(X)._rows, X)
 
 
 @pytest.mark.usefixtures("eager")

@@ -42,8 +42,11 @@ class Found(NamedTuple):
 class Shard:
     """One partition's rows, in a local estimator. The engine sets `first_row`."""
 
-    def __init__(self, searcher: Any, X: Any, y: Any) -> None:
-        self.local = clone(searcher).fit(X, y)
+    def __init__(self, searcher: Any, X: Any, y: Any, *, owns_rows: bool = False) -> None:
+        self.local = clone(searcher)
+        if owns_rows:
+            self.local.copy = False
+        self.local.fit(X, y)
         self.first_row = 0
         n_rows = self.local.n_samples_fit_
         if isinstance(self.local, Voter):

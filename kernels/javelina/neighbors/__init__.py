@@ -7,7 +7,11 @@ import lazy_loader
 if TYPE_CHECKING:
     from javelina.neighbors._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
     from javelina.neighbors._supervised import KNeighborsClassifier, KNeighborsRegressor
-    from javelina.neighbors._unsupervised import KNeighborsTransformer, NearestNeighbors
+    from javelina.neighbors._unsupervised import (
+        KNeighborsTransformer,
+        NearestNeighbors,
+        RadiusNeighborsTransformer,
+    )
 
 __all__ = [
     "KNeighborsClassifier",
@@ -16,13 +20,18 @@ __all__ = [
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
 ]
 
 if not TYPE_CHECKING:
     __getattr__, __dir__, _ = lazy_loader.attach(
         __name__,
         submod_attrs={
-            "_unsupervised": ["KNeighborsTransformer", "NearestNeighbors"],
+            "_unsupervised": [
+                "KNeighborsTransformer",
+                "NearestNeighbors",
+                "RadiusNeighborsTransformer",
+            ],
             "_radius": ["RadiusNeighborsClassifier", "RadiusNeighborsRegressor"],
             "_supervised": ["KNeighborsClassifier", "KNeighborsRegressor"],
         },

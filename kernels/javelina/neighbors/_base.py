@@ -1,6 +1,5 @@
 """The stored rows, their metric and their index, which every neighbour estimator builds on."""
 
-from copy import deepcopy
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
@@ -11,14 +10,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import Estimator
 from javelina._core.validation import COUNT, N_JOBS, between, check_features, one_of
-from javelina._data.rows import Array, Csr, Rows, as_rows, read_only
+from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina._data.structure import checked_matrix
 from javelina.neighbors._choice import ALGORITHMS, ChosenIndex
 from javelina.neighbors._metrics import ALIASES, METRICS, effective_metric, metric_named
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._precomputed import PRECOMPUTED, Precomputed, checked_distances
 from javelina.neighbors._search import searchable
-from javelina.neighbors._store import appended_rows, checked_rows, require_rows
+from javelina.neighbors._store import (
+    appended_rows,
+    callers_arrays,
+    checked_rows,
+    owned,
+    require_rows,
+)
 
 
 def _resolved_metric(name: str, p: Any, given: dict[str, Any] | None) -> tuple[str, dict[str, Any]]:
@@ -76,6 +81,7 @@ class StoredRows(Estimator):
         "metric": [one_of(PRECOMPUTED, *METRICS, *ALIASES)],
         "p": [between(0, None, "right", Real), None],
         "metric_params": [dict, None],
+        "copy": ["boolean"],
         "n_jobs": N_JOBS,
     }
     algorithm: str
@@ -83,6 +89,7 @@ class StoredRows(Estimator):
     metric: str
     p: float
     metric_params: dict[str, Any] | None
+    copy: bool = True
     _index: ChosenIndex | Precomputed
 
     def __sklearn_tags__(self) -> Any:
@@ -110,7 +117,7 @@ class StoredRows(Estimator):
         """The metric that the parameters stand for. None is "precomputed"."""
         return _metric(*_resolved_metric(self.metric, self.p, self.metric_params))
 
-    def _checked_rows(self, X: Any, *, reset: bool) -> Rows:
+    def _checked_matrix(self, X: Any, *, reset: bool) -> Matrix:
         if hasattr(X, "kneighbors") or type(X).__name__ in ("KDTree", "BallTree", "cKDTree"):
             raise TypeError(
                 f"X must be rows, not a {type(X).__name__}. Pass the rows that it holds."
@@ -121,15 +128,23 @@ class StoredRows(Estimator):
         params = self.effective_metric_params_
         if params.get("w") is not None:
             matrix = _weighted(matrix, params["w"], params["p"])
-        return searchable(matrix)
+        return matrix
+
+    def _as_rows(self, matrix: Matrix) -> Rows:
+        return as_rows(matrix) if self.effective_metric_ == PRECOMPUTED else searchable(matrix)
 
     def _store_rows(self, X: Any, *, reset: bool = True) -> int:
         """Keep `X`, after the earlier rows unless `reset`. Returns its number of rows."""
         if reset:
             resolved = _resolved_metric(self.metric, self.p, self.metric_params)
             self.effective_metric_, self.effective_metric_params_ = resolved
-            rows = self._checked_rows(X, reset=True)
-            self._rows: Any = rows if isinstance(rows, np.ndarray) else tuple(rows[:3])
+            matrix = self._checked_matrix(X, reset=True)
+            rows = self._as_rows(matrix)
+            callers = callers_arrays(X, matrix) if self.copy else []
+            keep = partial(owned, callers=callers, n_jobs=self.n_jobs)
+            self._rows: Any = (
+                keep(rows) if isinstance(rows, np.ndarray) else tuple(map(keep, rows[:3]))
+            )
             self.n_samples_fit_ = int(rows.shape[0])
             self._index = self._new_index()
             if isinstance(self._index, ChosenIndex):
@@ -139,15 +154,14 @@ class StoredRows(Estimator):
             if not isinstance(index, ChosenIndex):
                 raise ValueError("This estimator was fitted on precomputed distances; call fit.")
             rows = self._rows_like_fitted(X)
+            index.check_values(rows)
             self._rows = appended_rows(self._rows, rows)
             self.n_samples_fit_ += int(rows.shape[0])
             self._index = index.extended(self._stored_rows())
         return int(rows.shape[0])
 
     def _add_rows(self, X: Any) -> int:
-        """`_store_rows` for `partial_fit`, whose caller may fill the same buffer again."""
-        is_first = "n_samples_fit_" not in vars(self)
-        return self._store_rows(deepcopy(X) if is_first else X, reset=is_first)
+        return self._store_rows(X, reset="n_samples_fit_" not in vars(self))
 
     def _stored_rows(self) -> Rows:
         if isinstance(self._rows, np.ndarray):
@@ -171,7 +185,7 @@ class StoredRows(Estimator):
         return None if X is None else self._rows_like_fitted(X)
 
     def _rows_like_fitted(self, X: Any) -> Rows:
-        rows = self._checked_rows(X, reset=False)
+        rows = self._as_rows(self._checked_matrix(X, reset=False))
         if rows.shape[1] != self._fitted_index().rows.shape[1]:
             raise ValueError("n_features_in_ is not the width of the fitted rows; fit again.")
         return rows

@@ -89,6 +89,7 @@ class ChosenIndex:
         self._is_auto = algorithm == "auto"
         self._may_build = algorithm != "brute"
         self._leaf_size = min(2 * int(leaf_size), 1 << 30)
+        self._is_checked = False
         self._codes = KeptCodes()
         self._tree: KDTree | None = None
         self._missed = 0.0  # cycles that a tree over all the rows would have saved so far
@@ -104,13 +105,22 @@ class ChosenIndex:
             longer._tree = self._tree._replace(rows=rows)
         return longer
 
+    def check_values(self, *others: Rows) -> None:
+        """Raise unless the metric takes the rows and `others`. Opening a model does not ask."""
+        if self.metric.check_values is not None:
+            for rows in others if self._is_checked else (self.rows, *others):
+                self.metric.check_values(rows)
+            self._is_checked = True
+
     def prepare(self, n_jobs: int | None) -> None:
-        """Build the tree now, if it was asked for."""
+        """Check the rows, and build the tree now if it was asked for."""
+        self.check_values()
         if not self._is_auto:
             with Team(n_jobs) as team:
                 self._build(team)
 
     def nearest(self, queries: Rows, k: int, team: Team) -> TopK:
+        self.check_values(queries)
         X = self.rows
         if not isinstance(X, np.ndarray) or not (
             sampling := sampling_that_pays(X, self.metric, queries.shape[0], k)
@@ -124,6 +134,7 @@ class ChosenIndex:
         return many_nearest(X, tree or self._scan, index_of, queries, k, sampling, team)
 
     def search(self, queries: Rows, collector: Collector, team: Team) -> None:
+        self.check_values(queries)
         X, k = self.rows, collector.n_neighbors
         if (
             self._is_auto

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._core.validation import check_features
-from javelina._data.rows import Rows, as_rows, entry, span, stored_entries
+from javelina._data.rows import Matrix, Rows, entry, span, stored_entries
 from javelina.neighbors._collectors import Collector, TopK, push
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
@@ -22,7 +22,7 @@ _ENTRY_WORK = 4  # of a comparison with the radius, in multiply-adds
 _NEIGHBOR_WORK = 400  # of pushing and sorting one neighbour
 
 
-def checked_distances(estimator: Any, X: Any, *, reset: bool) -> Rows:
+def checked_distances(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     if sp.issparse(X) and X.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
             f"A sparse graph in {X.format!r} format is not supported, since it cannot tell a "
@@ -37,7 +37,7 @@ def checked_distances(estimator: Any, X: Any, *, reset: bool) -> Rows:
         )
     if reset and matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"Precomputed matrix must be square, but X has shape {matrix.shape}.")
-    return as_rows(matrix)
+    return matrix
 
 
 @kernel

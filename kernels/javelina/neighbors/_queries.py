@@ -47,9 +47,15 @@ def check_radius(radius: Any, n_queries: int, metric: Metric | None) -> Array:
     return np.full(n_queries, radii, np.float64)
 
 
-def _check_mode(mode: str) -> None:
+def check_mode(mode: str, metric: str | None) -> None:
     if mode not in MODES:
         raise ValueError(f'mode must be "connectivity" or "distance", got {mode!r}.')
+    if mode == "distance" and metric == "inner_product":
+        raise ValueError(
+            'A graph with mode="distance" must hold distances, but by metric="inner_product" the '
+            'nearest rows have the largest values. Use mode="connectivity" or metric="cosine", or '
+            "take the products from kneighbors or radius_neighbors."
+        )
 
 
 def neighbor_graph(edges: Array, indices: Array, n_rows: int) -> Any:
@@ -134,7 +140,7 @@ class NeighborSearch(StoredRows):
         CSR matrix of shape (n_queries, n_samples_fit)
             Each row's entries are stored nearest first.
         """
-        _check_mode(mode)
+        check_mode(mode, vars(self).get("effective_metric_"))
         distances, indices = self._search(X, n_neighbors)
         edges = distances if mode == "distance" else np.ones(indices.shape)
         return _as_configured(neighbor_graph(edges, indices, self.n_samples_fit_))
@@ -218,7 +224,7 @@ class RadiusSearch(StoredRows):
         CSR matrix of shape (n_queries, n_samples_fit)
             Each row's entries are stored nearest first.
         """
-        _check_mode(mode)
+        check_mode(mode, vars(self).get("effective_metric_"))
         distances, rows, indptr = self._neighborhoods(X, radius)
         edges = distances if mode == "distance" else np.ones(len(rows))
         shape = len(indptr) - 1, self.n_samples_fit_

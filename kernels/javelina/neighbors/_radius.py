@@ -60,7 +60,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
     metric : str, default="minkowski"
     p : float, default=2
     metric_params : dict, default=None
-        These five are as in `NearestNeighbors`.
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
     outlier_label : label, list with one for each output, or "most_frequent", default=None
         The class of a query with no neighbour. With None such a query raises `ValueError`.
     n_jobs : int, default=None
@@ -100,6 +101,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
         metric: str = "minkowski",
         outlier_label: Any = None,
         metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.radius = radius
@@ -110,6 +112,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
         self.metric = metric
         self.outlier_label = outlier_label
         self.metric_params = metric_params
+        self.copy = copy
         self.n_jobs = n_jobs
 
     def _store_classes(self, classes: list[Array], codes: list[Array], n_earlier: int) -> None:
@@ -142,6 +145,12 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
             entries = weights, codes[found.rows], found.indptr
             votes = sp.csr_array(entries, shape=(n_queries, len(classes)))
             votes.check_format()  # `toarray` trusts the columns, and `classes_` can be edited
+            if outliers.size and not (classes == label).any():
+                warnings.warn(
+                    f"Outlier label {label} is not in training classes, so predict_proba gives "
+                    "an outlier 0 for every class.",
+                    stacklevel=3,
+                )
             outputs.append((classes, votes, label))
         return outputs, outliers
 
@@ -169,12 +178,6 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
             table = votes.toarray()
             if outliers.size:
                 table[outliers] = classes == label
-                if not table[outliers[0]].any():
-                    warnings.warn(
-                        f"Outlier label {label} is not in training classes. All class "
-                        "probabilities of outliers will be assigned with 0.",
-                        stacklevel=2,
-                    )
             sums = table.sum(axis=1, keepdims=True)
             tables.append(np.divide(table, sums, out=table, where=sums > 0))
         return tables if self.outputs_2d_ else tables[0]
@@ -203,7 +206,8 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
     metric : str, default="minkowski"
     p : float, default=2
     metric_params : dict, default=None
-        These five are as in `NearestNeighbors`.
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
     n_jobs : int, default=None
         Threads. None uses every core.
 
@@ -231,6 +235,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
         p: float = 2,
         metric: str = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.radius = radius
@@ -240,6 +245,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
         self.p = p
         self.metric = metric
         self.metric_params = metric_params
+        self.copy = copy
         self.n_jobs = n_jobs
 
     def predict(self, X: Any) -> Array:

@@ -1,10 +1,11 @@
-"""The stored rows: which dtypes stay as they are, and adding rows in amortised constant time.
+"""The stored rows: their dtypes, owning them, and adding rows in amortised constant time.
 
 Stored rows are plain arrays. One that `appended` made shows the front of a larger buffer, whose
 spare room the next call fills. What an array shows never changes, so a rollback or a shallow copy
 may keep an older one, and a pickle or a deep copy holds no spare room.
 """
 
+import mmap
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,8 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.fitted import misfit, require_array, require_offsets
-from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows
+from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.team import Team
 
 Stored: TypeAlias = Array | tuple[Array, Array, Array]  # dense, or CSR's (data, indices, indptr)
 
@@ -22,6 +24,7 @@ _FLOATS = (np.float64, np.float32)  # a dtype that is not listed becomes the fir
 _BYTES = (np.uint8, np.int8)
 _HALF_EXPONENT = 0x7C00  # all ones in NaN and infinity
 _CHECKED_VALUES = 1 << 18  # at a time, so that the temporary stays in the cache
+_THREADED_COPY_BYTES = 4 << 20  # a smaller copy is over before a thread has started
 
 
 def checked_rows(check: Callable[..., Matrix], X: Any, name: str) -> Matrix:
@@ -37,6 +40,38 @@ def checked_rows(check: Callable[..., Matrix], X: Any, name: str) -> Matrix:
             cause = "NaN" if np.isnan(block.view(np.float16)).any() else "infinity"
             raise ValueError(f"Input {name} contains {cause}; every value must be finite.")
     return bits.view(np.float16)
+
+
+def callers_arrays(X: Any, checked: Matrix) -> list[Array]:
+    """The memory that the caller can still change through `X`, and that `checked` may share."""
+    if isinstance(X, np.ndarray):
+        return [X]
+    if sp.issparse(X):
+        return [X.data, X.indices, X.indptr] if X.format == "csr" else []
+    assert isinstance(checked, np.ndarray)
+    # A frame lends views only, but any other object may hand out the very array that it holds.
+    is_new = checked.flags.owndata and (isinstance(X, list | tuple) or hasattr(X, "iloc"))
+    return [] if is_new else [checked]
+
+
+def _is_read_only_map(array: Array) -> bool:
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    return isinstance(owner, mmap.mmap) and memoryview(owner).readonly
+
+
+def owned(array: Array, callers: list[Array], n_jobs: int | None) -> Array:
+    """`array`, or a copy if it could be changed through one of `callers`."""
+    if not any(np.may_share_memory(array, each) for each in callers) or _is_read_only_map(array):
+        return array
+    if array.nbytes < _THREADED_COPY_BYTES:
+        return read_only(array.copy())
+    require_memory(array.nbytes, "Copying X", "Pass copy=False, and leave X unchanged afterwards.")
+    copy = np.empty_like(array)
+    with Team(n_jobs) as team:  # Most of the time goes to page faults, which threads share.
+        team.map_rows(lambda a, b: np.copyto(copy[a:b], array[a:b]), len(array), array.nbytes)
+    return read_only(copy)
 
 
 def require_rows(stored: Any, n_rows: int, n_features: int) -> None:

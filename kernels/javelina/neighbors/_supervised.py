@@ -36,6 +36,7 @@ class _NearestVote(Supervised, NeighborSearch):
         p: float = 2,
         metric: str = "minkowski",
         metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -45,6 +46,7 @@ class _NearestVote(Supervised, NeighborSearch):
         self.p = p
         self.metric = metric
         self.metric_params = metric_params
+        self.copy = copy
         self.n_jobs = n_jobs
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
@@ -113,7 +115,8 @@ class KNeighborsClassifier(Classifier, _NearestVote):
     metric : str, default="minkowski"
     p : float, default=2
     metric_params : dict, default=None
-        These five are as in `NearestNeighbors`.
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
     n_jobs : int, default=None
         Threads. None uses every core.
 
@@ -177,7 +180,8 @@ class KNeighborsRegressor(Regressor, _NearestVote):
     metric : str, default="minkowski"
     p : float, default=2
     metric_params : dict, default=None
-        These five are as in `NearestNeighbors`.
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
     n_jobs : int, default=None
         Threads. None uses every core.
 

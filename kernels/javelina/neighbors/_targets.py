@@ -199,7 +199,7 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
         targets = self._checked_targets(y, self._add_rows(X))
         if not is_first and targets.shape[1:] != self._targets.shape[1:]:
             raise ValueError(f"y has shape {targets.shape}, but earlier {self._targets.shape}.")
-        self._targets = targets.copy() if is_first else appended(self._targets, targets)
+        self._targets = targets if is_first else appended(self._targets, targets)
         return self
 
     def _checked_targets(self, y: Any, n_rows: int) -> Array:

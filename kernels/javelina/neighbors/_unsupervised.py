@@ -9,7 +9,13 @@ from javelina._core.base import all_or_nothing
 from javelina._core.public import public
 from javelina._core.validation import one_of
 from javelina.neighbors._base import StoredRows, can_grow
-from javelina.neighbors._queries import MODES, NeighborSearch, RadiusSearch, check_n_neighbors
+from javelina.neighbors._queries import (
+    MODES,
+    NeighborSearch,
+    RadiusSearch,
+    check_mode,
+    check_n_neighbors,
+)
 
 
 class _Unsupervised(StoredRows):
@@ -32,8 +38,7 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
     """Exact search for the nearest rows, by a k-d tree or a filtered scan.
 
     The result is what float64 arithmetic on every pair gives, with ties to the lower index, by any
-    algorithm and at any thread count and batch size. `fit` keeps a reference to C-ordered float,
-    uint8 or int8 rows and to float CSR rows with sorted columns, so do not change them afterwards.
+    algorithm and at any thread count and batch size.
 
     Parameters
     ----------
@@ -56,6 +61,9 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
         The power of "minkowski": above zero, or infinite.
     metric_params : dict, default=None
         Only for "minkowski": "p" overrides `p`, and "w" gives each feature's term a weight.
+    copy : bool, default=True
+        With False, `fit` borrows rows that need no conversion, and you must not change them
+        afterwards. A read-only memory map is always borrowed.
     n_jobs : int, default=None
         Threads. None uses every core.
 
@@ -89,6 +97,7 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -98,16 +107,24 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
+        self.copy = copy
         self.n_jobs = n_jobs
 
 
+class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):  # type: ignore[misc]
+    mode: str
+
+    def _store_rows(self, X: Any, *, reset: bool = True) -> int:
+        check_mode(self.mode, self.metric)
+        return super()._store_rows(X, reset=reset)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+
 @public("javelina.neighbors")
-class KNeighborsTransformer(
-    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
-    TransformerMixin,  # type: ignore[misc]
-    _Unsupervised,
-    NeighborSearch,
-):
+class KNeighborsTransformer(_GraphTransformer, NeighborSearch):
     """Turns rows into their graph of nearest training rows, for `metric="precomputed"` downstream.
 
     Parameters
@@ -121,7 +138,8 @@ class KNeighborsTransformer(
     metric : str, default="minkowski"
     p : float, default=2
     metric_params : dict, default=None
-        These five are as in `NearestNeighbors`.
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
     n_jobs : int, default=None
         Threads. None uses every core.
 
@@ -152,6 +170,7 @@ class KNeighborsTransformer(
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.mode = mode
@@ -161,13 +180,75 @@ class KNeighborsTransformer(
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
+        self.copy = copy
         self.n_jobs = n_jobs
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_samples_fit_
 
     def transform(self, X: Any) -> Any:
         """A CSR graph of shape (n_queries, n_samples_fit), each row's entries nearest first."""
         n_edges = check_n_neighbors(self.n_neighbors) + (self.mode == "distance")
         return self.kneighbors_graph(X, n_edges, self.mode)
+
+
+@public("javelina.neighbors")
+class RadiusNeighborsTransformer(_GraphTransformer, RadiusSearch):
+    """Turns rows into their graph of training rows within a radius, as `DBSCAN` takes it.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether an edge holds its length or 1.
+    radius : float, default=1.0
+        The boundary is included. For `DBSCAN` it must be at least `eps`.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+    leaf_size : int, default=30
+    metric : str, default="minkowski"
+    p : float, default=2
+    metric_params : dict, default=None
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
+    n_jobs : int, default=None
+        Threads. None uses every core.
+
+    Attributes
+    ----------
+    effective_metric_ : str
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : array of shape (n_features_in_,)
+        Only if `X` has string column names.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **RadiusSearch._parameter_constraints,
+        "mode": [one_of(*MODES)],
+    }
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.copy = copy
+        self.n_jobs = n_jobs
+
+    def transform(self, X: Any) -> Any:
+        """A CSR graph of shape (n_queries, n_samples_fit), each row's entries nearest first."""
+        return self.radius_neighbors_graph(X, mode=self.mode)

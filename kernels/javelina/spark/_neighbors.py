@@ -91,7 +91,7 @@ class ShardedNeighbors(ShardedSearch):
 
 
 def _shard(searcher: Any, X: Any, y: Any, sample_weight: None) -> tuple[Shard, Summary]:
-    shard = Shard(searcher, X, y)
+    shard = Shard(searcher, X, y, owns_rows=True)  # They were converted for this shard alone.
     return shard, shard.summary
 
 

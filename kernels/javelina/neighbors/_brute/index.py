@@ -35,7 +35,7 @@ NEIGHBOR_COST = 200  # of pushing and sorting one neighbour
 _MIN_DIRECT_PANEL = 24  # queries; each thread with a panel of its own reads all rows
 _GROUPED_COST = 0.5  # of a term in a group of the direct scan, as a proportion of one alone
 _ENCODING_COST = 3  # of one value
-_FINGERPRINT_COST = 0.25  # of one byte of the rows, with the reading of its codes
+_READING_COST = 0.25  # of one kept code
 _KEPT_TILED_COST = 600_000  # of encoding the queries and the seeds
 _UNSEEDED_QUERIES = 1024  # with kept codes; seeds made a batch of 400 no quicker
 _KEPT_ROOM = 1.5  # times the rows, once they have grown
@@ -133,7 +133,7 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
     return _Costs(
         direct=n_queries * one_query,
         tiled=tiles + encoding + _TILED_COST + _SAMPLE_QUERIES * one_query,
-        kept=tiles + X.nbytes * _FINGERPRINT_COST + _KEPT_TILED_COST,
+        kept=tiles + X.size * _READING_COST + _KEPT_TILED_COST,
     )
 
 

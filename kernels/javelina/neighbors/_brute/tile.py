@@ -50,9 +50,9 @@ class _Prefetch(NamedTuple):
 
     raw: Array  # the rows as bytes
     raw_start: int  # where row 0 of the current codes would prefetch
-    raw_pace: int  # for each word of a tile; 0 for no prefetch
+    raw_pace: int  # for each word of a tile
     words_start: int
-    words_pace: int
+    words_pace: int  # 0 for no prefetch
 
 
 @inline
@@ -64,8 +64,11 @@ def _prefetch_for(
     parts = min(n_blocks, _PREFETCHING_BLOCKS)
     start = following + block * size // parts
     words_done = first // TILE_ROWS * depth
-    raw_pace = -(-TILE_ROWS * raw.shape[1] // (depth * parts)) if block < parts else 0
-    words_pace = -(-TILE_ROWS * rows.words.shape[1] // (depth * parts))
+    # With its codes kept, a few queries measure too few of a chunk's rows to repay reading all.
+    slot = following // size
+    skips_rows = n_blocks <= parts and 0 < slot < len(rows.is_encoded) and rows.is_encoded[slot] > 0
+    raw_pace = 0 if skips_rows else -(-TILE_ROWS * raw.shape[1] // (depth * parts))
+    words_pace = -(-TILE_ROWS * rows.words.shape[1] // (depth * parts)) if block < parts else 0
     raw_start = start * raw.shape[1] - words_done * raw_pace
     words_start = start * rows.words.shape[1] - words_done * words_pace
     return _Prefetch(raw, raw_start, raw_pace, words_start, words_pace)
@@ -110,7 +113,7 @@ def _tile_search(add: Callable[[Vector, Vector, Vector], Vector], lanes: int) ->
             e, f = broadcast(offsets, first + 4), broadcast(offsets, first + 5)
             sums = a, b, c, d, e, f
             start = block * depth * TILE_QUERIES
-            if ahead.raw_pace:  # LLVM would leave this branch inside a single loop
+            if ahead.words_pace:  # LLVM would leave this branch inside a single loop
                 words_done = first // TILE_ROWS * depth
                 for word in range(depth):
                     prefetch(ahead.raw, ahead.raw_start + (words_done + word) * ahead.raw_pace)
@@ -170,7 +173,7 @@ def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
             following = (chunk + jump * size) % n_kept if is_kept else chunk + size
             rows = kept if is_kept else scratch.chunk
             first = chunk * is_kept  # among `rows`
-            encode_chunk(X, raw, chunk, chunk + count, quantizer, rows, first // size, is_kept)
+            encode_chunk(X, chunk, chunk + count, quantizer, rows, first // size, is_kept)
             error = rows.errors[first // size]
             end = first + count
             for block in range(len(panel.words)):

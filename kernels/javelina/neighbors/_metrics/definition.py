@@ -103,6 +103,7 @@ class Metric:
     p: float = 0.0  # of a Minkowski distance
     is_similarity: bool = False  # users see minus the distance, and so the largest first
     columns: tuple[str, ...] = ()  # what they must hold, if the rows have a fixed form
+    check_values: Callable[[Rows], None] | None = None  # raises for rows outside its domain
     term_cycles: float = 0.25  # of one column of a dense pair, in `rounded`
 
     def check_rows(self, rows: Rows) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from javelina._data.rows import Array
+from javelina._data.rows import Array, Rows
 from javelina.neighbors._metrics.definition import (
     ExactDistance,
     Metric,
@@ -25,17 +25,27 @@ _BELOW_THE_POLE = 1.57
 # the distance by the root of that.
 _SQUARED_CHORD_ERROR = 1e-14
 _ANGLE_ERROR = 1e-7
-_MAX_ANGLE = 8.0  # the difference of two larger ones is too coarse; they are reduced first
+_ANGLE_SLACK = 1e-3  # lets a pole through that was rounded up
 
 
-@inline
-def _reduced(angle: float) -> float:
-    return angle if abs(angle) < _MAX_ANGLE else math.atan2(math.sin(angle), math.cos(angle))
+def _require_radians(rows: Rows) -> None:
+    """The longitude gives away degrees near the equator."""
+    for column, (name, limit) in enumerate((("latitude", math.pi / 2), ("longitude", math.tau))):
+        angles = (
+            rows[:, column] if isinstance(rows, np.ndarray) else rows.data[rows.indices == column]
+        )
+        largest = max(float(angles.max(initial=0)), -float(angles.min(initial=0)))
+        if largest > limit + _ANGLE_SLACK:
+            raise ValueError(
+                f"The haversine metric takes (latitude, longitude) in radians, so no {name} "
+                f"exceeds {limit:.4f} in size, but one is {largest:g}. Convert degrees with "
+                "np.radians, and put the latitude first."
+            )
 
 
 @inline
 def _squared_half_sine(row: Vector, query: Vector, column: int) -> float:
-    sine = math.sin((_reduced(simd.lane(row, column)) - _reduced(simd.lane(query, column))) / 2)
+    sine = math.sin((simd.lane(row, column) - simd.lane(query, column)) / 2)
     return sine * sine
 
 
@@ -92,5 +102,6 @@ HAVERSINE = Metric(
     RoundedBound(_latitude_gap, _threshold, _exceeds),
     tree=TreeBound(add_squares, _squared_chord, _on_the_sphere),
     columns=("latitude", "longitude"),
+    check_values=_require_radians,
     term_cycles=5,
 )
