@@ -66,6 +66,8 @@ nav:
   - Build on it:
       - Embedding: embedding.md
       - Architecture: architecture.md
+      - Inside the neighbour search: internals/neighbors.md
+      - Inside PLSA: internals/topics.md
   - API reference:
       - javelina: api/index.md
       - javelina.multilabel: api/multilabel.md

@@ -14,7 +14,13 @@ import javelina
 
 NAMES = sorted(name for name in javelina.__all__ if name[0].isupper())
 MULTILABEL = ["BinaryRelevance", "CalibratedLabelRanking", "LabelTree", "MLkNN"]
-UNSUPERVISED = ["KNeighborsTransformer", "NearestNeighbors", "PLSA", "PLSACV"]
+UNSUPERVISED = [
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "PLSA",
+    "PLSACV",
+    "RadiusNeighborsTransformer",
+]
 REGRESSORS = [name for name in NAMES if is_regressor(getattr(javelina, name)())]
 CLASSIFIERS = [name for name in NAMES if name not in MULTILABEL + UNSUPERVISED + REGRESSORS]
 KERNEL_MACHINES = ["RVC", "RVCEnsemble", "RVR"]
@@ -29,6 +35,7 @@ _QUICK = {
     "RVCEnsemble": {"n_estimators": 3, "sample_rate": 0.8},
     "RadiusNeighborsClassifier": {"radius": 4.0, "outlier_label": "most_frequent"},
     "RadiusNeighborsRegressor": {"radius": 6.0},
+    "RadiusNeighborsTransformer": {"radius": 4.0},
     "SGDClassifier": {"max_iter": 3, "tol": None, "alpha": 0.1},
     "SGDRegressor": {"max_iter": 3, "tol": None},
 }

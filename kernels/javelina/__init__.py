@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         NearestNeighbors,
         RadiusNeighborsClassifier,
         RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
     )
     from javelina.rvm import RVC, RVR, RVCEnsemble
     from javelina.topics import PLSA, PLSACV
@@ -54,6 +55,7 @@ __all__ = [
     "RVCEnsemble",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
     "SGDClassifier",
     "SGDRegressor",
     "get_include",
@@ -88,6 +90,7 @@ if not TYPE_CHECKING:
                 "NearestNeighbors",
                 "RadiusNeighborsClassifier",
                 "RadiusNeighborsRegressor",
+                "RadiusNeighborsTransformer",
             ],
             "rvm": ["RVC", "RVR", "RVCEnsemble"],
             "topics": ["PLSA", "PLSACV"],

@@ -130,7 +130,7 @@ def _neighbors(generate):
     javelina.NearestNeighbors(n_neighbors=_ROWS // 2).fit(X).kneighbors(X)  # radii by a sample
     for metric, algorithm in product(METRICS, ("brute", "kd_tree")):
         if metric != "haversine" or isinstance(X, np.ndarray):
-            rows = np.sqrt(X[:, :2].copy() if metric == "haversine" else X)
+            rows = np.sqrt(X[:, :2].clip(0, 2) if metric == "haversine" else X)
             p = 3 if metric == "minkowski" else 2
             _search(javelina.NearestNeighbors(metric=metric, p=p, algorithm=algorithm), rows)
     if isinstance(X, np.ndarray):  # whether codes are bytes otherwise depends on the data and CPU
