@@ -70,7 +70,7 @@ def test_one_sided_and_unknown_labels_get_constants():
     target = np.column_stack([0 * ROWS, ROWS >= 0, ROWS * np.nan, Y[:, 0]])
     model = BinaryRelevance(LogisticRegression()).fit(X, target)
     assert model.estimators_[:3] == [None] * 3
-    assert (model.predict_proba(X)[:, :3] == [0, 1, 0.5]).all()
+    assert (model.predict_proba(X)[:, :3] == [0, 1, 0]).all()
     assert (model.predict(X)[:, :3] == [0, 1, 0]).all()
     np.testing.assert_allclose(X @ model.coef_.T + model.intercept_, model.decision_function(X))
 

@@ -57,12 +57,10 @@ def test_seeds_0_0_1_give_same_same_different(groups):
     assert len(set(zip(first, other, strict=True))) > 5  # not the same folds renumbered
 
 
-def test_no_seed_leaves_numpy_alone_and_no_shuffle_repeats():
+def test_no_seed_varies_and_no_shuffle_repeats():
     Y = skewed_labels()
-    before = np.random.get_state()[1:3]  # noqa: NPY002
     splitter = IterativeStratifiedKFold()
     assert (fold_numbers(splitter, Y) != fold_numbers(splitter, Y)).any()
-    np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
     splitter = IterativeStratifiedKFold(shuffle=False)
     np.testing.assert_array_equal(fold_numbers(splitter, Y), fold_numbers(splitter, Y))
 

@@ -23,9 +23,9 @@ def test_a_rare_label_that_cannot_be_learnt_is_not_given_to_every_row(kind):
 
 
 @each_tagger
-def test_pruning_the_model_away_is_reported(kind):
-    with pytest.warns(UserWarning, match="sum of squares.*sample weights"):
-        kind(prune=0.1).fit(X, Y, sample_weight=np.full(900, 1e-5))
+def test_a_magnitude_that_prunes_the_model_away_is_reported(kind):
+    with pytest.warns(UserWarning, match='sum of squares.*prune="auto"'):
+        kind(prune=0.1).fit(100 * X, Y)
 
 
 @each_tagger

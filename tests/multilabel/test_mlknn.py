@@ -62,7 +62,9 @@ def test_posteriors_match_the_reference(k, smoothing, unknown):
     labels[:, 3] = np.nan
     model = MLkNN(k, smoothing=smoothing).fit(X, labels)
     posteriors = model.predict_proba(QUERIES)
-    np.testing.assert_allclose(posteriors, mlknn_posteriors(X, labels, QUERIES, k, smoothing))
+    is_possible = (labels == 1).any(axis=0) | ~np.isnan(labels).any(axis=0)
+    expected = is_possible * mlknn_posteriors(X, labels, QUERIES, k, smoothing)
+    np.testing.assert_allclose(posteriors, expected)
     np.testing.assert_array_equal(model.predict(QUERIES), posteriors > 0.5)
 
 

@@ -6,7 +6,7 @@ features, so it costs its outputs plus those weights, however wide the model is.
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,6 +16,14 @@ from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, read_only, 
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd.machine import read, write
 
+Prune: TypeAlias = float | str  # a magnitude, or "auto"
+
+_UNIT_ROW_PRUNE = 0.1
+_LONG_ROW = 0.9  # a quantile, so that a few wild cells do not count
+_SAMPLE_ROWS = 256
+_WEAK_BELOW = 0.8  # the share of its squared weights that a block would keep
+_WEAK_KEPT = 0.98  # and the share that it then keeps
+_TINY = float(np.finfo(np.float32).tiny)
 _LEAST_KEPT = 0.5  # of the squared weights. Unit rows of text keep over 0.9 at prune=0.1.
 _LARGEST_DROPPED = 5.0  # that a dropped weight might add to a score
 _CHUNK_WEIGHTS = 1 << 16  # compared at once, so that the temporaries stay in cache
@@ -46,7 +54,7 @@ class SparseWeights(NamedTuple):
 
 def is_kept(weights: Array, prune: float) -> Array:
     # Comparing with the least float32 also drops what would be stored as a zero.
-    least = max(prune, float(np.finfo(np.float32).tiny))
+    least = max(prune, _TINY)
     return np.asarray(np.abs(weights) >= min(least, float(np.finfo(weights.dtype).max)))
 
 
@@ -69,22 +77,61 @@ def keep_large(coef: Array, prune: float, outputs: Array, features: Array | None
     return KeptWeights(columns.astype(index), outputs.astype(np.int32)[rows], values)
 
 
-def warn_if_overpruned(kept: float, whole: float, prune: float, X: Matrix) -> None:
-    """From the weights' sum of squares after pruning, and before."""
-    stored = X.reshape(-1) if isinstance(X, np.ndarray) else X.data
-    length = float(np.sqrt(np.einsum("i,i->", stored, stored, dtype=np.float64) / X.shape[0]))
-    if kept < _LEAST_KEPT * whole:
-        cause = f"drops {1 - kept / whole:.0%} of the weights' sum of squares"
-    elif kept < whole and prune * length > _LARGEST_DROPPED:
-        cause = f"drops weights that matter on rows of length {length:.3g}"
-    else:
-        return
-    warnings.warn(
-        f"prune={prune:g} {cause}, so the model may predict poorly. Scale the rows to unit length "
-        "and any sample weights to a mean of 1, or lower prune.",
-        UserWarning,
-        stacklevel=5,
-    )
+class Pruning(NamedTuple):
+    """Which weights a fit drops.
+
+    Weights below t move a row's score by about t times the row's length, so "auto" divides
+    Parabel's 0.1 by the length of a long row. A strongly regularised model has only small weights
+    and small scores, so "auto" also goes lower where a block would lose much of itself.
+    """
+
+    least: float
+    is_auto: bool
+    row_length: float
+
+    @staticmethod
+    def of(prune: Prune, X: Matrix, rows: Array | None = None) -> "Pruning":
+        rows = np.arange(X.shape[0]) if rows is None else rows
+        sample = sp.csr_array(X[rows[:: 1 + len(rows) // _SAMPLE_ROWS]], dtype=np.float64)
+        squares = sample.multiply(sample).sum(axis=1)
+        length = np.quantile(squares[squares > 0], _LONG_ROW) ** 0.5 if squares.any() else 1.0
+        is_auto = prune == "auto"
+        return Pruning(_UNIT_ROW_PRUNE / length if is_auto else float(prune), is_auto, length)
+
+    def least_for(self, squares: Callable[[float], tuple[float, float]]) -> float:
+        """`squares(t)` sums a block's squared weights: those of magnitude t or more, and all."""
+        least = self.least
+        kept, whole = squares(least)
+        is_weak = self.is_auto and kept < _WEAK_BELOW * whole
+        while is_weak and kept < _WEAK_KEPT * whole and least > _TINY:
+            least = min(least, whole**0.5) / 2
+            kept, whole = squares(least)
+        return least
+
+    def least_of(self, coef: Array) -> float:
+        def squares(least: float) -> tuple[float, float]:
+            parts = coef[is_kept(coef, least)], coef.ravel("K")
+            kept, whole = (np.einsum("i,i->", part, part, dtype=np.float64) for part in parts)
+            return kept, whole
+
+        return self.least_for(squares) if self.is_auto else self.least
+
+    def warn_if_harmful(self, kept: float, whole: float) -> None:
+        """From the weights' sum of squares after pruning, and before."""
+        if self.is_auto:
+            return
+        if kept < _LEAST_KEPT * whole:
+            cause = f"drops {1 - kept / whole:.0%} of the weights' sum of squares"
+        elif kept < whole and self.least * self.row_length > _LARGEST_DROPPED:
+            cause = f"drops weights that matter on rows of length {self.row_length:.3g}"
+        else:
+            return
+        warnings.warn(
+            f'prune={self.least:g} {cause}, so the model may predict poorly. Use prune="auto", '
+            "which needs neither rows of unit length nor sample weights of mean 1.",
+            UserWarning,
+            stacklevel=5,
+        )
 
 
 def join_weights(parts: list[KeptWeights], n_features: int, n_outputs: int) -> SparseWeights:

@@ -2,8 +2,13 @@
 
 With H1 the event that a row carries a label, and E_j that j of its k neighbours do, the label is
 predicted if P(H1) P(E_j | H1) > P(H0) P(E_j | H0). `prior_` is P(H1), and `likelihood_` P(E_j | H).
+
+Among rows of text or embeddings, an empty row is nearer to most rows than their true neighbours
+are, and equally near to all. Where that is so, empty rows are nobody's neighbours, and an empty
+query gets the labels' frequencies among them. Elsewhere zero is a point like any other.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +19,15 @@ from javelina._core.base import all_or_nothing
 from javelina._core.public import public
 from javelina._core.validation import COUNT, between, require_fitted
 from javelina._data.fitted import misfit, require_array, require_offsets
+from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array
+from javelina.multilabel._empty_rows import Voters, is_filled, is_zero_special
+from javelina.multilabel._one_sided import NEVER, settle
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, label_pattern
 from javelina.neighbors._queries import NeighborSearch, neighbor_graph
+from javelina.neighbors._search import k_nearest, k_nearest_others
+
+_BELOW_ONE = np.nextafter(1, 0)
 
 
 def _histograms(counts: Any, n_rows: Array | int, k: int) -> Array:
@@ -27,6 +38,17 @@ def _histograms(counts: Any, n_rows: Array | int, k: int) -> Array:
     return histograms
 
 
+def _frequencies(positive: Any, unknown: Any, expected: Any, smoothing: float) -> Array:
+    """Of each label among its known rows, and twice `smoothing` rows more that are as expected."""
+    known = positive.shape[0] - unknown.sum(axis=0)
+    return np.asarray((positive.sum(axis=0) + 2 * smoothing * expected) / (known + 2 * smoothing))
+
+
+def _votes(indices: Array, positive: Any) -> Any:
+    """Sparse (n_queries, n_labels): the neighbours that carry each label."""
+    return neighbor_graph(np.ones(indices.shape, np.int32), indices, positive.shape[0]) @ positive
+
+
 @public("javelina.multilabel")
 class MLkNN(MultiLabelMixin, NeighborSearch):
     """Multi-label k nearest neighbours (Zhang and Zhou, "ML-KNN: A lazy learning approach to
@@ -34,7 +56,8 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
 
     `fit` counts, for each training row and label, the neighbours that carry the label; no row is
     its own neighbour. A row whose label is unknown (NaN) is left out of that label's statistics,
-    and as a neighbour does not carry it. The rows are kept as in `NearestNeighbors`.
+    and as a neighbour does not carry it. Empty rows are no neighbours where they would be
+    nearer to most rows than their real ones. The rows are kept as in `NearestNeighbors`.
 
     Parameters
     ----------
@@ -116,20 +139,67 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         self._positives = labels.positive_offsets, labels.positive_labels
         self._n_used_labels = int(labels.positive_labels.max(initial=-1)) + 1
 
-        counts = self._label_counts(None, k)
+        self._learn(labels, k)
+        return self
+
+    def _learn(self, labels: LabelSets, k: int) -> None:
+        labels, never = settle(labels)
+        n_labels, smoothing = labels.n_labels, float(self.smoothing)
         positive = label_pattern(*self._positives, n_labels, np.int32)
         unknown = label_pattern(labels.unknown_offsets, labels.unknown_labels, n_labels, np.int32)
+        distances, indices = self._search(None, k)
+        self._of_empty_rows: Array | None = None
+        if is_zero_special(self._index, distances[:, -1], k, self.n_jobs):
+            filled = is_filled(self._index.rows)
+            usual = _frequencies(positive, unknown, 0.5, smoothing)
+            usual[never] = 0
+            self._of_empty_rows = _frequencies(positive[~filled], unknown[~filled], usual, 1)
+            positive, unknown = positive[filled], unknown[filled]
+        self._choose_voters()
+        if self._voters is not None:
+            _, indices = k_nearest_others(self._voters.search, k, self.n_jobs)
+        counts = _votes(indices, positive)
         with_label, with_unknown = (
             _histograms(counts.multiply(rows).tocsr(), rows.sum(axis=0), k)
             for rows in (positive, unknown)
         )
-        without_label = _histograms(counts, self.n_samples_fit_, k) - with_label - with_unknown
+        without_label = _histograms(counts, len(indices), k) - with_label - with_unknown
         frequencies = np.stack([without_label, with_label])
-        totals = frequencies.sum(axis=2)
-        smoothing = float(self.smoothing)
-        self.prior_ = (totals[1] + smoothing) / (totals.sum(axis=0) + 2 * smoothing)
-        self.likelihood_ = (frequencies + smoothing) / (totals[..., None] + (k + 1) * smoothing)
-        return self
+        totals = frequencies.sum(axis=2, keepdims=True)
+        self.prior_ = _frequencies(positive, unknown, 0.5, smoothing)
+        self.likelihood_ = (frequencies + smoothing) / (totals + (k + 1) * smoothing)
+        self.prior_[never] = 0
+
+    def _choose_voters(self) -> None:
+        self._voters = None
+        if self._of_empty_rows is not None:
+            self._voters = Voters.among(self._index, self.algorithm, self.leaf_size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_voters"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_rows" in state:
+            self._choose_voters()
+            if state["_format_version"] < 3:
+                self._apply_later_rules()
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        super()._upgrade_state(state, version)
+        if version < 3 and "_rows" in state:
+            state["_of_empty_rows"] = None
+
+    def _apply_later_rules(self) -> None:
+        """Unknowns are not stored. They show in the priors, and then forbid counting again."""
+        n_rows, n_labels = self.n_samples_fit_, len(self._posteriors())
+        hits = np.bincount(self._positives[1], minlength=n_labels)
+        has_gaps = self.prior_ != (hits + self.smoothing) / (n_rows + 2 * self.smoothing)
+        self.prior_ = np.where(has_gaps & (hits == 0), 0, self.prior_)
+        if not has_gaps.any() and not is_filled(self._index.rows).all():
+            nothing = np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32)
+            labels = LabelSets(*self._positives, *nothing, n_labels)
+            self._learn(labels, self.likelihood_.shape[2] - 1)
 
     def _check_private_arrays(self) -> None:
         super()._check_private_arrays()
@@ -140,12 +210,6 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         pattern = sp.csr_array((labels, labels, offsets), (len(offsets) - 1, self._n_used_labels))
         if not pattern.has_canonical_format:
             raise misfit("the labels", "must ascend in each row")
-
-    def _label_counts(self, X: Any, k: int) -> Any:
-        """Sparse (n_queries, n_labels): the neighbours that carry each label."""
-        _, indices = self._search(X, k)
-        graph = neighbor_graph(np.ones(indices.shape, np.int32), indices, self.n_samples_fit_)
-        return graph @ label_pattern(*self._positives, len(self.classes_), np.int32)
 
     def _posteriors(self) -> Array:
         """(n_labels, n_neighbors + 1): the probability of each label, given each count."""
@@ -158,24 +222,31 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         posteriors: Array = present / (absent + present)
         return posteriors
 
-    def _look_up(self, X: Any, table: Array) -> Array:
+    def _look_up(self, X: Any, of_posteriors: Callable[[Array], Array]) -> Array:
+        require_fitted(self)
+        table = of_posteriors(self._posteriors())
         self._require_room(X, len(table))
-        counts = self._label_counts(X, table.shape[1] - 1).tocoo()
+        k = table.shape[1] - 1
+        queries = None if self._of_empty_rows is None else self._checked_queries(X)
+        if self._voters is None or queries is None:
+            _, indices = self._search(X, k)
+        else:
+            indices = self._voters.rows[k_nearest(self._voters.search, queries, k, self.n_jobs)[1]]
+        counts = _votes(indices, label_pattern(*self._positives, len(table), np.int32)).tocoo()
         result = np.tile(table[:, 0], (counts.shape[0], 1))
         result[counts.row, counts.col] = table[counts.col, counts.data]
+        if self._of_empty_rows is not None and queries is not None:
+            result[~is_filled(queries)] = of_posteriors(self._of_empty_rows)
         return result
 
     def predict_proba(self, X: Any) -> Array:
         """Each label's posterior probability, of shape (n_rows, n_labels)."""
-        require_fitted(self)
-        return self._look_up(X, self._posteriors())
+        return self._look_up(X, np.asarray)
 
     def decision_function(self, X: Any) -> Array:
         """The log odds of `predict_proba`. A probability that rounds to 1 gives about 37."""
-        require_fitted(self)
-        return self._look_up(X, logit(np.minimum(self._posteriors(), np.nextafter(1, 0))))
+        return self._look_up(X, lambda p: np.maximum(logit(np.minimum(p, _BELOW_ONE)), NEVER))
 
     def predict(self, X: Any) -> Array:
         """1 where a label is more likely than not, else 0, of shape (n_rows, n_labels)."""
-        require_fitted(self)
-        return self._look_up(X, (self._posteriors() > 0.5).astype(np.int64))
+        return self._look_up(X, lambda p: (p > 0.5).astype(np.int64))

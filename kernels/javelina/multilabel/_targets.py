@@ -47,6 +47,7 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
             raise ValueError(
                 f"Y has {truth.n_labels} labels, but the model has {predicted.shape[1]}."
             )
+        require_fitted_labels(self, y, truth.n_labels)
         differs = sp.csr_array(predicted != 0) != positive_pattern(truth)
         n_wrong = (differs > unknown_pattern(truth)).sum(axis=1)
         counted = np.diff(truth.unknown_offsets) < truth.n_labels
@@ -143,6 +144,14 @@ def check_label_shard(Y: Any, n_rows: int, estimator: Any) -> tuple[LabelSets, A
     return label_sets(Y, label_names=names, n_jobs=getattr(estimator, "n_jobs", None)), names
 
 
+def require_room_for_labels(n_rows: int, n_labels: int, dtype: Any) -> None:
+    require_memory(
+        n_rows * n_labels * np.dtype(dtype).itemsize,
+        f"A result of {n_rows:,} rows × {n_labels:,} labels",
+        "Use predict_top_k or predict(X, sparse=True), or pass fewer rows.",
+    )
+
+
 def require_known(n_unknown: int, n_entries: int) -> None:
     if n_unknown == n_entries:
         raise ValueError("Input Y contains NaN only: no label of any row is known.")
@@ -154,5 +163,6 @@ def require_fitted_labels(estimator: Any, Y: Any, n_labels: int) -> None:
     if fitted != n_labels and (n_labels, fitted) != (1, 2):  # a lone label may be two classes
         raise ValueError(f"Y has {n_labels} labels, but the model was fitted to {fitted}.")
     names = getattr(estimator, "label_names_", None)
-    if names is not None and list(getattr(Y, "columns", names)) != list(names):
-        raise ValueError("The columns of Y must be label_names_, in that order.")
+    if names is not None and list(columns := getattr(Y, "columns", names)) != list(names):
+        fault = "has them in another order" if set(columns) == set(names) else "has other names"
+        raise ValueError(f"The columns of Y must be label_names_, in that order, but Y {fault}.")

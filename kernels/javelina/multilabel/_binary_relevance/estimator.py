@@ -23,6 +23,7 @@ from javelina._core.validation import (
 )
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
+from javelina._data.sparse_weights import Prune
 from javelina.multilabel._binary_relevance.columns import Columns
 from javelina.multilabel._binary_relevance.prediction import LabelPredictor
 from javelina.multilabel._binary_relevance.routing import learner_router, routed_to_learner
@@ -37,6 +38,8 @@ from javelina.multilabel._binary_relevance.thresholds import (
 from javelina.multilabel._class_targets import as_label_matrix
 from javelina.multilabel._layout import arrange, layout_of
 from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Model, TrainingSet
+from javelina.multilabel._learners.stored import with_unknown_labels_last
+from javelina.multilabel._one_sided import settle
 from javelina.multilabel._targets import check_label_shard, require_known
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shard, Shards
@@ -74,9 +77,10 @@ class BinaryRelevance(LabelPredictor):
     min_labels : int, default=0
         A row with fewer predicted labels gets its best other ones, up to this many. It takes
         effect without a new fit.
-    prune : float, default=None
-        Drop the weights of smaller magnitude as each block of labels is fitted, and keep the rest
-        as sparse float32. 0.1 suits rows of unit length. It needs a linear learner.
+    prune : "auto" or float, default=None
+        Drop small weights as each block of labels is fitted, and keep the rest as sparse float32.
+        "auto" drops those that hardly move a score, at any scale of `X`; a number, those of smaller
+        magnitude. It needs a linear learner.
     memory_limit : float, default=None
         Bytes of working memory beyond the inputs and the model. It bounds the labels that are
         fitted at once, the copies of `X`, and the blocks of prediction.
@@ -118,14 +122,14 @@ class BinaryRelevance(LabelPredictor):
         "layout": [one_of("auto", "dense", "sparse")],
         "threshold": [Real, "array-like", one_of(*RULES), None],
         "min_labels": [between(0, None, "left", Integral)],
-        "prune": [NON_NEGATIVE, None],
+        "prune": [NON_NEGATIVE, one_of("auto"), None],
         "memory_limit": [POSITIVE, None],
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
     }
 
-    prune: float | None = None  # for a subclass whose constructor does not set it
+    prune: Prune | None = None  # for a subclass whose constructor does not set it
 
     def __init__(
         self,
@@ -134,7 +138,7 @@ class BinaryRelevance(LabelPredictor):
         layout: str = "auto",
         threshold: Any = None,
         min_labels: int = 0,
-        prune: float | None = None,
+        prune: float | str | None = None,
         memory_limit: float | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -164,6 +168,8 @@ class BinaryRelevance(LabelPredictor):
             cutoffs = state.pop("_cutoffs")
             is_tuned = isinstance(state["threshold"], str) and cutoffs is not None
             state["_tuned"] = {RULES["tuned"]: cutoffs} if is_tuned else {}
+        if version < 3 and "_state" in state:
+            state["_state"] = with_unknown_labels_last(state)
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the arguments of `fit` and `partial_fit`."""
@@ -175,7 +181,7 @@ class BinaryRelevance(LabelPredictor):
         if self.random_state is not None and getattr(adapter.learner, "random_state", 0) is None:
             adapter.learner.random_state = draw_seed(self.random_state)
         adapter.configure(self.verbose or None)
-        return adapter if self.prune is None else adapter.pruning(float(self.prune))
+        return adapter if self.prune is None else adapter.pruning(self.prune)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> Self:
@@ -320,9 +326,9 @@ class BinaryRelevance(LabelPredictor):
         scorers = [(test, held_out(train, test)) for train, test in folds]
         block_rows, workers = self._block_plan(adapter, data.X, data.labels.n_labels)
         threads = thread_count(self.n_jobs)
-        rule = RULES[self.threshold]
+        rule, labels = RULES[self.threshold], settle(data.labels, data.weights, rows).labels
         with blas_threads(1), Team(min(threads, workers or threads)) as team:
-            cutoffs = best_cutoffs(rule, scorers, data.labels, data.weights, block_rows, team)
+            cutoffs = best_cutoffs(rule, scorers, labels, data.weights, block_rows, team)
         self._tuned = {rule: cutoffs}
 
     def _fold_fitter(self, X: Matrix, labels: LabelSets) -> "FoldFitter":

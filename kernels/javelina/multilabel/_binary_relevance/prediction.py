@@ -23,9 +23,11 @@ from javelina.multilabel._label_scores import keep_top_labels
 from javelina.multilabel._learners.choice import adapter_of_model
 from javelina.multilabel._learners.protocol import Adapter, Fitted, Scorer, Strip
 from javelina.multilabel._learners.stored import require_state
+from javelina.multilabel._one_sided import NEVER
+from javelina.multilabel._targets import require_room_for_labels
 from javelina.multilabel._top_k import check_k, label_names
 from javelina.multilabel._wrapper import LearnerWrapper
-from javelina.runtime.memory import require_memory, require_result
+from javelina.runtime.memory import require_result
 
 Part = TypeVar("Part")
 
@@ -135,7 +137,7 @@ class LabelPredictor(LearnerWrapper):
         given = given_thresholds(self.threshold, adapter, self._n_labels)
         if given is not None and adapter.gives_probabilities:
             given = adapter.log_odds(given)
-        return self._fitted(given)
+        return self._fitted(None if given is None else np.maximum(given, NEVER))
 
     def _queries(self, X: Any) -> tuple[Adapter, Fitted, Matrix]:
         adapter = self._fitted_adapter()
@@ -202,11 +204,7 @@ class LabelPredictor(LearnerWrapper):
         n_rows, n_labels = X.shape[0], self._n_labels
         if n_rows == 1:  # planning its one block would be a quarter of the call
             return responder(fitted)(X).astype(dtype, copy=False)
-        require_memory(
-            n_rows * n_labels * np.dtype(dtype).itemsize,
-            f"A result of {n_rows:,} rows × {n_labels:,} labels",
-            "Use predict_top_k or predict(X, sparse=True), or pass fewer rows.",
-        )
+        require_room_for_labels(n_rows, n_labels, dtype)
         out = np.empty((n_rows, n_labels), dtype)
 
         def fill(rows: slice, labels: slice, values: Array) -> None:

@@ -17,6 +17,7 @@ from javelina.bayes._group_sums import merge_in_waves
 from javelina.multilabel._label_scores import bin_known_scores
 from javelina.multilabel._learners.protocol import Adapter
 from javelina.multilabel._model_selection.folds import IterativeStratifiedKFold
+from javelina.multilabel._one_sided import NEVER
 from javelina.multilabel._targets import positive_pattern
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 
@@ -133,14 +134,14 @@ def best_cutoffs(
         own = slice(offsets[group], offsets[group + 1])
         true_positives = np.cumsum(weight[row[own]][::-1])[::-1]
         predicted = np.cumsum(mass[own.start + group + 1 : own.stop + group + 1][::-1])[::-1]
-        half_f1 = true_positives / (predicted + true_positives[0])
-        if n_groups > 1 and 2 * half_f1.max() < LEAST_F1:
+        half_f1 = (edges[own] > NEVER) * true_positives / (predicted + true_positives[0])
+        if not half_f1.any() or (n_groups > 1 and 2 * half_f1.max() < LEAST_F1):
             continue
         best = own.start + np.argmax(half_f1)  # the first of tied scores wins
         lowest_predicted, highest_rejected = edges[best], highest[best + group]
         midway = (
             (lowest_predicted + highest_rejected) / 2
-            if highest_rejected > -np.inf
+            if highest_rejected > NEVER
             else lowest_predicted - 1
         )
         cutoffs[group] = min(midway, np.nextafter(lowest_predicted, -np.inf))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from javelina._core.sklearn_internals import check_method_params
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, read_only, stored_entries
-from javelina._data.sparse_weights import is_kept
+from javelina._data.sparse_weights import Prune, Pruning, is_kept
 from javelina.bayes._base import CERTAIN
 from javelina.multilabel._interop import (
     input_tags,
@@ -32,6 +33,7 @@ from javelina.multilabel._learners.protocol import (
     Scorer,
     TrainingSet,
 )
+from javelina.multilabel._one_sided import NEVER, settle
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import stop_if_cancelled
@@ -52,7 +54,7 @@ class ClonesAdapter(Adapter):
     copies_rows = True
     uses_blas = True
 
-    def __init__(self, learner: Any, prune: float | None = None) -> None:
+    def __init__(self, learner: Any, prune: Prune | None = None) -> None:
         super().__init__(learner)
         self._prune = prune
 
@@ -78,15 +80,18 @@ class ClonesAdapter(Adapter):
     def configure(self, verbose: int | None) -> None:
         """Each clone checks its own parameters, and the bar is over the tasks."""
 
-    def pruning(self, prune: float) -> Adapter:
+    def pruning(self, prune: Prune) -> Adapter:
         if not hasattr(self.learner, "sparsify"):
             return super().pruning(prune)
         return ClonesAdapter(self.learner, prune)
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
-        model = _fit_each_label(self.learner, data, rows, earlier=None, prune=self._prune)
-        if self._prune is not None:
-            model["_state"]["prune"] = np.array(self._prune)
+        labels, never = settle(data.labels, data.weights, rows)
+        pruning = None if self._prune is None else Pruning.of(self._prune, data.X, rows)
+        model = _fit_each_label(self.learner, replace(data, labels=labels), rows, None, pruning)
+        model["_state"]["constant"][never] = NEVER
+        if pruning is not None:
+            model["_state"]["prune"] = np.array(pruning.least)
         return model
 
     def extend(self, data: TrainingSet, earlier: Model) -> Model:
@@ -202,10 +207,11 @@ def _labels_at_once(learner: Any, data: TrainingSet, rows: Array | None, gaps: b
     )
 
 
-def _prune_clone(estimator: Any, prune: float) -> None:
+def _prune_clone(estimator: Any, pruning: Pruning) -> None:
     """The weights keep their dtype, which the learner may rely on, and get float32's precision."""
     coef = estimator.coef_
-    estimator.coef_ = (coef * is_kept(coef, prune)).astype(np.float32).astype(coef.dtype)
+    kept = is_kept(coef, pruning.least_of(coef))
+    estimator.coef_ = (coef * kept).astype(np.float32).astype(coef.dtype)
     estimator.sparsify()
 
 
@@ -214,7 +220,7 @@ def _fit_each_label(
     data: TrainingSet,
     rows: Array | None,
     earlier: list[Any] | None,
-    prune: float | None = None,
+    pruning: Pruning | None = None,
 ) -> Model:
     """With `earlier`, copies of those clones go on by `partial_fit`, and a None starts afresh."""
     X, weights = data.X, data.weights
@@ -240,7 +246,7 @@ def _fit_each_label(
         known[_rows_of(unknowns, label)] = False
         counted = y[known if weights is None else known & (weights > 0)]
         if not len(counted):
-            return previous, 0.0
+            return previous, NEVER
         if earlier is None and counted.min() == counted.max():
             return None, CERTAIN if counted[0] else -CERTAIN
         examples = (X, y) if known.all() else (X[known], y[known])
@@ -256,8 +262,8 @@ def _fit_each_label(
         except Exception as error:
             error.add_note(f"While fitting the label in column {label} of Y.")
             raise
-        if prune is not None:
-            _prune_clone(estimator, prune)
+        if pruning is not None:
+            _prune_clone(estimator, pruning)
         return estimator, 0.0
 
     results = run_tasks(

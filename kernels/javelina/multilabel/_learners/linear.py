@@ -6,6 +6,7 @@ import numpy as np
 
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
+from javelina._data.sparse_weights import Prune
 from javelina.linear._exact.batch_kernels import Batch
 from javelina.linear._exact.block import KNOWN_SHIFT
 from javelina.multilabel._learners.batches import BatchLearner
@@ -21,6 +22,7 @@ from javelina.multilabel._learners.protocol import (
     TrainingSet,
 )
 from javelina.multilabel._learners.pruned import PrunedAdapter
+from javelina.multilabel._one_sided import NEVER, settle
 
 _WEIGHT_COPIES = 2.0  # as fitted, and as packed for scoring
 
@@ -30,13 +32,16 @@ class LinearAdapter(JointAdapter):
 
     makes_many_passes = True
 
-    def pruning(self, prune: float) -> Adapter:
+    def pruning(self, prune: Prune) -> Adapter:
         return PrunedAdapter(self.learner, prune)
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
         rows, weights = distinct_rows(data, rows)
         threads = self._threads(data, first_is_free=False)
-        return {"_state": self.learner._fit_labels(data.X, data.labels, weights, rows, threads)}
+        labels, never = settle(data.labels, weights, rows)
+        state = self.learner._fit_labels(data.X, labels, weights, rows, threads)
+        state["coef"][never], state["intercept"][never] = 0, NEVER
+        return {"_state": state}
 
     def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
         def state_of(labels: slice) -> dict[str, Array]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
+from javelina._data.sparse_weights import Prune
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 # The attributes of a `BinaryRelevance` that hold what was learned: `_state`, a dict of arrays,
@@ -110,8 +111,8 @@ class Adapter(ABC):
     def check_values(self, X: Matrix) -> None:  # noqa: B027 - most learners take any values
         """Raise if the learner cannot be fitted to these finite values."""
 
-    def pruning(self, prune: float) -> "Adapter":
-        """An adapter whose fits drop the weights of smaller magnitude than `prune`."""
+    def pruning(self, prune: Prune) -> "Adapter":
+        """An adapter whose fits drop their small weights."""
         raise ValueError(
             "prune needs a linear learner that has sparsify, such as LinearSVC or "
             f"LogisticRegression, not {type(self.learner).__name__}."

@@ -9,15 +9,17 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina._data.sparse_weights import (
     KeptWeights,
+    Prune,
+    Pruning,
     SparseWeights,
     join_weights,
     keep_large,
     sparse_scorer,
-    warn_if_overpruned,
 )
 from javelina.linear._exact.fit import BlockFit
 from javelina.multilabel._learners.joint import JointAdapter, distinct_rows
 from javelina.multilabel._learners.protocol import Fitted, FoldMemory, Model, Scorer, TrainingSet
+from javelina.multilabel._one_sided import NEVER, settle
 from javelina.runtime.memory import require_memory
 
 _JOINING_BYTES = 20  # for each kept weight: a copy of its triple, and its entry in the model
@@ -35,7 +37,7 @@ class PrunedAdapter(JointAdapter):
 
     makes_many_passes = True
 
-    def __init__(self, learner: Any, prune: float = 0.0) -> None:
+    def __init__(self, learner: Any, prune: Prune = 0.0) -> None:
         super().__init__(learner)
         self._prune = prune
 
@@ -44,31 +46,34 @@ class PrunedAdapter(JointAdapter):
         return SparseWeights._fields[0] in model["_state"]
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
-        prune = self._prune
+        rows, weights = distinct_rows(data, rows)
+        settled, never = settle(data.labels, weights, rows)
+        pruning = Pruning.of(self._prune, data.X, rows)
         counts: list[int] = []  # of the weights kept so far, in this process
 
         def finish(block: BlockFit) -> tuple[KeptWeights, Array, Array, Array, float]:
-            kept = keep_large(block.coef, prune, block.labels, block.columns)
+            block.coef[np.isin(block.labels, never)] = 0
+            kept = keep_large(block.coef, pruning.least_of(block.coef), block.labels, block.columns)
             counts.append(len(kept.values))
             require_memory(
                 _JOINING_BYTES * sum(counts),
-                f"Keeping the weights that prune={prune:g} has left so far",
+                f"Keeping the weights that prune={self._prune!r} has left so far",
                 "Raise prune, or use LabelTree.",
             )
             squares = float(np.einsum("ij,ij->", block.coef, block.coef))
             # A view of the intercepts would keep all the block's weights alive.
             return kept, block.labels, block.intercept.astype(np.float64), block.n_iter, squares
 
-        rows, weights = distinct_rows(data, rows)
         threads = self._threads(data, first_is_free=False)
-        blocks = self.learner._fit_label_blocks(data.X, data.labels, weights, rows, threads, finish)
+        blocks = self.learner._fit_label_blocks(data.X, settled, weights, rows, threads, finish)
         parts, labels, intercepts, iterations, squares = zip(*blocks, strict=True)
         order = np.argsort(np.concatenate(labels))
         state = join_weights(list(parts), data.X.shape[1], data.labels.n_labels)._asdict()
         state["intercept"] = np.concatenate(intercepts)[order]
+        state["intercept"][never] = NEVER
         state["n_iter"] = np.concatenate(iterations)[order]
         kept = float(np.einsum("i,i->", state["values"], state["values"], dtype=np.float64))
-        warn_if_overpruned(kept, sum(squares), prune, data.X)
+        pruning.warn_if_harmful(kept, sum(squares))
         return {"_state": state}
 
     def scorer(self, fitted: Fitted) -> Scorer:

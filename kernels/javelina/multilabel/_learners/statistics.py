@@ -19,6 +19,7 @@ from javelina.multilabel._learners.protocol import (
     Strip,
     TrainingSet,
 )
+from javelina.multilabel._one_sided import NEVER, unknown_is_absent
 from javelina.runtime.parallel.team import Team
 
 _SUMS_A_FOLD = 4  # those of all rows, of the test rows and of the rest, and the model
@@ -64,7 +65,7 @@ class StatisticsAdapter(JointAdapter):
             whole = self._all_sums(data)
             rest = subtract_sums(whole, self._sums(data, data.weights, test, whole.shift))
             if rest is not None:  # None if the difference would lose too many digits
-                return {"_state": self.learner._label_model(rest, data.labels.n_labels)}
+                return {"_state": self._terms(rest, data.labels.n_labels)}
         return {"_state": self.fit(data, train)["_state"]}
 
     def extend(self, data: TrainingSet, earlier: Model) -> Model:
@@ -89,7 +90,19 @@ class StatisticsAdapter(JointAdapter):
         return FoldMemory(model=_SUMS_A_FOLD * sums, thread=sums)
 
     def _model(self, sums: Sums, n_labels: int) -> Model:
-        return {"_state": self.learner._label_model(sums, n_labels), "_sums": sums.stored()}
+        return {"_state": self._terms(sums, n_labels), "_sums": sums.stored()}
+
+    def _terms(self, sums: Sums, n_labels: int) -> dict[str, Array]:
+        """One-sided labels are settled here, where all batches and shards have been added."""
+        positives, unknowns = np.split(sums.counts[1:, 1], [n_labels])
+        if len(unknowns) and any(
+            absent := unknown_is_absent(positives, unknowns, sums.counts[0, 1])
+        ):
+            sums = sums._replace(counts=sums.counts.copy(), moments=sums.moments.copy())
+            sums.counts[-n_labels:][absent] = sums.moments[-n_labels:][absent] = 0
+        terms: dict[str, Array] = self.learner._label_model(sums, n_labels)
+        terms["constant"][positives == 0] = NEVER
+        return terms
 
     def _all_sums(self, data: TrainingSet) -> Sums:
         if data.cache is None:

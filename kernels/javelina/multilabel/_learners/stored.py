@@ -1,4 +1,4 @@
-"""The shapes of what the joint learners store, for a model that is being opened."""
+"""The check and the upgrade of what the learners store, for a model that is being opened."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from javelina._data.fitted import require_array, require_offsets
 from javelina.bayes._gaussian_scores import UNEXPANDED
+from javelina.multilabel._one_sided import NEVER
 
 _FLOATS = (np.float64, np.float32)
 
@@ -26,3 +27,19 @@ def require_state(state: Mapping[str, Any], n_labels: int, n_features: int) -> N
         require_array(state[features], features, (count,), (np.int64,), below=n_features)
         for name in numbers:
             require_array(state[name], name, (count,), (np.float64,))
+
+
+def with_unknown_labels_last(model: Mapping[str, Any]) -> dict[str, Any]:
+    """The `_state` of a model of format 1 or 2, where a label that was never known scored 0."""
+    state = model["_state"]
+    name = "intercept" if "intercept" in state else "constant"
+    is_last = state[name] == 0
+    if "_sums" in model:
+        is_last = model["_sums"]["tally"][1 : 1 + len(is_last), 1] == 0
+    elif "estimators_" in model:
+        is_last &= [clone is None for clone in model["estimators_"]]
+    elif "outputs" in state:
+        is_last[state["outputs"]] = False
+    else:
+        is_last &= ~state["coef"].any(axis=1)
+    return dict(state, **{name: np.where(is_last, NEVER, state[name])})

@@ -74,7 +74,7 @@ def _checked_outputs(
     scores: Any,
     measures: Measures,
     shape: tuple[int, int],
-    label_names: Array | None,
+    true_columns: Any,
     n_jobs: int | None,
 ) -> Outputs:
     labels = None
@@ -82,7 +82,7 @@ def _checked_outputs(
         if Y_pred is None:
             raise ValueError(f"{measures.of_labels[0]} needs the predicted labels: pass Y_pred.")
         labels = checked_predictions(
-            _aligned(Y_pred, label_names, "Y_pred"), shape, "Y_pred", n_jobs
+            _aligned(Y_pred, true_columns, "Y_pred"), shape, "Y_pred", n_jobs
         )
     of_scores = [name for name in measures.names if name not in measures.of_labels]
     if not of_scores:
@@ -94,7 +94,7 @@ def _checked_outputs(
             name = (measures.of_all_scores or ["log_loss"])[0]
             raise ValueError(f"{name} needs a score for each label, and not only the top k.")
         return Outputs(labels, top_labels=checked_top_labels(scores[0], shape, measures.depth))
-    scores = _aligned(scores, label_names, "scores")
+    scores = _aligned(scores, true_columns, "scores")
     if measures.needs_probabilities:
         scores = checked_probabilities(scores, shape, "scores")
         return Outputs(labels, scores, probabilities=scores)
@@ -115,14 +115,15 @@ def _work(truth: LabelSets, outputs: Outputs) -> float:
     return work
 
 
-def _aligned(output: Any, label_names: Array | None, name: str) -> Any:
-    """Columns are matched by position, so a frame with the labels in another order is a mistake."""
-    matrix, names = plain_label_matrix(output, name)
-    if names is not None and label_names is not None:
-        given, expected = list(names), list(label_names)
-        if given != expected and sorted(given) == sorted(expected):
-            raise ValueError(f"{name} has the columns of Y_true in another order.")
-    return matrix
+def _aligned(output: Any, true_columns: Any, name: str) -> Any:
+    """Columns are matched by position, so a frame with a label in another place is a mistake."""
+    places = {label: place for place, label in enumerate(true_columns)}
+    given = list(getattr(output, "columns", ()))
+    is_moved = any(places.get(label, place) != place for place, label in enumerate(given))
+    # A frame that was made without names numbers its columns, and says nothing of their order.
+    if is_moved and given not in (list(true_columns), list(range(len(given)))):
+        raise ValueError(f"{name} has the columns of Y_true in another order.")
+    return plain_label_matrix(output, name)[0]
 
 
 @public("javelina.multilabel")
@@ -166,6 +167,7 @@ def evaluate(
     """
     if Y_pred is None and scores is None:
         raise ValueError("There is nothing to evaluate: pass Y_pred, scores or both.")
+    true_columns = getattr(Y_true, "columns", ())
     Y_true, label_names = plain_label_matrix(Y_true, "Y_true")
     truth = label_sets(Y_true, name="Y_true", label_names=label_names, n_jobs=n_jobs)
     n_rows, n_labels = shape = truth.n_rows, truth.n_labels
@@ -181,7 +183,7 @@ def evaluate(
         has_propensities=propensities is not None,
     )
     measures = Measures(names, n_labels, propensities)
-    outputs = _checked_outputs(Y_pred, scores, measures, shape, label_names, n_jobs)
+    outputs = _checked_outputs(Y_pred, scores, measures, shape, true_columns, n_jobs)
 
     rows = np.arange(n_rows)
     with Team(n_jobs) as team:

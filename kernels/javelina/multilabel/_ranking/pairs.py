@@ -8,11 +8,13 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._interop import with_callers_config
 from javelina.multilabel._learners.protocol import Adapter, PairModel
+from javelina.multilabel._one_sided import settle
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import INLINE_WORK, stop_if_cancelled
 
 _PAIRS_A_TASK = 16  # which have the same first label, and so one target
+_AMPLE_SIDE = 30  # rows
 
 
 def _rows_by_label(pattern: Any, weights: Array | None) -> list[Array]:
@@ -29,19 +31,30 @@ def fit_pairs(
     n_jobs: int | None,
     verbose: int,
 ) -> list[PairModel]:
-    """A pair learns from the rows that have exactly one of its labels and know both."""
+    """A pair learns from the rows that have exactly one of its labels and know both.
+
+    If that leaves a side few of its rows, the pair's unknowns count as absent. With a fifth of `Y`
+    known, only one row in 25 knows both labels, and such pairs would vote at random.
+    """
+    labels = settle(labels, weights).labels
     n_labels = labels.n_labels
     present = _rows_by_label(positive_pattern(labels), weights)
     unknown = _rows_by_label(unknown_pattern(labels), weights)
     X = adapter.pair_matrix(X)
     fit_together = adapter.pairs_fitter(X, weights)
 
-    def pair_rows(first: int, second: int) -> Array:
-        rows = np.setxor1d(present[first], present[second], assume_unique=True)
+    def pair_rows(first: int, second: int, has_first: Array) -> Array:
+        rows = either = np.setxor1d(present[first], present[second], assume_unique=True)
         for missing in (unknown[first], unknown[second]):
             if len(missing):
                 rows = np.setdiff1d(rows, missing, assume_unique=True)
-        return rows
+        if rows is either:
+            return rows
+        kept, sides = (np.bincount(has_first[some], minlength=2) for some in (rows, either))
+        return rows if (kept >= np.minimum(sides / 2, _AMPLE_SIDE)).all() else either
+
+    def standing(label: int) -> tuple[int, int]:
+        return len(present[label]), -len(unknown[label])
 
     def fit_some(task: tuple[int, range]) -> list[PairModel]:
         first, seconds = task
@@ -51,10 +64,10 @@ def fit_pairs(
         contested: dict[int, Array] = {}
         for second in seconds:
             stop_if_cancelled()
-            rows = pair_rows(first, second)
+            rows = pair_rows(first, second, has_first)
             wins = np.count_nonzero(has_first[rows])
             if not len(rows):
-                models[second] = len(present[first]) >= len(present[second])
+                models[second] = standing(first) >= standing(second)
             elif wins in (0, len(rows)):
                 models[second] = bool(wins)
             else:

@@ -27,7 +27,8 @@ from javelina.multilabel._binary_relevance.thresholds import RULES
 from javelina.multilabel._class_targets import as_label_matrix, class_probabilities
 from javelina.multilabel._learners.batches import BatchLearner
 from javelina.multilabel._learners.linear import LinearAdapter
-from javelina.multilabel._targets import check_label_matrix
+from javelina.multilabel._one_sided import settle
+from javelina.multilabel._targets import check_label_matrix, require_room_for_labels
 from javelina.multilabel._top_k import check_k, label_names
 from javelina.multilabel._tree.growing import Options, grow_forest
 from javelina.multilabel._tree.prediction import BeamSearch
@@ -35,7 +36,6 @@ from javelina.multilabel._tree.search import Forest
 from javelina.multilabel._tree.stored import require_forest
 from javelina.multilabel._tree.thresholds import given_thresholds, tuned_thresholds
 from javelina.multilabel._wrapper import LearnerWrapper
-from javelina.runtime.memory import require_memory
 
 # Log-odds for each unit of an SVM's score. At the minimum of the squared hinge, a score s stands
 # for the probability (1 + s) / 2; this sigmoid is within 0.07 of that, and never flat.
@@ -47,14 +47,6 @@ def _whole_number(value: Any, name: str, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
     return int(value)
-
-
-def _require_room_for_result(n_rows: int, n_labels: int, dtype: Any) -> None:
-    require_memory(
-        n_rows * n_labels * np.dtype(dtype).itemsize,
-        f"A result of {n_rows:,} rows × {n_labels:,} labels",
-        "Use predict_top_k or predict(X, sparse=True), or pass fewer rows.",
-    )
 
 
 @public("javelina.multilabel")
@@ -69,9 +61,9 @@ class LabelTree(LearnerWrapper):
     ----------
     estimator : LinearSVC or LogisticRegression, default=None
         None is `LinearSVC()`; nested parameters such as `estimator__C` work on it too.
-    prune : float or None, default=0.1
-        Weights of smaller magnitude are dropped. The default suits rows of unit length. None and
-        0 keep all.
+    prune : "auto", float or None, default="auto"
+        "auto" drops the weights that hardly move a score, at any scale of `X`. A number drops those
+        of smaller magnitude. None and 0 keep all.
     beam_size : int, default=10
         The nodes kept at each level of a search. It is widened where that many leaves might not
         hold the labels that are asked for. Changing it needs no refit.
@@ -109,7 +101,7 @@ class LabelTree(LearnerWrapper):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"]), None],
-        "prune": [NON_NEGATIVE, None],
+        "prune": [NON_NEGATIVE, one_of("auto"), None],
         "beam_size": [COUNT],
         "n_trees": [COUNT],
         "threshold": [Real, "array-like", one_of(*RULES), None],
@@ -126,7 +118,7 @@ class LabelTree(LearnerWrapper):
         self,
         estimator: Any = None,
         *,
-        prune: float | None = 0.1,
+        prune: float | str | None = "auto",
         beam_size: int = 10,
         n_trees: int = 1,
         threshold: Any = None,
@@ -175,6 +167,7 @@ class LabelTree(LearnerWrapper):
             y = np.hstack([1 - y, y])
         labels, names = check_label_matrix(y, X.shape[0], self)
         weights = check_sample_weight(sample_weight, X.shape[0])
+        labels = settle(labels, weights).labels
         self._min_labels(labels.n_labels)  # fail before the work
 
         def grow(row_weights: Array | None) -> BeamSearch:
@@ -211,7 +204,7 @@ class LabelTree(LearnerWrapper):
         return adapter.learner, Options(
             BatchLearner(adapter.learner),
             slope=1.0 if adapter.gives_probabilities else _MARGIN_SLOPE,
-            prune=float(self.prune or 0),
+            prune=self.prune or 0.0,
             n_trees=int(self.n_trees),
             seed=0 if self.random_state is None else draw_seed(self.random_state),
             n_jobs=self.n_jobs,
@@ -278,7 +271,7 @@ class LabelTree(LearnerWrapper):
             return self._classes_at(search.top_k(X, 1)[0][:, 0])
         n_labels, dtype = search.forest.n_labels, np.dtype(self._label_dtype)
         if not sparse:
-            _require_room_for_result(X.shape[0], n_labels, dtype)
+            require_room_for_labels(X.shape[0], n_labels, dtype)
         chosen: sp.csr_array = search.above(X, self._thresholds(), self._min_labels(n_labels))
         if sparse:
             return chosen.astype(np.float32 if dtype == np.float16 else dtype)  # SciPy has none
@@ -305,7 +298,7 @@ class LabelTree(LearnerWrapper):
             sums to one.
         """
         search, X = self._queries(X)
-        _require_room_for_result(X.shape[0], search.forest.n_labels, np.float64)
+        require_room_for_labels(X.shape[0], search.forest.n_labels, np.float64)
         scores = search.all_scores(X)
         return class_probabilities(scores) if self._has_classes else scores
 

@@ -7,12 +7,13 @@ import numpy as np
 from javelina._data.label_sets import LabelSets
 from javelina._data.layouts import csr_from, sparse_layout
 from javelina._data.rows import Array, Matrix
-from javelina._data.sparse_weights import warn_if_overpruned
+from javelina._data.sparse_weights import Prune, Pruning
 from javelina.multilabel._interop import read_only_matrix
 from javelina.multilabel._learners.batches import BatchLearner
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.multilabel._tree import shape
 from javelina.multilabel._tree.clustering import label_directions, label_orders
+from javelina.multilabel._tree.conditioning import GATE_LOG_ODDS, needs_gates, raised, spread
 from javelina.multilabel._tree.search import Forest
 from javelina.multilabel._tree.training import NodeModel, TreeData, fit_node, weights_by_feature
 from javelina.runtime.memory import require_memory
@@ -26,7 +27,7 @@ _LABEL_BYTES = 100  # in a tree: its place, its intercept and its part of the no
 class Options(NamedTuple):
     learner: BatchLearner
     slope: float
-    prune: float
+    prune: Prune
     n_trees: int
     seed: int
     n_jobs: int | None
@@ -55,15 +56,21 @@ def _canonical(X: Matrix, n_jobs: int | None) -> tuple[Any, Array]:
 
 
 def _tree_data(
-    X: Matrix, labels: LabelSets, weights: Array | None, n_jobs: int | None
-) -> tuple[TreeData, Array]:
+    X: Matrix, labels: LabelSets, weights: Array | None, options: Options
+) -> tuple[TreeData, Array, Pruning]:
     positives, unknowns = positive_pattern(labels), unknown_pattern(labels)
     if weights is not None and not weights.all():
         rows = np.flatnonzero(weights)
         X, weights = X[rows], weights[rows]
         positives, unknowns = positives[rows], unknowns[rows]
-    csr, columns = _canonical(X, n_jobs)
-    return TreeData(csr, weights, positives.T.tocsr(), unknowns.T.tocsr()), columns
+    csr, columns = _canonical(X, options.n_jobs)
+    pruning, stretch = Pruning.of(options.prune, csr), raised(spread(csr))
+    if stretch != 1:
+        csr = read_only_matrix(csr_from(csr.data * stretch, csr.indices, csr.indptr, csr.shape))
+    if weights is not None:
+        weights = weights * raised(float(weights.mean()))
+    data = TreeData(csr, weights, positives.T.tocsr(), unknowns.T.tocsr(), stretch)
+    return data, columns, pruning
 
 
 def _orders(data: TreeData, options: Options) -> list[Array]:
@@ -79,26 +86,34 @@ def _orders(data: TreeData, options: Options) -> list[Array]:
     return [order[np.lexsort((order, -frequency[order], leaves))] for order in orders]
 
 
-def _fit_nodes(data: TreeData, orders: list[Array], options: Options) -> list[NodeModel]:
+def _fit_nodes(
+    data: TreeData, orders: list[Array], pruning: Pruning, options: Options
+) -> list[NodeModel]:
     nodes = shape.nodes(len(orders[0]))
+    if only_gates := needs_gates(data.X, data.positives, data.unknowns):
+        nodes = [node._replace(has_all_rows=node.has_all_rows or node.is_leaf) for node in nodes]
     tasks = [(tree, number) for tree in range(len(orders)) for number in range(len(nodes))]
     # The entries of a node's rows, counting a row once for each of its labels there.
     label_entries = data.positives @ np.diff(data.X.indptr).astype(np.int64)
     ranges = np.array([node.edges[[0, -1]] for node in nodes])
     before = np.pad(np.cumsum(label_entries[orders], axis=1), ((0, 0), (1, 0)))
     entries = np.minimum(before[:, ranges[:, 1]] - before[:, ranges[:, 0]], data.X.nnz)
+    entries[:, [node.has_all_rows for node in nodes]] = data.X.nnz
     n_children = np.array([len(node.edges) - 1 for node in nodes])
     if not options.prune:
         require_memory(
             _WEIGHT_BYTES * (n_children * np.minimum(entries, data.X.shape[1])).sum(),
             "A label tree that keeps every weight",
-            "Set prune, to 0.1 for rows of unit length.",
+            'Set prune="auto".',
         )
     costs = (entries * -(-n_children // 16)).ravel()
 
     def fit(task: tuple[int, int]) -> NodeModel:
         tree, number = task
-        return fit_node(data, nodes[number], orders[tree], options.learner, options.prune)
+        model = fit_node(data, nodes[number], orders[tree], options.learner, pruning)
+        if only_gates and not nodes[number].is_leaf:
+            model.intercepts[:] += GATE_LOG_ODDS / options.slope
+        return model
 
     return run_tasks(
         fit,
@@ -117,11 +132,11 @@ def grow_forest(X: Matrix, labels: LabelSets, weights: Array | None, options: Op
         f"A forest of {options.n_trees:,} trees over {labels.n_labels:,} labels",
         "Drop the labels that no row has, or lower n_trees.",
     )
-    data, columns = _tree_data(X, labels, weights, options.n_jobs)
+    data, columns, pruning = _tree_data(X, labels, weights, options)
     orders = _orders(data, options)
-    models = _fit_nodes(data, orders, options)
+    models = _fit_nodes(data, orders, pruning, options)
     kept, whole = np.sum([(model.kept_square, model.whole_square) for model in models], axis=0)
-    warn_if_overpruned(kept, whole, options.prune, X)
+    pruning.warn_if_harmful(kept, whole)
     features, first_run, runs, packed = weights_by_feature(models, data.X.shape[1])
     n_nodes = len(models) // options.n_trees
     children = [

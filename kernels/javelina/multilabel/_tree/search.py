@@ -115,9 +115,11 @@ def _score_children(forest: Forest, scratch: Scratch, n_used: int, place: int, a
             target = at + (packed & _CHILD)
             write(scores, target, read(scores, target) + value * weight)
     for child in range(at, at + count, LANES):
-        log_odds = simd.maximum(simd.load(scores, child) * forest.slope, -_LARGEST_LOG_ODDS)
+        raw = simd.load(scores, child)
+        log_odds = simd.maximum(raw * forest.slope, -_LARGEST_LOG_ODDS)
         odds_against = vector_math.exp(-simd.minimum(log_odds, _LARGEST_LOG_ODDS))
-        simd.store(scores, child, read(scratch.beam_scores, place) / (odds_against + 1.0))
+        product = read(scratch.beam_scores, place) / (odds_against + 1.0)
+        simd.store(scores, child, simd.where(raw > -np.inf, product, 0.0))  # no row had that child
     return int(at + count)
 
 

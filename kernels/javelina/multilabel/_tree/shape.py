@@ -17,7 +17,7 @@ HALVINGS_A_LEVEL = 4
 
 class Node(NamedTuple):
     edges: Array  # of its children's ranges. A leaf's children are single labels.
-    is_root: bool
+    has_all_rows: bool  # as the root has, and not only those with a label below it
     is_leaf: bool
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, as_rows
+from javelina._data.sparse_weights import Pruning
 from javelina.linear._exact.batch_kernels import Batch
 from javelina.linear._exact.block import KNOWN_SHIFT
 from javelina.multilabel._learners.batches import BatchLearner
@@ -31,6 +32,7 @@ class TreeData(NamedTuple):
     weights: Array | None
     positives: Any  # CSR patterns of labels × rows
     unknowns: Any
+    stretch: float  # `X` has been multiplied by this, and the weights will be
 
 
 class NodeModel(NamedTuple):
@@ -60,7 +62,7 @@ def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Array, Ar
     listed, child = _listed(data.positives, labels, children)
     rows, places = (
         (np.arange(data.X.shape[0]), listed)
-        if node.is_root
+        if node.has_all_rows
         else np.unique(listed.astype(np.int64), return_inverse=True)
     )
     n_blocks = -(-len(sizes) // LANES)
@@ -99,7 +101,7 @@ def _compacted(X: Any, rows: Array) -> tuple[Any, Array]:
 
 
 def fit_node(
-    data: TreeData, node: Node, order: Array, learner: BatchLearner, prune: float
+    data: TreeData, node: Node, order: Array, learner: BatchLearner, pruning: Pruning
 ) -> NodeModel:
     """A child that no row has gets no weights, and an intercept of minus infinity."""
     rows, targets, is_seen = _targets(data, node, order)
@@ -119,8 +121,16 @@ def fit_node(
         weights = np.zeros((n_blocks, X.shape[1] + 1, LANES), np.float32)
     intercepts = np.where(is_seen, weights[:, -1].ravel()[: len(is_seen)].astype(float), -np.inf)
 
-    least, counts = max(prune, _LEAST_WEIGHT), np.zeros(len(columns), np.uint8)
-    squares = kernels.count_kept(weights, least, counts)
+    if data.stretch != 1:
+        weights *= data.stretch
+    counts, squares = np.empty(len(columns), np.uint8), np.empty(2)
+
+    def count_kept(least: float) -> tuple[float, float]:
+        counts[:] = 0
+        squares[:] = kernels.count_kept(weights, max(least, _LEAST_WEIGHT), counts)
+        return squares[0], squares[1]
+
+    least = max(pruning.least_for(count_kept), _LEAST_WEIGHT)
     features = np.flatnonzero(counts)
     counts = counts[features]
     counts[counts >= _FILLED_FROM * len(is_seen)] = len(is_seen)

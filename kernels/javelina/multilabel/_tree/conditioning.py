@@ -1,0 +1,57 @@
+"""What a label tree does to data on which a product of probabilities would mislead.
+
+Binary relevance ranks well even when it is far too strongly regularised, since all its scores
+shrink alike. A tree multiplies the scores of models that had different rows, and then the nodes'
+priors decide. So rows that lie close together, and light sample weights, are scaled up to 1.
+Neither is scaled down: one large column would then silence the others.
+
+A row reaches a node by its known positives. With many unknown labels, the upper nodes would learn
+hidden positives as negatives, and the leaves would lack their negatives. So each leaf then learns
+from all rows, as in binary relevance, and the upper nodes are only gates that steer the beam.
+The same holds for dense rows, where no hyperplane may part one group of labels from another.
+"""
+
+from typing import Any
+
+import numpy as np
+
+GATE_LOG_ODDS = 12.0  # added to a gate's, which keeps its order and brings its probability near 1
+_LEAST_SIZE = 0.7  # rows of unit length spread more than this, and are used as they are
+_LARGEST_FACTOR = 1e18  # its square is finite in float32
+_SAMPLE_PAIRS = 256
+_MANY_GAPS = 0.15  # of all entries, or of one label's where all rows can be afforded
+_FEW_LABELS = 1024  # a default beam then reaches most labels
+_MOST_WORK = 5e10  # multiply-adds in one pass of all labels over all rows
+
+
+def raised(size: float) -> float:
+    """The factor that brings a small size up to 1."""
+    return min(1 / size, _LARGEST_FACTOR) if size < _LEAST_SIZE else 1.0
+
+
+def spread(X: Any) -> float:
+    """A usual row's distance from the mean, whatever the offsets, empty rows and wild cells."""
+    rows = np.flatnonzero(np.diff(X.indptr))
+    if not len(rows):
+        return 1.0
+    first, second = np.random.default_rng(0).choice(rows, (2, _SAMPLE_PAIRS))
+    squares = (X[first] - X[second]).astype(np.float64).power(2).sum(axis=1)
+    return float(np.median(squares[squares > 0]) / 2) ** 0.5 if squares.any() else 1.0
+
+
+def needs_gates(X: Any, positives: Any, unknowns: Any) -> bool:
+    is_dense = 2 * X.nnz > X.shape[0] * X.shape[1]
+    n_labels = positives.shape[0]
+    is_affordable = n_labels <= _FEW_LABELS or n_labels * X.nnz <= _MOST_WORK
+    return (is_dense and is_affordable) or _has_many_gaps(positives, unknowns)
+
+
+def _has_many_gaps(positives: Any, unknowns: Any) -> bool:
+    """From patterns of labels × rows. Rows with nothing known and labels never seen do no harm."""
+    n_labels, n_rows = unknowns.shape
+    is_seen = np.diff(positives.indptr) > 0
+    if not unknowns.nnz or not is_seen.any():
+        return False
+    n_blank = np.count_nonzero(unknowns.sum(axis=0) == n_labels)
+    shares = (np.diff(unknowns.indptr)[is_seen] - n_blank) / (n_rows - n_blank)
+    return bool((shares.max() if n_labels <= _FEW_LABELS else shares.mean()) > _MANY_GAPS)
