@@ -66,6 +66,7 @@ nav:
   - Build on it:
       - Embedding: embedding.md
       - Architecture: architecture.md
+      - Inside the multi-label models: internals/multilabel.md
       - Inside the neighbour search: internals/neighbors.md
       - Inside PLSA: internals/topics.md
   - API reference:
