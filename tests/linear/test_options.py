@@ -174,14 +174,14 @@ def test_a_warm_start_that_is_worse_than_a_constant_is_dropped(model, n_classes)
     assert_same_model(model, clone(model).fit(-1000 * X, y), atol=0)
 
 
-def test_a_fit_that_ends_worse_than_a_constant_warns():
+def test_a_fit_that_is_cut_short_warns_once():
     rng = np.random.default_rng(0)
     X, y = rng.normal(100, 1, (30, 60)), np.arange(30) < 8
     with pytest.warns(ConvergenceWarning) as caught:
         model = LinearSVC(loss="hinge", max_iter=1).fit(X, y)
     assert np.maximum(1 - model.decision_function(X) * (2 * y - 1), 0).sum() > 2 * y.sum()
-    assert "worse than a constant model" in str(caught[-1].message)
-    assert "the scale of the features" in str(caught[-1].message)
+    assert len(caught) == 1
+    assert "did not converge to tol=0.001 in max_iter=1 " in str(caught[0].message)
 
 
 @each_count

@@ -94,3 +94,29 @@ def fitted_objective(X, codes, model, *, like=None):
     Y = np.eye(codes.max() + 1)[codes][:, -len(coef) :]
     options = {"C": like.C, "penalize_intercept": loss != "logistic"}
     return label_objectives(X, Y, coef, intercept, loss, **options).sum()
+
+
+def newton_optimum(X, y, loss, costs):
+    """The weights and intercept of the L2 problem, by damped Newton steps on the whole Hessian."""
+    rows, signs = np.column_stack([X.astype(float), np.ones(len(X))]), 2.0 * y - 1
+    ridge = np.append(np.ones(X.shape[1]), loss != "logistic")
+    weights = np.zeros(len(ridge))
+
+    def objective(weights):
+        return ridge @ weights**2 / 2 + np.sum(costs * LOSSES[loss](signs * (rows @ weights)))
+
+    for _ in range(100):
+        margins = signs * (rows @ weights)
+        pulls = expit(-margins) if loss == "logistic" else 2 * np.maximum(0, 1 - margins)
+        curvature = pulls * expit(margins) if loss == "logistic" else 2.0 * (margins < 1)
+        gradient = ridge * weights - (costs * pulls * signs) @ rows
+        hessian = np.diag(ridge) + (rows.T * (costs * curvature)) @ rows
+        scales = np.sqrt(hessian.diagonal())
+        step = np.linalg.solve(hessian / np.outer(scales, scales), gradient / scales) / scales
+        value = objective(weights)
+        while objective(weights - step) > value * (1 + 1e-13):
+            step /= 2
+        weights = weights - step
+        if gradient @ step < 1e-24 * value:
+            break
+    return weights[:-1], weights[-1]

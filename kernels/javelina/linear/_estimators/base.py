@@ -29,7 +29,6 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina._data.scores import linear_scorer
 from javelina._data.structure import require_finite
-from javelina.linear._diagnosis import extremes_of, worse_than_constant
 from javelina.linear._exact.fit import (
     BlockFit,
     ClassFactors,
@@ -110,7 +109,7 @@ class ExactClassifier(LinearClassifier):
             raise ValueError("class_weight and sample_weight leave no row with a positive weight.")
         return X, codes, factors, weights
 
-    def _warn_of(self, outcome: Outcome, n_models: int, X: Matrix, weights: Array | None) -> None:
+    def _warn_of(self, outcome: Outcome, n_models: int) -> None:
         def warn(message: str) -> None:
             warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=5)
 
@@ -120,7 +119,7 @@ class ExactClassifier(LinearClassifier):
         if outcome.n_unconverged:
             warn(
                 f"did not converge to tol={self.tol:g} in max_iter={self.max_iter} iterations"
-                f"{which(outcome.n_unconverged)}. Scale the features, lower C or raise max_iter."
+                f"{which(outcome.n_unconverged)}. Raise max_iter."
             )
         if outcome.n_separable:
             warn(
@@ -128,11 +127,6 @@ class ExactClassifier(LinearClassifier):
                 "Without a penalty the loss then has no minimum, and the size of the weights "
                 "means nothing. Use a finite C."
             )
-        remedy = "Raise max_iter, or lower tol."
-        if poor := worse_than_constant(
-            *outcome.objectives, lambda: extremes_of(X, weights), remedy
-        ):
-            warn(poor)
 
 
 class LabelLearner(ExactClassifier):
@@ -163,7 +157,7 @@ class LabelLearner(ExactClassifier):
         """
         X, codes, factors, weights = self._check_training_set(X, y, sample_weight)
         fit = self._fit_classes(X, codes, factors, weights)
-        self._warn_of(fit.outcome, len(fit.n_iter), X, weights)
+        self._warn_of(fit.outcome, len(fit.n_iter))
         self.coef_ = fit.coef
         self.intercept_ = fit.intercept
         self.n_iter_ = self._reported_iterations(fit.n_iter)
@@ -245,7 +239,7 @@ class LabelLearner(ExactClassifier):
             n_jobs=n_jobs,
             verbose=self.verbose,
         )
-        self._warn_of(fit.outcome, labels.n_labels, X, sample_weight)
+        self._warn_of(fit.outcome, labels.n_labels)
         return {"coef": fit.coef, "intercept": fit.intercept, "n_iter": fit.n_iter}
 
     def _fit_label_blocks(
@@ -269,7 +263,7 @@ class LabelLearner(ExactClassifier):
             n_jobs=n_jobs,
             verbose=self.verbose,
         )
-        self._warn_of(outcome, labels.n_labels, X, sample_weight)
+        self._warn_of(outcome, labels.n_labels)
         return kept
 
     def _label_scorer(self, state: dict[str, Array]) -> Callable[[Matrix], Array]:

@@ -70,6 +70,8 @@ class LogisticRegression(LogisticModel, LabelLearner):
     classes_ : ndarray of shape (n_classes,)
     n_iter_ : ndarray of shape (1,), or (n_classes,) for one class against the rest
         The iterations taken.
+    solver_ : str
+        `solver`, with scikit-learn's default in place of "auto".
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` had string column names.

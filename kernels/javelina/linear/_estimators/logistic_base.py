@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.validation import one_of
 from javelina._data.rows import Array
@@ -36,6 +37,12 @@ class LogisticModel(ExactClassifier):
 
     def _objective(self) -> tuple[int, bool]:
         return LOGISTIC, bool(self.penalize_intercept) or self.solver == "liblinear"
+
+    @property
+    def solver_(self) -> str:
+        """The name of scikit-learn's solver whose model was fitted."""
+        check_is_fitted(self, "coef_")
+        return "lbfgs" if self.solver == "auto" else self.solver
 
     def _is_multinomial(self) -> bool:
         """Whether the scores go through a softmax, rather than a sigmoid each."""

@@ -58,6 +58,10 @@ def _numbers(values: Any, name: str, low: float, high: float) -> Array:
     return numbers.astype(np.float64)
 
 
+def _installed_version() -> tuple[int, ...]:
+    return tuple(map(int, sklearn.__version__.split(".")[:2]))
+
+
 def _inverse(values: Any) -> Any:
     with np.errstate(divide="ignore"):
         return 1 / np.asarray(values, np.float64)
@@ -106,7 +110,8 @@ class LogisticRegressionCV(LogisticModel):
     penalize_intercept : bool, default=False
     intercept_scaling : float, default=1
     class_weight : dict or "balanced", default=None
-        It is worked out from all rows. It weighs the fits, and not the scores.
+        It is worked out from all rows. It weighs the fits, and as in the installed scikit-learn,
+        from 1.10 on also the folds' scores.
     tol : float, default=1e-3
     max_iter : int, default=1000
     solver : str, default="auto"
@@ -129,6 +134,8 @@ class LogisticRegressionCV(LogisticModel):
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, len(coef_), n_features + 1)
         The intercept is last, and absent unless it is fitted.
+    solver_ : str
+        `solver`, with scikit-learn's default in place of "auto".
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` had string column names.
@@ -217,8 +224,11 @@ class LogisticRegressionCV(LogisticModel):
                 f"{len(factors)} classes. Leave both at their defaults, or for one class against "
                 "the rest use OneVsRestClassifier(LogisticRegressionCV(...))."
             )
-        routes = self._routed("fit", weights, params)  # class weights are no part of a score
-        weights = self._row_weights(codes, factors, weights)
+        given, weights = weights, self._row_weights(codes, factors, weights)
+        routes = self._routed("fit", given, params)
+        if self.class_weight is not None and _installed_version() >= (1, 10):
+            by_class = factors[codes] * routes[1].get("sample_weight", 1)
+            routes = routes[0], {**routes[1], "sample_weight": by_class}
         settings = [self._settings_at(1.0, penalty_of("elasticnet", 1.0, r)) for r in l1_ratios]
         search = self._search(X, codes, weights, settings, Cs, routes)
 
@@ -240,7 +250,7 @@ class LogisticRegressionCV(LogisticModel):
             model, outcome = Start(fit.coef, fit.intercept), outcome.merge(fit.outcome)
         else:
             C, l1_ratio = self._mean_C(Cs[best_C]), l1_ratios[best_ratio].mean()
-        self._warn_of(outcome, search.scores.size + bool(self.refit), X, weights)
+        self._warn_of(outcome, search.scores.size + bool(self.refit))
         self.coef_, self.intercept_ = model
         self.Cs_ = Cs
         self.alphas_ = _inverse(Cs)
@@ -377,8 +387,7 @@ class LogisticRegressionCV(LogisticModel):
     def _is_legacy(self) -> bool:
         if not isinstance(self.use_legacy_attributes, str):
             return bool(self.use_legacy_attributes)
-        major, minor = sklearn.__version__.split(".")[:2]
-        return (int(major), int(minor)) < (1, 10)
+        return _installed_version() < (1, 10)
 
     def _store_search(self, search: _Search, C: float, l1_ratio: float) -> None:
         paths = search.models if self.fit_intercept else search.models[..., :-1]

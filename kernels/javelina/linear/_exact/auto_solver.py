@@ -6,8 +6,9 @@ truncated Newton method takes what is too sparse for that, a loss with a corner,
 others have not finished. The thread count has no part in the choice, so it changes no result.
 """
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from javelina.linear._exact.lbfgs_objective import costs_of
 from javelina.linear._exact.lbfgs_solver import QuasiNewton, hessian_cost, lbfgs_memory
 from javelina.linear._exact.newton_objective import newton_memory
 from javelina.linear._exact.newton_solver import Newton
-from javelina.linear._exact.problem import Problem, State
+from javelina.linear._exact.problem import Problem, State, rescaled
 from javelina.linear._losses import PROPERTIES, SQUARED_HINGE
 
 # Limits on the condition of a coordinate, loss″ × Q_ii. Sweeps grow in proportion to it. Newton's
@@ -29,6 +30,10 @@ _CORNER_HESSIAN = 2.0  # the hinge is given the squared hinge's
 _SWEEPS = 200
 _SWEEPS_IF_NEWTON_IS_SLOW = 400  # it must smooth a corner in stages, or the rows are separable
 _PATIENCE = 2  # descent may cost this many times the estimate for L-BFGS before it hands over
+_EASY_CONDITION = 100.0
+_STAGE_GROWTH = 10.0
+_STAGE_STEPS = 50
+_FIRST_STEPS = 200  # are tried without stages
 _FLOAT32_TOL = 1e-5  # about a hundred roundings
 _FLOAT32_SCALE = 1e9  # the square of cost × ‖x‖² stays finite
 
@@ -86,6 +91,28 @@ def _lbfgs_in_sweeps(problem: Problem, state: State, sweeps: float) -> float:
     return float(cost / sweep)
 
 
+def solve_in_stages(solver: Any, problem: Problem, state: State) -> None:
+    """If a Newton method proves slow at a large C, lead it there through smaller ones.
+
+    Each of its steps brings few rows to their margins, and a smaller C has nearly the same there.
+    """
+    n_stages = int(math.log(max(_condition(problem) / _EASY_CONDITION, 1), _STAGE_GROWTH))
+    budget = solver.max_iter + int(state.n_iter.max())
+
+    def run(problem: Problem, most: int) -> None:
+        remaining = min(most, budget - int(state.n_iter.max()))
+        if remaining > 0 and np.count_nonzero(state.active):
+            solver._replace(max_iter=remaining).solve(problem, state)
+
+    if n_stages and solver.max_iter > 2 * _FIRST_STEPS:
+        run(problem, _FIRST_STEPS)
+        is_open = state.active
+        for stage in range(n_stages if is_open.any() else 0, 0, -1):
+            run(rescaled(problem, _STAGE_GROWTH**-stage), _STAGE_STEPS)
+            state.active = is_open
+    run(problem, budget)
+
+
 class AutoSolver(NamedTuple):
     tol: float
     max_iter: int  # the sweeps and iterations of all solvers together
@@ -103,8 +130,7 @@ class AutoSolver(NamedTuple):
         if remaining and suits_lbfgs:
             solver = QuasiNewton(self.tol, remaining, self.n_jobs, self.on_step)
             remaining -= solver.solve(problem, state)
-        if remaining and np.count_nonzero(state.active):
-            Newton(self.tol, remaining, self.n_jobs, self.on_step).solve(problem, state)
+        solve_in_stages(Newton(self.tol, remaining, self.n_jobs, self.on_step), problem, state)
 
     def _sweeps_to_try(self, problem: Problem, state: State, suits_lbfgs: bool) -> int:
         if problem.n_classes or state.is_warm or not self._fits_float32(problem):

@@ -108,6 +108,7 @@ def solve_batch(
         settings.tol,
         settings.seed,
         settings.penalty.penalize_intercept,
+        problem.constant_loss.reshape(n_blocks, lanes),
         costs,
         read_only(norms),
         np.ascontiguousarray(factors.reshape(2, n_blocks, lanes).transpose(1, 0, 2)),
@@ -118,7 +119,7 @@ def solve_batch(
         weights,
         aligned_zeros((most_rows, lanes), np.float32),
         np.empty(most_rows, np.int64),
-        np.empty((2, lanes)),
+        np.empty((4, lanes)),
     )
     done = 0 if most_rows else n_blocks
     while done < n_blocks:

@@ -12,12 +12,15 @@ from javelina._data.random import shuffle_in_place
 from javelina._data.rows import Array, Rows
 from javelina.linear._exact.block import KNOWN_SHIFT, Block
 from javelina.linear._exact.dual_kernels import SWEEP, SweepBuffers
+from javelina.linear._exact.stopping import compiled_allowed_gaps
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
 _SWEEPS_BETWEEN_CHECKS = 12  # full ones; inactive rows come back at a check
+_WEAK = 1.1  # times the objective: a constant model's loss, at most
+_LEAST_GAP = 1e-6  # of the objective: float32 can show no less
 _VISITS_A_FEATURE = 0.5  # between two sums of ‖w‖², so that wide weights cost little beside rows
 
 
@@ -36,6 +39,7 @@ class Descent(NamedTuple):
     tol: float
     seed: int
     penalize_intercept: bool
+    constant_loss: Array  # (blocks, lanes)
     costs: Array  # by position
     norms: Array  # by position
     factors: Array  # (blocks, 2, lanes)
@@ -46,7 +50,7 @@ class Descent(NamedTuple):
     weights: Array  # (blocks, features + 1, lanes) float32, zero but for the intercepts. Updated.
     duals: Array  # scratch, like the next two: (most rows, lanes)
     order: Array  # (most rows,)
-    sums: Array  # (2, lanes)
+    sums: Array  # (4, lanes)
 
 
 @kernel
@@ -80,11 +84,19 @@ def _descent_kernel(lanes: int) -> Any:
     def run(block: Block, buffers: SweepBuffers, wanted: int, n_rows: int, update: np.bool_) -> Any:
         """One sweep. Returns the rows that stay active, the loss and the gap."""
         zero = simd.full(0, np.float64, lanes)
-        simd.store(buffers.sums, 0, zero)
-        simd.store(buffers.sums, lanes, zero)
+        for at in range(0, buffers.sums.size, lanes):
+            simd.store(buffers.sums, at, zero)
         start = np.int64(0)  # a literal would compile the sweep once more
         kept = sweep(block, buffers, wanted, start, n_rows, start, update)
         return kept, simd.load(buffers.sums, 0, lanes), simd.load(buffers.sums, lanes, lanes)
+
+    @inline
+    def allowed_gaps(job: Descent, number: int, objective: Any, ridge: Any) -> Any:
+        for lane in range(lanes):
+            given = simd.lane(objective, lane), simd.lane(ridge, lane)
+            constant = job.constant_loss[number, lane]
+            write(job.sums, lane, compiled_allowed_gaps(job.tol, *given, constant)[0])
+        return simd.load(job.sums, 0, lanes)
 
     @inline
     def solve(block: Block, buffers: SweepBuffers, job: Descent, number: int) -> int:
@@ -97,8 +109,9 @@ def _descent_kernel(lanes: int) -> Any:
         decay = 1.0 - bias_square * np.float32(job.penalize_intercept)
         at_intercept = n_features * lanes
         centre = simd.load(weights, at_intercept, lanes)
-        penalty = objective = previous_gap = simd.full(0, np.float64, lanes)
+        ridge = objective = previous_gap = simd.full(0, np.float64, lanes)
         active, n_active = job.active[number], n_rows
+        share = simd.full(job.tol, np.float64, lanes)
         visits = checked_at = summed_at = 0
         for sweeps in range(1, job.max_sweeps[number] + 1):
             intercept = simd.load(weights, at_intercept, lanes)
@@ -117,12 +130,14 @@ def _descent_kernel(lanes: int) -> Any:
             else:
                 intercept_gap = simd.cast(dual_sum * dual_sum * bias_square * 2.0, np.float64)
             if visits - summed_at > _VISITS_A_FEATURE * n_features:
-                penalty = half_square(weights, n_features + job.penalize_intercept)
+                ridge = half_square(weights, n_features)
                 summed_at = visits
             size = simd.abs(running_gap)
             decline = simd.sqrt(size / (simd.maximum(previous_gap, size) + 1e-300))
             previous_gap = running_gap
-            allowed = simd.maximum(loss + penalty, objective) * job.tol
+            own = simd.cast(intercept * intercept, np.float64) * (job.penalize_intercept / 2)
+            expected = simd.maximum(loss + ridge + own, objective)
+            allowed = share * expected
             looks_done = simd.to_bits(running_gap * decline + intercept_gap <= allowed)
             is_due = visits - checked_at > _SWEEPS_BETWEEN_CHECKS * n_rows
             if is_due or not active & ~looks_done or sweeps == job.max_sweeps[number]:
@@ -131,12 +146,24 @@ def _descent_kernel(lanes: int) -> Any:
                 n_active, loss, gap = run(block, buffers, active, n_rows, np.bool_(0))
                 visits += n_rows
                 checked_at = summed_at = visits
-                penalty = half_square(weights, n_features + job.penalize_intercept)
-                gap, objective = gap + intercept_gap, loss + penalty
-                active &= ~simd.to_bits(gap <= (objective - gap) * job.tol)
+                ridge = half_square(weights, n_features)
+                gap, objective = gap + intercept_gap, loss + ridge + own
+                allowed, least = allowed_gaps(job, number, objective, ridge), objective * _LEAST_GAP
+                share = simd.maximum(allowed, least) / (objective + 1e-300)
+                pull = simd.load(job.sums, 2 * lanes, lanes)
+                mass, pen = simd.load(job.sums, 3 * lanes, lanes), job.penalize_intercept * 1.0
+                step = (pull - simd.cast(intercept, np.float64) * pen) / (mass + pen)
+                constant = simd.load(job.constant_loss, number * lanes, lanes)
+                is_weak = (constant < objective * _WEAK) & (mass > 0) & (gap <= allowed)
+                steps = simd.to_mask(
+                    active & simd.to_bits(is_weak) & simd.to_bits(bias_square > 0), lanes
+                )
+                best = simd.where(steps, intercept + simd.cast(step, np.float32), intercept)
+                simd.store(weights, at_intercept, best)
+                job.active[number] &= ~(active & simd.to_bits(simd.maximum(gap, least) <= allowed))
+                active &= job.active[number] & ~simd.to_bits(gap <= least)
                 if not active:
                     break
-        job.active[number] = active
         return visits
 
     @kernel

@@ -11,6 +11,7 @@ from javelina.runtime.parallel.team import Team, shard_ranges
 from javelina.runtime.simd.machine import read, write
 
 _TILE_ENTRIES = 1 << 16  # a tile of dense rows stays in cache while it is transposed
+_CENTRE_SAMPLE = 64
 _LEAST_TILE_ROWS = 32  # so that whole cache lines are written
 
 
@@ -49,7 +50,16 @@ def _scatter_entries(
             write(cursors, column, at + 1)
 
 
-def _sparse_columns(X: Csr, rows: Array, team: Team) -> Columns:
+def _centre(columns: Array) -> Array:
+    """Subtract and return each one's mean, kept among its usual values in case one is wild."""
+    sample = np.sort(columns[:, :: columns.shape[1] // _CENTRE_SAMPLE + 1])
+    trim = int(sample.shape[1] > 2)
+    centres: Array = np.clip(columns.mean(axis=1), sample[:, trim], sample[:, -1 - trim])
+    columns -= centres[:, np.newaxis]
+    return centres
+
+
+def _sparse_columns(X: Csr, rows: Array, centre: bool, team: Team) -> Columns:
     """A counting sort, in which each range of rows has its own place in every column."""
     n_rows, width = len(rows), X.shape[1]
     entries = stored_entries(X) / X.shape[0] * n_rows
@@ -66,10 +76,15 @@ def _sparse_columns(X: Csr, rows: Array, team: Team) -> Columns:
     )
     indices[indptr[-2] :] = np.arange(n_rows)
     data[indptr[-2] :] = 1
+    means = np.zeros(width)
+    # Only a full column can lie far from zero beside its spread, and centring adds it no entry.
+    for column in np.flatnonzero(np.diff(indptr[:-1]) == n_rows) if centre and n_rows else ():
+        values = data[indptr[column] : indptr[column + 1]]
+        means[column] = _centre(values[np.newaxis])[0]
     starts = [start for start, _ in shard_ranges(len(data), len(data))]
     edges = np.unique([*np.searchsorted(indptr, starts), width + 1]).tolist()
     transposed = Csr(read_only(data), read_only(indices), read_only(indptr), (width + 1, n_rows))
-    return Columns(transposed, np.zeros(width), list(pairwise(edges)))
+    return Columns(transposed, means, list(pairwise(edges)))
 
 
 def _dense_columns(X: Array, rows: Array, centre: bool, team: Team) -> Columns:
@@ -83,8 +98,7 @@ def _dense_columns(X: Array, rows: Array, centre: bool, team: Team) -> Columns:
             out[:width, part] = X[rows[part]].T
 
     def subtract_means(first: int, last: int) -> None:
-        means[first:last] = out[first:last].mean(axis=1)
-        out[first:last] -= means[first:last, np.newaxis]
+        means[first:last] = _centre(out[first:last])
 
     team.map_rows(transpose, n_rows, out.size)
     if centre and n_rows:
@@ -94,7 +108,7 @@ def _dense_columns(X: Array, rows: Array, centre: bool, team: Team) -> Columns:
 
 
 def columns_of(X: Rows, rows: Array, *, may_centre: bool, team: Team) -> Columns:
-    """With `may_centre`, dense columns lose their means, which a free intercept makes up for."""
+    """With `may_centre`, full columns lose their means, which a free intercept makes up for."""
     if isinstance(X, np.ndarray):
         return _dense_columns(X, rows, may_centre, team)
-    return _sparse_columns(X, rows, team)
+    return _sparse_columns(X, rows, may_centre, team)

@@ -13,7 +13,7 @@ import numpy as np
 from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, entry, is_dense, span
 from javelina.linear._exact.block import AXPY, DOT, KNOWN_SHIFT, Block
-from javelina.linear._losses import dual_step
+from javelina.linear._losses import derivatives, dual_step
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
@@ -30,7 +30,7 @@ class SweepBuffers(NamedTuple):
     bias_square: Array  # (lanes,): the square of the constant feature behind the intercept
     norms: Array  # each row's squared length
     order: Array  # positions in the block's rows; the active set comes first
-    sums: Array  # (2, lanes) float64: the loss and the gap, added to by each sweep
+    sums: Array  # (4, lanes) float64: the loss, the gap, and the intercept's pull and curvature
 
 
 @inline
@@ -79,6 +79,8 @@ def _sweep_kernel(lanes: int) -> Any:
         bias_square = simd.load(buffers.bias_square, 0, lanes)
         intercept = simd.load(weights, X.shape[1] * lanes, lanes)
         losses, gaps = simd.load(buffers.sums, 0, lanes), simd.load(buffers.sums, lanes, lanes)
+        pulls = simd.load(buffers.sums, 2 * lanes, lanes)
+        masses = simd.load(buffers.sums, 3 * lanes, lanes)
         is_wide = not is_dense(X) and weights.size > _CACHED_WEIGHTS
         for visit in range(first, last):
             if is_wide:
@@ -100,6 +102,11 @@ def _sweep_kernel(lanes: int) -> Any:
             best, loss, gap, active = dual_step(block.loss, margin, dual, cost, norm, not update)
             losses += simd.cast(cost * loss, np.float64)
             gaps += simd.cast(cost * gap, np.float64)
+            if not update:
+                sign = simd.where(positive, simd.full(1, weights, lanes), -1.0)
+                _, pull, mass = derivatives(block.loss, score, sign, cost, np.inf)
+                pulls += simd.cast(pull, np.float64)
+                masses += simd.cast(mass, np.float64)
             write(buffers.order, kept, index)
             kept += simd.to_bits(active) & known != 0
             step = (best - dual) * simd.where(positive, cost, -cost)
@@ -110,6 +117,8 @@ def _sweep_kernel(lanes: int) -> Any:
         simd.store(weights, X.shape[1] * lanes, intercept)
         simd.store(buffers.sums, 0, losses)
         simd.store(buffers.sums, lanes, gaps)
+        simd.store(buffers.sums, 2 * lanes, pulls)
+        simd.store(buffers.sums, 3 * lanes, masses)
         return kept
 
     return sweep

@@ -16,13 +16,15 @@ import numpy as np
 from javelina._data.random import shuffle_in_place
 from javelina._data.rows import Array, stored_entries
 from javelina.linear._exact.dual_kernels import SWEEP, SweepBuffers, add_squares
-from javelina.linear._exact.problem import DualSolution, Problem, Regulariser, State
+from javelina.linear._exact.problem import DualSolution, Problem, Regulariser, State, lane_gaps
 from javelina.linear._losses import PROPERTIES
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import SHARD_WORK, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
 _ROW_OVERHEAD = 30  # in entries
+_WEAK = 1.1  # times the objective: a constant model's loss, at most
+_LEAST_GAP = 1e-6  # of the objective: float32 can show no less
 _SWEEPS_BETWEEN_CHECKS = 12  # full ones; inactive rows come back at a check
 _LEAST_SWEEP = 64  # a sweep counts as at least 1/64 of a full one, so that checks go on
 _CHEAP_WORK = 200_000  # sweeps this small cost less than looking at their result
@@ -143,7 +145,7 @@ class DualDescent(NamedTuple):
         """
         start = _starting_point(problem, state)
         n_rows, width = start.duals.shape
-        weights, sums = state.weights[0], np.zeros((2, width))
+        weights, sums = state.weights[0], np.zeros((4, width))
         order = np.arange(n_rows)
         buffers = SweepBuffers(
             weights,
@@ -155,11 +157,11 @@ class DualDescent(NamedTuple):
         )
         sweeper = _Sweeper(problem, buffers)
         intercept = _Intercept(buffers, problem.penalty, start.intercept_offset)
-        penalised = weights if problem.penalty.penalize_intercept else weights[:-1]
-        loss, running_gap = sums
+        loss, running_gap, pull, mass = sums
         previous_gap, objective = np.zeros((2, width))
         checked_intercept, n_iter = weights[-1].copy(), np.zeros(width, np.int32)
-        lanes = _bits(state.active)
+        lanes, is_open = _bits(state.active), state.active
+        share = np.full(width, self.tol)  # of the objective, that the last check allowed
         sweeps = unchecked_rows = 0
 
         while lanes and sweeps < self.max_iter:
@@ -172,20 +174,33 @@ class DualDescent(NamedTuple):
                 sweeper.sweep(lanes, update=True)
                 sweeps += 1
 
-            penalty = _penalty(penalised)
             intercept_gap = intercept.gap()
             expected_gap = _current_gap(running_gap, previous_gap) + intercept_gap
             previous_gap = running_gap.copy()
-            looks_done = expected_gap <= self.tol * np.maximum(loss + penalty, objective)
+            ridge = _penalty(weights[:-1])
+            penalty = ridge + problem.penalty.penalize_intercept * weights[-1] ** 2 / 2
+            expected = np.maximum(loss + penalty, objective)
+            looks_done = expected_gap <= share * expected
             is_due = unchecked_rows > _SWEEPS_BETWEEN_CHECKS * n_rows or sweeps == self.max_iter
-            if is_due or looks_done[state.active].all():
+            if is_due or looks_done[is_open].all():
                 sweeper.unshrink(lanes)
                 unchecked_rows = 0
                 gap, objective = running_gap + intercept_gap, loss + penalty
-                n_iter[state.active] = sweeps
-                checked_intercept[state.active] = weights[-1, state.active]
-                state.active = state.active & ~(gap <= self.tol * (objective - gap))
-                lanes = _bits(state.active)
+                n_iter[is_open] = sweeps
+                allowed = lane_gaps(problem, self.tol, objective, ridge)[0]
+                # The gap hardly feels the intercept of a weak model, so that takes a Newton step.
+                is_weak = (
+                    (problem.constant_loss < _WEAK * objective) & (mass > 0) & (gap <= allowed)
+                )
+                own = problem.penalty.penalize_intercept
+                step = (pull - own * weights[-1]) / (mass + own + 1e-300)
+                best = weights[-1] + step * is_weak * problem.penalty.fit_intercept
+                checked_intercept[is_open] = best[is_open]
+                least = _LEAST_GAP * objective
+                share = np.maximum(allowed, least) / (objective + 1e-300)
+                state.active = state.active & ~(is_open & (np.maximum(gap, least) <= allowed))
+                is_open = is_open & state.active & ~(gap <= least)
+                lanes = _bits(is_open)
 
         state.dual = DualSolution(problem, start.duals, intercept.offset(), start.sweeps + sweeps)
         state.n_iter += n_iter

@@ -12,6 +12,7 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.linear._exact.gradient_kernels import LOSS, MASS
 from javelina.linear._exact.hessian_kernels import Preconditioner, precondition
+from javelina.linear._exact.stopping import ROUNDING, compiled_allowed_gaps
 from javelina.linear._exact.tiles import axpy, dot, rescale
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -30,6 +31,7 @@ MODEL = np.dtype(
         ("passes", np.int64),  # likewise
         ("has_backtracked", np.int64),  # likewise
         ("sample_size", np.float64),  # for the next Hessian
+        ("constant_loss", np.float64),
         *((name, np.float64) for name in ("value", "decrease", "slope", "least_gain", "length")),
         # The lengths that bracket the line's minimum, with the value and the slope at each.
         *((end + part, np.float64) for end in ("low", "high") for part in ("", "_value", "_slope")),
@@ -42,12 +44,10 @@ _EXPANSION = 4.0
 _NEAREST_TO_LOW = 0.01  # the part of a bracket in which a trial may fall
 _NEAREST_TO_HIGH = 0.9
 _MAX_TRIALS = 40
-_ROUNDING = 1e-13  # of the objective
 _MAX_IDLE_STEPS = 3
 _STEPS_AN_ITERATION = 10
 # A step's promised gain estimates the distance to the minimum. It must be this far under `tol`.
 _SAFETY = 1e-3
-_ROWS_A_GAP = 50_000  # at equal gain, the duality gap grows with the rows
 _FAST_PROGRESS = 0.05  # the ratio of two gains at which a new Hessian is not worth its cost
 _SAMPLE_GROWTH = 2.0  # from one Hessian to the next, and again if a step was too long
 # Older pairs mislead a new factor. But only pairs know how classes interact, so some stay for that.
@@ -123,7 +123,7 @@ def _ends_line_search(model: Any, value: float, slope: float) -> bool:
     Where rounding hides the decrease the slope stands in for it, as in Hager and Zhang, "A New
     Conjugate Gradient Method with Guaranteed Descent and an Efficient Line Search".
     """
-    change, noise = value - model.value, _ROUNDING * model.value
+    change, noise = value - model.value, ROUNDING * model.value
     is_lower = change <= _SUFFICIENT_DECREASE * model.length * model.slope
     if abs(change) <= noise:
         is_lower = slope <= -_CURVATURE * model.slope
@@ -193,34 +193,49 @@ def _remember_step(search: Search, index: int, origin: int, size: int) -> None:
 
 
 @inline
-def _gap(gradient: Array, preconditioner: Preconditioner, first: int, last: int) -> float:
-    """‖gradient‖² / 2, the duality gap. A free intercept is first stepped to its best."""
+def _measure(
+    vectors: Array, preconditioner: Preconditioner, first: int, last: int
+) -> tuple[float, float, float]:
+    """The duality gap, what a step of the intercept promises, and the weights' L2 term.
+
+    The gap is ‖gradient‖² / 2, after a free intercept is stepped to its best.
+    """
+    weights, gradient = vectors[WEIGHTS], vectors[_GRADIENT]
     intercept, is_free = preconditioner.n_features, preconditioner.intercept_penalty == 0
-    total = 0.0
+    gap = promised = squares = 0.0
     for output in range(first, last):
         origin, offset = output * gradient.shape[1], gradient[output, intercept]
-        total += offset * offset * (preconditioner.inverse[output, intercept] if is_free else 1.0)
+        promised += offset * offset * preconditioner.inverse[output, intercept]
+        gap += offset * offset * (preconditioner.inverse[output, intercept] if is_free else 1.0)
         for at in range(origin, origin + intercept):
-            total += (read(gradient, at) - is_free * offset * read(preconditioner.means, at)) ** 2
-    return total / 2
+            gap += (read(gradient, at) - is_free * offset * read(preconditioner.means, at)) ** 2
+            squares += read(weights, at) ** 2
+    return gap / 2, promised / 2, squares / 2
 
 
 @inline
 def _next_status(
-    model: Any, policy: Policy, gap: float, last_gain: float, is_factored: bool
+    model: Any,
+    policy: Policy,
+    measures: tuple[float, float, float],
+    last_gain: float,
+    is_factored: bool,
 ) -> int:
-    gain, allowed = -model.slope / 2, policy.tol * model.value
+    (gap, intercept_gain, ridge), gain = measures, -model.slope / 2
+    allowed, for_intercept = compiled_allowed_gaps(
+        policy.tol, model.value, ridge, model.constant_loss
+    )
     looks_done = 0 <= gain <= _SAFETY * allowed and model.decrease < policy.last_decrease * allowed
     # One wild value hides the other rows' gain behind its own curvature, but not their gradient.
-    looks_done &= gap <= model.value * max(1.0, policy.n_rows / _ROWS_A_GAP)
-    is_idle = _ROUNDING * model.value >= gain > model.least_gain / 2
+    # The curvature along the weights, which it does not raise, turns that into a gain.
+    looks_done &= gap * ridge <= allowed * (model.constant_loss - model.value)
+    is_idle = ROUNDING * model.value >= gain > model.least_gain / 2
     model.idle_steps = model.idle_steps + 1 if is_idle else 0
-    model.least_gain = gain if gain > _ROUNDING * model.value else min(gain, model.least_gain)
+    model.least_gain = gain if gain > ROUNDING * model.value else min(gain, model.least_gain)
     if (
-        gap <= policy.tol * (model.value - gap)
-        or (is_factored and looks_done)
+        ((gap <= allowed or (is_factored and looks_done)) and intercept_gain <= for_intercept)
         or model.idle_steps >= _MAX_IDLE_STEPS
-        or abs(gain) <= _ROUNDING**2 * model.value
+        or abs(gain) <= ROUNDING**2 * model.value
     ):
         return CONVERGED
     # A new Hessian is bought when the passes with the old one have cost as much.
@@ -283,12 +298,12 @@ def advance(
             if model.status == FIRST_PASS:
                 model.status = HESSIAN
             elif model.trials > _MAX_TRIALS:
-                model.status = CONVERGED if -model.slope <= _ROUNDING * model.value else STOPPED
+                model.status = CONVERGED if -model.slope <= ROUNDING * model.value else STOPPED
         if has_moved:
             last_gain = -model.slope / 2
             _choose_direction(search, preconditioner, index, first, last)
-            gap = _gap(vectors[_GRADIENT], preconditioner, first, last)
-            model.status = _next_status(model, policy, gap, last_gain, is_factored)
+            measures = _measure(vectors, preconditioner, first, last)
+            model.status = _next_status(model, policy, measures, last_gain, is_factored)
         if model.status == PASS:
             rescale(1.0, vectors[WEIGHTS], origin, vectors[TRIAL], origin, size)
             axpy(model.length, vectors[_DIRECTION], origin, vectors[TRIAL], origin, size)

@@ -93,9 +93,8 @@ def _thinned(problem: Problem, active: Array) -> Problem | None:
         return None
     kept = stratified_rows(len(block.rows), count)
     rows, costs = read_only(block.rows[kept]), read_only(block.costs[kept] * _THINNING)
-    return problem._replace(
-        block=block._replace(rows=rows, targets=block.targets[kept], costs=costs)
-    )
+    thin = block._replace(rows=rows, targets=block.targets[kept], costs=costs)
+    return problem._replace(block=thin, constant_loss=problem.constant_loss * 2)  # any gain will do
 
 
 def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Search:
@@ -109,6 +108,7 @@ def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Sear
     vectors[: TRIAL + 1, :, :height] = weights
     models = np.zeros(n_models, MODEL)
     models["status"] = np.where(state.active[:n_models], FIRST_PASS, CONVERGED)
+    models["constant_loss"] = problem.constant_loss[:n_models]
     models["sample_size"] = _first_sample(costs, height - 1)
     return Search(models, vectors, history, np.empty((n_models, 2, _MEMORY)), np.empty(n_outputs))
 

@@ -119,7 +119,11 @@ class Objective:
         self.gradient += penalised
         if not self._penalty.fit_intercept:
             self.gradient[:, -1] = 0
-        value: Array = self._losses[0, 0] + self.inner(penalised, penalised) / 2
+        self.ridge = self.inner(penalised, penalised) / 2
+        value: Array = self._losses[0, 0] + self.ridge
+        if self._penalty.penalize_intercept:
+            penalised[:, -1] = 0
+            self.ridge = self.inner(penalised, penalised) / 2
         return value
 
     def unsmoothed(self, weights: Array) -> tuple[Array, Array]:
@@ -140,6 +144,10 @@ class Objective:
         centred = self.gradient - system.means * offset
         centred[:, -1:] = offset * np.sqrt(system.inverse[:, -1:])
         return self.inner(centred, centred) / 2
+
+    def intercept_gain(self, system: System) -> Array:
+        offset = self.gradient[:, -1:].copy()
+        return self.inner(offset, offset * system.inverse[:, -1:]) / 2
 
     def newton_direction(self, system: System, value: Array, active: Array) -> Array:
         """Solve `system` roughly, in the `active` lanes. The others get zeros."""

@@ -17,7 +17,8 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.linear._exact.newton_kernels import Smoothing
 from javelina.linear._exact.newton_objective import Objective
-from javelina.linear._exact.problem import Problem, State
+from javelina.linear._exact.problem import Problem, State, lane_gaps
+from javelina.linear._exact.stopping import ROUNDING
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 
@@ -28,7 +29,7 @@ _LONGEST_BACKTRACK = 0.5
 _MAX_BACKTRACKS = 40  # which leave less than 1e-12 of the step
 _SHARPENING = 3.0  # at each move of the multipliers
 _MAX_SHARPNESS = 1e4  # it multiplies the Hessian's condition
-_ROUNDING = 1e-13  # of the objective
+_NOISE = 1e-8  # of the objective: columns far from zero round away a gain this small
 _MAX_IDLE_STEPS = 2  # steps that promise less than rounding hides are the last that can help
 
 
@@ -37,7 +38,7 @@ def _search_line(
 ) -> Array:
     """Move `weights` along `step`, backtracking lane by lane. Returns the new objective."""
     start = weights.copy()
-    ceiling = value * (1 + _ROUNDING)
+    ceiling = value * (1 + ROUNDING)
     length: Array | float = 1.0
     weights += step
     for _ in range(_MAX_BACKTRACKS):
@@ -73,22 +74,25 @@ class Newton(NamedTuple):
             weights[:] = state.weights
             state.weights = weights
         with Team(self.n_jobs) as team:
-            self._iterate(Objective(problem, state.weights.shape, team), state)
+            self._iterate(problem, Objective(problem, state.weights.shape, team), state)
 
-    def _iterate(self, objective: Objective, state: State) -> None:
+    def _iterate(self, problem: Problem, objective: Objective, state: State) -> None:
         weights = state.weights
         value = objective.evaluate(weights)
         idle_steps = np.zeros(len(value), np.int32)
+        least = max(min(self.tol / 2, _NOISE), ROUNDING)  # that smoothing can be asked to add
         for count in range(self.max_iter + 1):
             system = objective.system()
             gap, primal = objective.gap(system), value
             if objective.is_smoothed:
                 primal, smoothing_gap = objective.unsmoothed(weights)
+            allowed, for_intercept = lane_gaps(problem, self.tol, primal, objective.ridge)
+            if objective.is_smoothed:
                 # The multipliers move when it is the smoothing that keeps the gap open.
-                is_too_smooth = smoothing_gap > max(self.tol / 2, _ROUNDING) * primal
+                is_too_smooth = smoothing_gap > np.maximum(allowed / 2, least * primal)
                 moves = state.active & is_too_smooth & ((gap <= smoothing_gap) | (idle_steps > 0))
-                gap = gap + smoothing_gap
-            has_converged = gap <= self.tol * (primal - gap)
+                gap = np.where(is_too_smooth, np.inf, 2 * gap)
+            has_converged = (gap <= allowed) & (objective.intercept_gain(system) <= for_intercept)
             state.active = state.active & ~has_converged & (idle_steps < _MAX_IDLE_STEPS)
             if count == self.max_iter or not np.count_nonzero(state.active):
                 return
@@ -100,8 +104,8 @@ class Newton(NamedTuple):
 
             step = objective.newton_direction(system, value, state.active)
             slope = objective.inner(objective.gradient, step)
-            idle_steps += -slope <= _ROUNDING * value
-            value = _search_line(objective, weights, step, value, slope)
+            before, value = value, _search_line(objective, weights, step, value, slope)
+            idle_steps += -slope <= np.where(value < before, ROUNDING, _NOISE) * before
             state.n_iter += state.active
             if self.on_step is not None:
                 self.on_step()

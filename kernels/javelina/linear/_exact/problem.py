@@ -18,11 +18,13 @@ import numpy as np
 from javelina._data.rows import Array, Rows, read_only
 from javelina.linear._exact.block import Block
 from javelina.linear._exact.columns import Columns
+from javelina.linear._exact.stopping import allowed_gaps
 from javelina.linear._losses import MULTINOMIAL, PROPERTIES
 from javelina.linear._penalties import RIDGE, Penalty
 from javelina.runtime.memory import aligned_zeros
 
 _NO_CLASS = -1e30  # the intercept of a spare lane, which gives it a probability of 0
+_WILD_ROWS = 2
 _LEAST_PRIOR = 1e-15  # of a class without weight, beside the largest
 
 
@@ -55,6 +57,7 @@ class Problem(NamedTuple):
     mean_norm: float
     mean_cost: float  # in the lane where it is largest
     class_costs: Array  # each class's total; for binary problems (2, lanes), with their prior
+    constant_loss: Array  # (lanes,): the least loss of a model that has only a free intercept
     n_classes: int = 0  # of a multinomial model, whose lanes form one problem; else 0
     columns: Columns | None = None
 
@@ -78,12 +81,19 @@ class State:
     n_separable: int = 0  # problems whose loss, without a penalty, has no minimum
 
 
+def lane_gaps(problem: Problem, tol: float, value: Array, ridge: Array) -> Array:
+    """`allowed_gaps` in each lane, as (2, lanes)."""
+    lanes = zip(value.tolist(), ridge.tolist(), problem.constant_loss.tolist(), strict=True)
+    return np.array([allowed_gaps(tol, *lane) for lane in lanes]).T
+
+
 def rescaled(problem: Problem, factor: float) -> Problem:
     """The same problem with C multiplied by `factor`."""
     return problem._replace(
         block=problem.block._replace(costs=read_only(problem.block.costs * factor)),
         mean_cost=problem.mean_cost * factor,
         class_costs=problem.class_costs * factor,
+        constant_loss=problem.constant_loss * factor,
     )
 
 
@@ -117,6 +127,16 @@ def multinomial_prior(class_costs: Array, penalty: Regulariser) -> Array:
     return np.asarray(log_prior - log_prior.mean())
 
 
+def _constant_loss(class_costs: Array, loss: int, n_rows: int) -> Array:
+    """Less a few rows' part, since a row with a wild value can be fitted without learning."""
+    total, kept = class_costs.sum(axis=0) + 1e-300, max(1 - _WILD_ROWS / n_rows, 0)
+    if PROPERTIES[loss].scores_are_log_odds:
+        return np.asarray((class_costs * np.log(class_costs / total + 1e-300)).sum(axis=0) * -kept)
+    if PROPERTIES[loss].is_smooth:
+        return np.asarray(class_costs[0] / total * class_costs[1] * (4 * kept))
+    return np.asarray(class_costs.min(axis=0) * (2 * kept))
+
+
 def set_up_binary(
     data: TrainingRows,
     targets: Array,
@@ -132,6 +152,7 @@ def set_up_binary(
     class_costs, n_rows = totals * factors, max(len(data.rows), 1)
     negatives, positives = class_costs[0], class_costs[1]
     mean_cost = max((negatives + positives).tolist()) / n_rows
+    constant = _constant_loss(class_costs, loss, n_rows)
     if penalty.has_free_intercept:
         # With one class, a free intercept would run to infinity. It gets half a row of the other.
         active = np.minimum(negatives, positives) > 0
@@ -144,7 +165,7 @@ def set_up_binary(
     block = Block(data.X, data.rows, targets, data.costs, factors, loss)
     mean_norm = float(data.norms.sum()) / n_rows
     problem = Problem(
-        block, penalty, data.norms, mean_norm, mean_cost, class_costs, 0, data.columns
+        block, penalty, data.norms, mean_norm, mean_cost, class_costs, constant, 0, data.columns
     )
     return problem, _start(problem, binary_prior(class_costs, loss, penalty), active)
 
@@ -160,7 +181,16 @@ def set_up_multinomial(
     block = Block(data.X, data.rows, targets, data.costs, np.ones((2, lanes)), MULTINOMIAL)
     mean_norm = float(data.norms.sum()) / len(targets)
     mean_cost = float(class_costs.sum()) / len(targets)
+    least = np.full(lanes, _constant_loss(class_costs, MULTINOMIAL, len(targets)))
     problem = Problem(
-        block, penalty, data.norms, mean_norm, mean_cost, class_costs, n_classes, data.columns
+        block,
+        penalty,
+        data.norms,
+        mean_norm,
+        mean_cost,
+        class_costs,
+        least,
+        n_classes,
+        data.columns,
     )
     return problem, _start(problem, intercept, np.ones(lanes, bool))

@@ -28,6 +28,7 @@ from javelina.linear._exact.proximal_kernels import (
 )
 from javelina.linear._exact.proximal_model import dot, minimise
 from javelina.linear._exact.score_loss import ScoreLoss
+from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
 from javelina.runtime.parallel.team import Team
 
 _LEAST_GROWTH = 500  # of the working set in a step; beyond that it at most triples
@@ -37,7 +38,6 @@ _LOOSEST_FORCING = 0.1  # 0.01 and 0.3 were each slower on some of text, digits 
 _TIGHTEST_FORCING = 1e-6
 _SUFFICIENT_DECREASE = 1e-2  # the paper's σ
 _MAX_BACKTRACKS = 40  # halvings, which leave less than 1e-12 of the step
-_ROUNDING = 1e-13  # of the objective
 _MAX_IDLE_STEPS = 3  # steps that promise less than rounding hides are the last that can help
 _ROW_VECTORS = 10  # float64, for each output
 _FEATURE_VECTORS = 20
@@ -57,6 +57,7 @@ class _Iterate:
         self._team = team
         self._regulariser = problem.penalty
         self._loss = ScoreLoss(problem, team)
+        self._constant_loss = float(problem.constant_loss[0])
         self.weights = weights
         self._is_penalised = np.ones(weights.shape[1])
         self._is_penalised[-1] = problem.penalty.penalize_intercept
@@ -105,10 +106,18 @@ class _Iterate:
         if l2 > 0:
             excess = np.maximum(sizes - l1, 0)
             gap = min(gap, self._penalty_value + inner + dot(excess, excess) / (2 * l2))
-        if self._regulariser.has_free_intercept:
-            curvature = self._loss.derivatives.hessian.sum(axis=1) + np.finfo(float).tiny
-            gap += dot(self._gradient[:, -1], self._gradient[:, -1] / curvature)
-        return gap
+        return gap + self._intercept_gain()
+
+    def _intercept_gain(self) -> float:
+        curvature = self._loss.derivatives.hessian.sum(axis=1) + np.finfo(float).tiny
+        pull = self._gradient[:, -1] * self._regulariser.has_free_intercept
+        return dot(pull, pull / curvature)
+
+    def is_solved(self, gap: float, tol: float) -> bool:
+        weights = self.weights[:, :-1]
+        ridge = self._regulariser.strengths.l2 / 2 * dot(weights, weights)
+        allowed, for_intercept = allowed_gaps(tol, self.value, ridge, self._constant_loss)
+        return gap <= allowed and self._intercept_gain() <= for_intercept
 
     def working_set(self) -> Array:
         """Sorted flat coordinates: the nonzero weights, the intercepts and the worst violators."""
@@ -141,7 +150,7 @@ class _Iterate:
         step, is_penalised = end - start, self._is_penalised[model.members]
         promised = self._penalty_value - self._penalty(end * is_penalised)
         promised -= dot(model.terms[GRADIENT], step)
-        ceiling = self.value * (1 + _ROUNDING)
+        ceiling = self.value * (1 + ROUNDING)
         for halvings in range(_MAX_BACKTRACKS):
             length = 0.5**halvings
             weights = start + length * step if halvings else end
@@ -186,7 +195,7 @@ class ProximalNewton(NamedTuple):
         for count in range(self.max_iter + 1):
             iterate.update_gradient()
             gap, value = iterate.gap(), iterate.value
-            if gap <= self.tol * (value - gap) or idle_steps == _MAX_IDLE_STEPS:
+            if iterate.is_solved(gap, self.tol) or idle_steps == _MAX_IDLE_STEPS:
                 state.active = np.zeros(1, bool)
                 return
             if count == self.max_iter:
@@ -195,7 +204,7 @@ class ProximalNewton(NamedTuple):
             model = iterate.model(coordinates)
             forcing = min(max(gap / value, _TIGHTEST_FORCING), _LOOSEST_FORCING)
             minimise(model, forcing, self.seed + (count << 32), team)
-            idle_steps += iterate.search_line(coordinates, model) <= _ROUNDING * value
+            idle_steps += iterate.search_line(coordinates, model) <= ROUNDING * value
             state.n_iter += 1
             if self.on_step is not None:
                 self.on_step()

@@ -1,21 +1,20 @@
 """From what the user asked for to a solver, and what there is to tell of its result."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.linear._exact.auto_solver import AutoSolver
+from javelina.linear._exact.auto_solver import AutoSolver, solve_in_stages
 from javelina.linear._exact.problem import Problem, Regulariser, State
 from javelina.linear._exact.proximal_solver import ProximalNewton
-from javelina.linear._exact.score_loss import constant_models, models_of, objective_of
+from javelina.linear._exact.score_loss import constant_models, objective_of
 from javelina.linear._exact.unpenalised_solver import Unpenalised
 from javelina.linear._penalties import Penalty
 from javelina.runtime.parallel.team import Team
-
-_TRUSTED_TOL = 0.01  # a fit that converged to this is no worse than any model, to speak of
 
 
 class Settings(NamedTuple):
@@ -42,16 +41,9 @@ class Outcome(NamedTuple):
 
     n_unconverged: int = 0
     n_separable: int = 0
-    # The objective and a constant model's, of the problem in which their ratio is highest.
-    # They are measured only where the fit gives no assurance.
-    objectives: tuple[float, float] = (0.0, 1.0)
 
     def merge(self, other: "Outcome") -> "Outcome":
-        return Outcome(
-            self.n_unconverged + other.n_unconverged,
-            self.n_separable + other.n_separable,
-            max(self.objectives, other.objectives, key=lambda pair: pair[0] / pair[1]),
-        )
+        return Outcome(*map(operator.add, self, other))
 
 
 def _as_asked(problem: Problem, settings: Settings) -> Problem:
@@ -92,24 +84,13 @@ def solve(
         AutoSolver(tol, max_iter, settings.seed, n_jobs, on_step).solve(problem, state)
 
     tol, max_iter = settings.tol, settings.max_iter
-    lanes = state.active[:1] if problem.n_classes else state.active
-    doubtful = lanes.copy() if tol > _TRUSTED_TOL else None
     if math.isinf(settings.C):
         problem = _as_asked(problem, settings)
         Unpenalised(solve_ridge, tol, max_iter, n_jobs).solve(problem, state)
     elif settings.has_l1:
-        ProximalNewton(tol, max_iter, settings.seed, n_jobs, on_step).solve(problem, state)
+        solver = ProximalNewton(tol, max_iter, settings.seed, n_jobs, on_step)
+        solve_in_stages(solver, problem, state)
     elif max_iter:
         solve_ridge(problem, state, tol, max_iter)
-
-    unconverged = state.active[: len(lanes)]
-    outcome = Outcome(int(np.count_nonzero(unconverged)), state.n_separable)
-    if doubtful is None and not outcome.n_unconverged:
-        return outcome
-    with Team(n_jobs) as team:
-        for lane in np.flatnonzero(unconverged if doubtful is None else doubtful).tolist():
-            reached = objective_of(problem, models_of(problem, state.weights, lane), lane, team)
-            constant = objective_of(problem, constant_models(problem, lane), lane, team)
-            if constant > 0:
-                outcome = outcome.merge(Outcome(objectives=(reached, constant)))
-    return outcome
+    unconverged = state.active[:1] if problem.n_classes else state.active
+    return Outcome(int(np.count_nonzero(unconverged)), state.n_separable)

@@ -25,6 +25,7 @@ _MAX_STAGES = 20
 _STAGE_TOL = 1e-10  # the penalty is a small part of the objective, and must be resolved
 _ROUNDING = 1e-13  # of the loss
 _DIVERGING = 1.0  # a separated row's log-odds grow by about log(_GROWTH) = 6.9 a stage
+_DRIFT = 0.01  # of a score: a wild value magnifies the least change of its weight
 
 # Solves a ridge problem to a tolerance, in at most so many iterations.
 RidgeSolve = Callable[[Problem, State, float, int], None]
@@ -83,7 +84,8 @@ class Unpenalised(NamedTuple):
                     if loss.is_separated(scores):
                         state.n_separable += 1
                     elif has_settled and factor >= last_factor and not state.active[lane]:
-                        state.n_separable += bool(np.abs(scores - last_scores).max() > _DIVERGING)
+                        drift = _DIVERGING + _DRIFT * np.abs(scores)
+                        state.n_separable += bool((np.abs(scores - last_scores) > drift).any())
                     else:
                         continue
                     is_open[slice(None) if problem.n_classes else lane] = False
