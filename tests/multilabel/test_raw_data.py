@@ -141,3 +141,12 @@ def test_a_stored_model_leaves_its_empty_rows_out():
     path = Path(__file__).with_name("empty_rows_format_2.pickle")
     X, Y, model = pickle.loads(path.read_bytes())
     assert (model.predict_proba(X[12:]) == MLkNN().fit(X[12:], Y[12:]).predict_proba(X[12:])).all()
+
+
+@pytest.mark.parametrize("copy", [True, False])
+def test_rows_are_borrowed_only_on_request(copy):
+    X, Y = documents()
+    model, queries = MLkNN(copy=copy).fit(X, Y), X[:50].copy()
+    before = model.predict_proba(queries)
+    X[:] = X[::-1].copy()
+    assert (pickle.loads(pickle.dumps(model)).predict_proba(queries) == before).all() == copy

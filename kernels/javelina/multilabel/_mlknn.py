@@ -70,7 +70,8 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     metric : str, default="minkowski"
     p : float, default=2
     metric_params : dict, default=None
-        These five are as in `NearestNeighbors`.
+    copy : bool, default=True
+        These six are as in `NearestNeighbors`.
     n_jobs : int, default=None
         Threads. None uses every core.
 
@@ -110,6 +111,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         metric: str = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
+        copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -119,6 +121,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
+        self.copy = copy
         self.n_jobs = n_jobs
 
     @all_or_nothing
