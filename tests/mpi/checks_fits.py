@@ -32,6 +32,8 @@ X, SIGNS, TARGET = X[ORDER], SIGNS[ORDER], TARGET[ORDER]
 NAMES = np.array(["a", "bb", "ccc"])[np.digitize(TARGET, [-0.5, 0.5])]
 COUNTS, LABELS = make_multilabel_classification(300, 20, n_classes=40, n_labels=8, random_state=0)
 UNKNOWNS = np.where((np.arange(300)[:, None] < 7) | (COUNTS[:, :1] > 4), np.nan, LABELS)
+# The first label is never known, and of the second only the presence.
+ONE_SIDED = np.c_[np.full(300, np.nan), np.where(LABELS[:, 0], 1, np.nan), LABELS[:, 1:20]]
 WEIGHTS = np.where(np.arange(300) < 7, 0, 1 + np.arange(300) % 3)
 SYNC = {"strategy": "sync", "batch_size": 32, "max_iter": 4, "tol": None, "random_state": 0}
 
@@ -47,6 +49,7 @@ BY_ROWS = {
     "MultinomialNB": (jv.MultinomialNB(), sp.csr_array(COUNTS), NAMES),
     "BernoulliNB": (jv.BernoulliNB(), COUNTS, SIGNS),
     "binary relevance": (jv.BinaryRelevance(jv.GaussianNB()), COUNTS, UNKNOWNS),
+    "one-sided sums": (jv.BinaryRelevance(jv.MultinomialNB()), COUNTS, ONE_SIDED),
 }
 BY_TASKS = {
     "RVM pairs": (jv.RVC(), X[::4], NAMES[::4]),
@@ -56,6 +59,8 @@ BY_TASKS = {
     "tuned": (jv.BinaryRelevance(threshold="tuned", random_state=0), X, LABELS[:, :3]),
     "labels": (jv.BinaryRelevance(DecisionTreeClassifier(random_state=0)), X, LABELS[:, :8]),
     "label pairs": (jv.CalibratedLabelRanking(), X, LABELS[:, :5]),
+    "one-sided labels": (jv.BinaryRelevance(prune="auto"), X, ONE_SIDED),
+    "gated tree": (jv.LabelTree(), X / 100, np.tile(ONE_SIDED, 5)),
     "tree nodes": (jv.LabelTree(prune=0.01, n_trees=2), X / 4, np.tile(LABELS, 3)),
 }
 
