@@ -154,3 +154,12 @@ def test_the_streaming_example():
 def test_a_word_prior_does_not_collapse_a_streams_topics():
     model = streamed(PLSA(20, topic_word_prior=0.1, random_state=0), real("la12")[:2000])
     assert np.count_nonzero(model.topic_prior_ > 0.01) >= 10
+
+
+def test_the_least_count_within_the_noise_of_the_best_is_chosen():
+    stories = real("tr45")
+    search = PLSACV([8, 10, 12, 14], random_state=0).fit(stories)
+    counts, score, error = (search.results_[k] for k in ("n_components", "score", "score_error"))
+    assert (error > 0).all()
+    assert search.n_components_ == counts[score >= score.max() - error[score.argmax()]].min()
+    assert search.n_components_ < counts[score.argmax()]

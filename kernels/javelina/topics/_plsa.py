@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from javelina._core.base import Estimator, all_or_nothing, validate_params
+from javelina._core.base import Estimator, all_or_nothing, rollback, validate_params
 from javelina._core.division import ByRows
 from javelina._core.public import public
 from javelina._core.validation import (
@@ -36,12 +36,12 @@ from javelina.topics._em.fold_in import fold_in
 from javelina.topics._em.step import SEARCHES_ALL
 from javelina.topics._reading import ReadingMixin
 from javelina.topics._solvers.measures import completion_likelihood
-from javelina.topics._solvers.online import Batch, online_step, stream_beta
+from javelina.topics._solvers.online import Stream, online_step, stream_beta
 from javelina.topics._solvers.single_step import profile_step
 from javelina.topics._solvers.state import HISTORY, Layout, Model, Schedule
 from javelina.topics._solvers.tempered_em import solve
 
-_FIRST_STEPS = 25  # of batch EM on a stream's first batch
+_FIRST_STEPS = 25  # Batch EM takes this many steps on a stream's first batch.
 
 
 @public("javelina.topics")
@@ -100,7 +100,7 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     topic_prior_ : float32 array of shape (n_components,)
         P(z).
     beta_ : float
-        The β of the fitted model, which `transform` uses too.
+        The β of the fitted model, which `transform` uses too. A stream moves it.
     n_documents_seen_ : int
     n_iter_ : int
         The steps of the winning run, and one for each later batch.
@@ -119,6 +119,9 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     topic_prior_: Array
     doc_given_topic_: Array
     n_documents_seen_: int
+    beta_: float
+    _n_tokens: float | None
+    _word_prior: float
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
@@ -187,7 +190,10 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         """Learn topics from non-negative counts of shape (n_docs, n_features)."""
         with Team(self.n_jobs) as team:
             counts = self._check_counts(X, reset=not self._is_warm())
-            self._fit_shards(LocalShards(Shard(csr_from(*self._training_counts(counts))), team))
+            training = self._training_counts(counts)
+            if self.short_texts and not len(training.data):
+                raise ValueError("short_texts=True needs a document of two tokens or more.")
+            self._fit_shards(LocalShards(Shard(csr_from(*training)), team))
             if self.short_texts:
                 lengths = margins(counts)[0]
                 joint = padded(self._fold_in(counts, team) * (lengths / lengths.sum())[:, None])
@@ -202,31 +208,36 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         """Take one step of online EM on a batch of documents, from the present model if any.
 
         The model's size does not grow with the documents. Every batch has all the columns, but a
-        word may first occur in any. A batch without tokens changes no fitted model.
+        word may first occur in any. A batch without tokens changes nothing.
         """
+        if getattr(X, "ndim", None) == 2 and X.shape[0] == 0:
+            return self
         is_first = not hasattr(self, "components_")
+        unchanged = rollback(self)
         documents = self._check_counts(X, reset=is_first)
         counts = self._training_counts(documents)
-        if not (is_first or len(counts.data)):
+        if not len(counts.data):
+            unchanged.restore()
             return self
         with np.errstate(over="ignore"):
             require_tokens(float(counts.data.sum()))
+        follows_lengths = self.tempered and self.beta == 1
+        beta = stream_beta(documents, is_network=self.short_texts) if follows_lengths else None
         with Team(self.n_jobs) as team:
             if is_first:
-                beta = float(self.beta) if self.tempered else 1.0
-                if self.tempered and beta == 1:
-                    beta = stream_beta(documents, is_network=self.short_texts)
-                schedule = self._schedule(None)
-                first = replace(schedule, beta=beta, validation_fraction=0, max_iter=_FIRST_STEPS)
-                first = replace(first, word_prior=0.0)  # it would outweigh so few tokens
+                first = replace(self._schedule(None), validation_fraction=0, max_iter=_FIRST_STEPS)
+                # A word prior would outweigh so few tokens.
+                first = replace(first, beta=beta or first.beta, word_prior=0.0)
                 self._solve(LocalShards(Shard(csr_from(*counts)), team), first, None)
                 self.n_documents_seen_ = 0
             else:
                 self._doc_prior = float(self.doc_topic_prior)
-                batch = Batch(counts, documents.shape[0], self.n_documents_seen_)
-                self.components_, self.topic_prior_ = online_step(
-                    self._start(), batch, float(self.topic_word_prior), team
+                n_tokens = self._tokens_seen(counts, documents.shape[0])
+                stream = Stream(self._start(), n_tokens, self._word_prior)
+                model, self._n_tokens, self._word_prior = online_step(
+                    stream, counts, beta, float(self.topic_word_prior), team
                 )
+                self.components_, self.topic_prior_, self.beta_ = model[:3]
                 self.n_iter_ += 1
         self.doc_given_topic_ = np.empty((0, self.n_components), np.float32)
         self.n_documents_seen_ += documents.shape[0]
@@ -276,14 +287,22 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "components_" in state:
             state |= {"n_documents_seen_": len(state["doc_given_topic_"]), "_doc_prior": 0.0}
+        if version < 3 and "components_" in state:
+            state |= {"_n_tokens": None, "_word_prior": float(state["topic_word_prior"])}
+
+    def _tokens_seen(self, batch: Csr, n_docs: int) -> float:
+        """Formats 1 and 2 kept only the nonzeros of a fit, or of a stream's first batch."""
+        if self._n_tokens is not None:
+            return self._n_tokens
+        nonzeros = float(self.block_counts_.sum())
+        if n_later := self.n_iter_ - len(self.history_["beta"]):
+            nonzeros = max(
+                nonzeros * (1 + n_later), self.n_documents_seen_ * len(batch.data) / n_docs
+            )
+        return nonzeros * float(batch.data.mean())
 
     def _training_counts(self, documents: Csr) -> Csr:
-        if not self.short_texts:
-            return documents
-        network = word_network(documents)
-        if not (len(network.data) or hasattr(self, "components_")):
-            raise ValueError("short_texts=True needs a document of two tokens or more.")
-        return network
+        return word_network(documents) if self.short_texts else documents
 
     def _mixtures(self, X: Any) -> Array:
         counts = self._check_counts(X, reset=False)
@@ -328,12 +347,13 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     def _solve(self, shards: Shards, schedule: Schedule, start: Model | None) -> None:
         layout = self._layout(self.n_components)
         with progress(schedule.n_init * schedule.max_iter, "PLSA", self.verbose) as count_step:
-            result, docs = solve(shards, layout, schedule, start, count_step)
+            result, docs, n_tokens = solve(shards, layout, schedule, start, count_step)
         self.components_ = result.components
         self.topic_prior_ = result.prior
         self.doc_given_topic_ = docs
-        self.beta_: float = result.beta
-        self._doc_prior = schedule.doc_prior
+        self.beta_ = result.beta
+        self._doc_prior, self._word_prior = schedule.doc_prior, schedule.word_prior
+        self._n_tokens = n_tokens
         self.n_documents_seen_ = shards.n_rows
         self.n_iter_: int = len(result.history)
         self.history_ = dict(zip(HISTORY, np.array(result.history).T.copy(), strict=True))

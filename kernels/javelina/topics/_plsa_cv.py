@@ -28,6 +28,7 @@ from javelina.topics._solvers.measures import TooFewTokens, distinctness
 class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator):  # type: ignore[misc]
     """Fits `PLSA` for several numbers of topics, and keeps the most coherent and distinct.
 
+    It takes the least number whose score is within one standard error of the best.
     Held-out perplexity goes on falling long after the topics have become hard to read, so it is
     reported but does not choose.
 
@@ -53,8 +54,9 @@ class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator): 
     results_ : dict of arrays of shape (n_candidates,)
         "n_components", ascending; "coherence", the topics' mean NPMI; "distinctness", the mean
         Hellinger distance from a topic to its nearest one; "score", their product, which
-        chooses; and "perplexity", which is NaN if the held-out documents have too few tokens. A
-        negative coherence is multiplied by 2 less the distinctness.
+        chooses; "score_error", its standard error over the topics; and "perplexity", which is NaN
+        if the held-out documents have too few tokens. A negative coherence is multiplied by 2 less
+        the distinctness.
     n_features_in_ : int
     feature_names_in_ : array of shape (n_features,)
         Only if `X` had column names.
@@ -110,25 +112,31 @@ class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator): 
         is_held[rows[: int(self.held_out_fraction * len(rows))]] = True
         training, held_out = corpus[~is_held], corpus[is_held]
 
-        def measure(n_topics: int) -> tuple[float, float, float]:
+        def measure(n_topics: int) -> tuple[float, float, float, float]:
             model = clone(template).set_params(n_components=n_topics).fit(training)
             try:
                 perplexity = model.perplexity(held_out) if is_held.any() else np.nan
             except TooFewTokens:
                 perplexity = np.nan
-            return model.coherence(corpus).mean(), distinctness(model.components_), perplexity
+            coherences = model.coherence(corpus)
+            error = coherences.std(ddof=1) / np.sqrt(n_topics)
+            return coherences.mean(), error, distinctness(model.components_), perplexity
 
         options: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         figures = run_tasks(measure, candidates, costs=candidates, label="models", **options)
-        coherence, distinct, perplexity = np.array(figures).T.copy()
+        coherence, error, distinct, perplexity = np.array(figures).T.copy()
+        factor = np.where(coherence > 0, distinct, 2 - distinct)
+        score, error = coherence * factor, error * factor
         self.results_ = {
             "n_components": np.array(candidates),
             "coherence": coherence,
             "distinctness": distinct,
-            "score": coherence * np.where(coherence > 0, distinct, 2 - distinct),
+            "score": score,
+            "score_error": error,
             "perplexity": perplexity,
         }
-        self.n_components_ = candidates[int(np.argmax(self.results_["score"]))]
+        is_tied = score >= score.max() - error[score.argmax()]
+        self.n_components_ = candidates[int(is_tied.argmax())]
         self.best_estimator_: PLSA = template.set_params(n_components=self.n_components_).fit(X)
         return self
 
@@ -141,6 +149,11 @@ class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator): 
         """That of `best_estimator_`."""
         require_fitted(self)
         return self.best_estimator_.score(X)
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 3 and "results_" in state:  # Its other candidates are gone, so it stands.
+            unknown = np.full(len(state["results_"]["score"]), np.nan)
+            state["results_"] = state["results_"] | {"score_error": unknown}
 
     @property
     def _n_features_out(self) -> int:

@@ -57,8 +57,8 @@ def solve(
     schedule: Schedule,
     start: Model | None,
     count_step: Callable[[], object],
-) -> tuple[Result, Array]:
-    """The best of the runs, and its P(d|z) for the documents that live in this process."""
+) -> tuple[Result, Array, float]:
+    """The best of the runs, its P(d|z) for the documents of this process, and all the tokens."""
     state = shards.resume(SolverState())
     corpus = state.corpus = state.corpus or _count_tokens(shards, layout, schedule)
     while state.best is None or state.finished_runs < schedule.n_init:
@@ -74,7 +74,7 @@ def solve(
         del run  # the next run needs the room
     own = shards.own()
     no_docs = np.empty((0, layout.n_topics), np.float32)
-    return state.best, own.state.doc_given_topic if own else no_docs
+    return state.best, own.state.doc_given_topic if own else no_docs, corpus.n_tokens
 
 
 def _iterate(shards: Shards, corpus: Corpus, schedule: Schedule, run: Run) -> None:
