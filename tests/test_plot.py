@@ -199,3 +199,5 @@ def test_topic_counts_mark_the_choice():
     lines = {line.get_label(): line for line in plot.topic_counts(search).lines}
     assert list(lines["coherence"].get_ydata()) == list(search.results_["coherence"])
     assert lines["chosen"].get_xdata()[0] == search.n_components_
+    band = lines["score"].axes.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.min() == (search.results_["score"] - search.results_["score_error"]).min()

@@ -80,7 +80,7 @@ def _draw_tempering(ax: Axes, history: dict[str, Array]) -> None:
 
 
 def topic_counts(search: PLSACV, *, ax: Axes | None = None) -> Axes:
-    """Draw each candidate's coherence and distinctness, and mark the number that was chosen.
+    """Draw each candidate's measures and its score's standard error, and mark the chosen one.
 
     Parameters
     ----------
@@ -95,7 +95,10 @@ def topic_counts(search: PLSACV, *, ax: Axes | None = None) -> Axes:
     _require_fitted(search, PLSACV)
     ax, results = _axes(ax), search.results_
     for name in ("coherence", "distinctness", "score"):
-        ax.plot(results["n_components"], results[name], ".-", label=name)
+        (line,) = ax.plot(results["n_components"], results[name], ".-", label=name)
+    low, high = (results["score"] + sign * results["score_error"] for sign in (-1, 1))
+    band: dict[str, Any] = {"color": line.get_color(), "alpha": 0.2, "label": "standard error"}
+    ax.fill_between(results["n_components"], low, high, **band)
     ax.axvline(search.n_components_, color="black", linewidth=0.8, label="chosen")
     ax.set_xlabel("topics")
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))

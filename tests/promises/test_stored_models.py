@@ -48,7 +48,20 @@ def test_a_stored_model_goes_on_learning_as_it_did(path):
         expected = dict(stored)
     given = expected.pop("X"), expected.pop("y", None), expected.pop("queries")
     got = continued_answers(path.parents[1], path.stem, *given)
+    if path.stem.startswith("PLSA") and path.parents[1].name in ("format-1", "format-2"):
+        # Those releases weighed a batch by its documents. The next test holds today's rule.
+        expected = {way: value for way, value in expected.items() if "warm_start" in way}
     assert_same_answers({method: got[method] for method in expected}, expected, 1e-4)
+
+
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+@pytest.mark.parametrize("case", ["PLSA", "PLSA-plain"])
+def test_an_older_topic_model_weighs_a_batch_by_its_tokens(folder, case):
+    model = pickle.loads(pickle_of(STORE / folder, case).read_bytes())
+    tokens, titles = batch(case)[0].sum(axis=0), np.eye(6)[[0] * 24]
+    model.partial_fit(titles)
+    expected = (tokens[0] + 24) / (tokens.sum() + 24)  # By documents, it would be over a half.
+    assert model.topic_prior_ @ model.components_[:, 0] == pytest.approx(expected, abs=0.1)
 
 
 def test_every_estimator_that_can_go_on_learning_has_its_continuations():
