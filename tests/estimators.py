@@ -27,7 +27,6 @@ KERNEL_MACHINES = ["RVC", "RVCEnsemble", "RVR"]
 QUERIES = ["predict", "predict_proba", "decision_function", "transform", "kneighbors"]
 
 _QUICK = {
-    "LabelTree": {"prune": 0},  # these rows are not of unit length
     "LogisticRegressionCV": {"Cs": [0.1, 1.0], "cv": 2},
     "PLSA": {"n_components": 3, "max_iter": 12},
     "PLSACV": {"candidates": [2, 3], "estimator": javelina.PLSA(max_iter=12)},

@@ -25,6 +25,7 @@ from javelina._cluster.division import (
 from javelina._core.base import Estimator, rollback
 from javelina._core.division import ByMatrices, ByRows, ByTasks, Division
 from javelina._core.public import public
+from javelina._core.seeds import seeded
 from javelina._core.validation import draw_seed
 from javelina.mpi._agreement import WARM_START, described, fingerprint, require_same, settings_of
 from javelina.mpi._checkpoint import Checkpoints, Saved
@@ -139,6 +140,9 @@ def cross_validate(estimator: Any, X: Any, Y: Any, *, comm: Any = None, **option
         measures = {"metrics": described(options.get("metrics"))}
         require_same(ranks, settings_of(estimator) | measures, _SAME_CALL)
         _require_all_rows(ranks, {"X": X, "Y": Y}, "Cross-validation")
+        estimator = seeded(
+            estimator, lambda: ranks.broadcast("agreeing on a seed", draw_seed(None))
+        )
         verbose = options.get("verbose", 0)
         with (
             thread_budget(ranks.threads(options.get("n_jobs"))),

@@ -1,5 +1,6 @@
 """What the estimators that wrap a binary learner share: its default, its tags and its input."""
 
+from functools import partial
 from typing import Any
 
 import scipy.sparse as sp
@@ -8,7 +9,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from javelina._core.base import MetaEstimator
-from javelina._core.validation import FLOATS, check_features, check_matrix
+from javelina._core.seeds import seeded, unset_seeds
+from javelina._core.validation import FLOATS, check_features, check_matrix, draw_seed
 from javelina._data.rows import Matrix
 from javelina._data.structure import checked_csr
 from javelina.linear._estimators import LinearSVC
@@ -33,6 +35,7 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
 
     estimator: Any
     estimator_: Any
+    random_state: Any = None  # for a subclass whose constructor does not set it
     _has_classes = False  # whether the target was a vector
 
     _default_estimator = LinearSVC
@@ -56,7 +59,18 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
         learner = LinearSVC() if self.estimator is None else clone(self.estimator)
         if hasattr(learner, "__sklearn_tags__") and is_regressor(learner):
             raise ValueError(f"estimator must be a classifier, not {type(learner).__name__}.")
-        return adapter_for(learner)
+        if self.random_state is not None and getattr(learner, "random_state", 0) is None:
+            learner.random_state = draw_seed(self.random_state)
+        return adapter_for(seeded(learner, partial(draw_seed, self.random_state)))
+
+    @property
+    def _draws_a_seed(self) -> bool:
+        """Whether the wrapper itself does, apart from its learner."""
+        return False
+
+    def _is_random(self) -> bool:
+        """Whether processes that share an unseeded fit must agree on a seed."""
+        return self._draws_a_seed or bool(unset_seeds(self._given_adapter().learner))
 
     def _require_fitted(self) -> None:
         if "estimator_" not in vars(self):  # the call alone would show in a one-row prediction

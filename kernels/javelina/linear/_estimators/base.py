@@ -59,6 +59,7 @@ def unless_deprecated(value: Any, default: Any) -> Any:
 class ExactClassifier(LinearClassifier):
     """Minimises a penalty plus C Σ loss, to a duality gap of `tol`."""
 
+    _draws_a_seed = False  # Any order of the rows leads to the same optimum.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "fit_intercept": ["boolean"],
         "intercept_scaling": [POSITIVE, DEPRECATED],

@@ -178,8 +178,6 @@ class BinaryRelevance(LabelPredictor):
 
     def _fresh_adapter(self) -> Adapter:
         adapter = super()._fresh_adapter()
-        if self.random_state is not None and getattr(adapter.learner, "random_state", 0) is None:
-            adapter.learner.random_state = draw_seed(self.random_state)
         adapter.configure(self.verbose or None)
         return adapter if self.prune is None else adapter.pruning(self.prune)
 
@@ -340,11 +338,14 @@ class BinaryRelevance(LabelPredictor):
         adapter.prepare_folds(data)
         return FoldFitter(template, adapter, data)
 
+    @property
+    def _draws_a_seed(self) -> bool:
+        return isinstance(self.threshold, str)  # for the folds that tune it
+
     def __javelina_division__(self) -> Division:
-        is_tuned = isinstance(self.threshold, str)  # nothing else draws, and a learner has its seed
         if self._is_a_sum_over_rows():
             return ByRows(self._check_shard, self._fit_shards, is_random=False)
-        return ByTasks(one_at_a_time=self.memory_limit is not None, is_random=is_tuned)
+        return ByTasks(one_at_a_time=self.memory_limit is not None, is_random=self._is_random())
 
     def _is_a_sum_over_rows(self) -> bool:
         """Whether `_fit_shards` applies. Any other fit is made of tasks that need all rows."""

@@ -12,7 +12,9 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from javelina._core.public import public
+from javelina._core.seeds import seeded
 from javelina._core.sklearn_internals import num_samples
+from javelina._core.validation import draw_seed
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array
 from javelina.multilabel._interop import with_callers_config
@@ -220,7 +222,7 @@ def cross_validate(
         labels, _ = check_label_matrix(Y, num_samples(X), estimator)
         measures = _measures(estimator, labels, metrics, propensities)
         pairs = _pairs(cv, X, Y, groups, labels)
-        models = fold_models(estimator, X, Y, labels, measures)
+        models = fold_models(seeded(estimator, partial(draw_seed, None)), X, Y, labels, measures)
         depth = list_depth(estimator, measures, labels)
         scoring = Scoring(labels, measures, models.row_bytes, folder, depth)
 

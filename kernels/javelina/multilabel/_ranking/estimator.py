@@ -64,6 +64,8 @@ class CalibratedLabelRanking(LearnerWrapper):
     keep_ties : bool, default=False
         Also predict a label that has exactly as many votes as the calibration label, as MULAN
         does. Changing it needs no refit.
+    random_state : int, RandomState or None, default=None
+        Seeds the learner if its own `random_state` is None.
     n_jobs : int, default=None
         Threads. None means every core.
     verbose : int, default=0
@@ -92,6 +94,7 @@ class CalibratedLabelRanking(LearnerWrapper):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"]), None],
         "keep_ties": ["boolean"],
+        "random_state": ["random_state"],
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
     }
@@ -103,16 +106,18 @@ class CalibratedLabelRanking(LearnerWrapper):
         estimator: Any = None,
         *,
         keep_ties: bool = False,
+        random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
         self.keep_ties = keep_ties
+        self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     def __javelina_division__(self) -> Division:
-        return ByTasks(is_random=False)
+        return ByTasks(is_random=self._is_random())
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

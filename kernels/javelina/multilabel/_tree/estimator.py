@@ -138,7 +138,7 @@ class LabelTree(LearnerWrapper):
         self.verbose = verbose
 
     def __javelina_division__(self) -> Division:
-        return ByTasks(is_random=self.random_state is not None)
+        return ByTasks(is_random=False)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
