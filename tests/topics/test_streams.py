@@ -100,3 +100,11 @@ def test_a_few_titles_hardly_move_a_fitted_model(version, monkeypatch):
     model = pickle.loads(stored)
     before = model.perplexity(held_out)
     assert model.partial_fit(np.array(titles)).perplexity(held_out) < 1.01 * before
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_one_wild_count_takes_over_no_topic(method):
+    X = DOCS.copy()
+    X.data[100] = 1e6
+    clean, wild = (getattr(PLSA(8, random_state=0), method)(each) for each in (DOCS, X))
+    assert wild.perplexity(HELD_OUT) < 1.12 * clean.perplexity(HELD_OUT)

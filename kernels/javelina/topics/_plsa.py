@@ -30,7 +30,7 @@ from javelina.runtime.parallel.team import Team
 from javelina.topics._checkpoint import CODEC
 from javelina.topics._cooccurrence import word_network
 from javelina.topics._em.blocks import MOST_BANDS, PARTITIONS
-from javelina.topics._em.counts import as_counts, margins, require_tokens
+from javelina.topics._em.counts import as_counts, margins, require_tokens, without_wild_counts
 from javelina.topics._em.factors import conditional, padded
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._em.step import SEARCHES_ALL
@@ -56,7 +56,8 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     n_components : int, default=10
         The number of topics.
     tempered : bool, default=True
-        Lower β whenever the held-out likelihood stops improving. False is plain EM, at β = 1.
+        Lower β whenever the held-out likelihood stops improving. False is plain EM, at β = 1,
+        which also leaves uncapped a count that dwarfs the rest of its document.
     validation_fraction : float in [0, 1), default=0.1
         The fraction of tokens held out to choose β and when to stop. With 0, β stays at `beta`.
     max_iter : int, default=500
@@ -302,6 +303,7 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         return nonzeros * float(batch.data.mean())
 
     def _training_counts(self, documents: Csr) -> Csr:
+        documents = without_wild_counts(documents) if self.tempered else documents
         return word_network(documents) if self.short_texts else documents
 
     def _mixtures(self, X: Any) -> Array:
@@ -316,7 +318,9 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     def _check_shard(self, X: Any, y: Any = None, sample_weight: Any = None) -> Shard:
         if sample_weight is not None:
             raise ValueError("PLSA takes no sample_weight; scale the rows of X instead.")
-        return Shard(csr_from(*self._check_counts(X, reset=not self._is_warm())))
+        return Shard(
+            csr_from(*self._training_counts(self._check_counts(X, reset=not self._is_warm())))
+        )
 
     def _fit_shards(self, shards: Shards) -> None:
         start = self._start() if self._is_warm() else None

@@ -13,6 +13,7 @@ from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
 
 _MOST_PIECES = 64  # a larger count is split into this many equal pieces
+_WILD_RATIO = 200  # A wild count exceeds its document's others together, and this times their mean.
 _DENSE_ENTRY_BYTES = 32  # of a nonzero: its position, and its value and column in two dtypes
 
 
@@ -70,6 +71,27 @@ def require_tokens(n_tokens: float) -> float:
 
 def with_values(counts: Csr, values: Array) -> Csr:
     return counts._replace(data=read_only(values))
+
+
+def without_wild_counts(counts: Csr) -> Csr:
+    """Cap a count that dwarfs the rest of its document, or the topics would all bend to it.
+
+    The cap depends on that document alone, so it is the same on any shards and at any scale.
+    """
+    data = counts.data
+    if not len(data) or data.max() / _WILD_RATIO <= data.min():
+        return counts
+    lengths = np.diff(counts.indptr)
+    starts, lengths = counts.indptr[:-1][lengths > 0], lengths[lengths > 0]
+    with np.errstate(over="ignore"):
+        largest = np.maximum.reduceat(data, starts)
+        rest = np.add.reduceat(data, starts) - largest
+        caps = np.where(
+            rest > 0, rest * np.maximum(1, _WILD_RATIO / np.maximum(lengths - 1, 1)), np.inf
+        )
+    if (largest <= caps).all():
+        return counts
+    return with_values(counts, np.minimum(data, np.repeat(caps, lengths)))
 
 
 @kernel

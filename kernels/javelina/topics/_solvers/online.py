@@ -8,14 +8,16 @@ tokens, times a constant, so that late tokens weigh more than those that met poo
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from javelina._data.rows import Array, Csr, read_only
-from javelina.runtime.compiler.jit import kernel
+from javelina.runtime import simd
+from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import Team
-from javelina.runtime.simd.machine import read, write
+from javelina.runtime.simd import LANES
+from javelina.runtime.simd.machine import read
 from javelina.topics._em.blocks import build_blocks, even_edges
 from javelina.topics._em.counts import margins, require_tokens
 from javelina.topics._em.factors import padded
@@ -38,8 +40,14 @@ _TOLERANCE = 0.02  # It ends a document's fold-in.
 _LARGE_PART = 0.6  # A batch with more of all tokens has too little to lean on for one step.
 _LARGE_STEPS = 60  # Such a batch gets this many steps of batch EM.
 _PRIOR_PART = 0.25  # Pseudo-counts beyond this part of the tokens would make young topics alike.
-_DEVIATIONS = 2.0  # Chance moves a word's share of a batch by this many standard deviations.
-_NEW_SUBJECT = 0.02  # This part of a batch's tokens, if no topic explains it, may claim a topic.
+_DEVIATIONS = 3.0  # Chance moves a word's share of a batch by this many standard deviations.
+_NEW_SUBJECT = 0.015  # This part of a batch's tokens, if no topic explains it, may claim a topic.
+
+
+class _Batch(NamedTuple):
+    counts: Csr  # Its columns are only the words that occur.
+    by_doc: Array
+    by_word: Array
 
 
 class Stream(NamedTuple):
@@ -48,15 +56,12 @@ class Stream(NamedTuple):
     word_prior: float  # The pseudo-count that each entry of n(w, z) includes.
 
 
-def _step(part: Any) -> Any:
-    return np.maximum(part, np.minimum(_RECENCY * part, _MAX_STEP))
-
-
 def stream_beta(documents: Csr, *, is_network: bool) -> float:
     """By the length of a token's document: a stream has no held-out tokens to choose it by."""
     lengths = np.log(np.maximum(np.diff(documents.indptr), 1))
     betas = np.interp(lengths, np.log(_LENGTHS), _BETAS) + is_network * _NETWORK_BETA
-    return float(np.average(np.minimum(betas, _BETAS[-1]), weights=margins(documents)[0]))
+    tokens = margins(documents)[0]
+    return float((np.minimum(betas, _BETAS[-1]) * tokens).sum() / tokens.sum())
 
 
 @kernel
@@ -64,10 +69,12 @@ def _decay(topics: Array, factors: Array, added: Array, out: Array) -> None:
     """`out = topics * factors + added`, words × topics. Zeros stay, and nothing else underflows."""
     n_topics = len(factors)
     for origin in range(0, topics.size, n_topics):
-        for z in range(n_topics):
-            old = read(topics, origin + z)
-            least = np.float32(FLOOR) if old > 0 else np.float32(0)
-            write(out, origin + z, max(old * read(factors, z) + read(added, z), least))
+        for z in range(0, n_topics, LANES):
+            left = n_topics - z
+            old = simd.load_first(topics, origin + z, left)
+            new = old * simd.load_first(factors, z, left) + simd.load_first(added, z, left)
+            least = simd.where(old > 0, simd.full(FLOOR, np.float32), 0)
+            simd.store_first(out, origin + z, simd.maximum(new, least), left)
 
 
 def _own_words(counts: Csr) -> tuple[Csr, Array]:
@@ -86,9 +93,9 @@ def _noise(n_topics: int) -> Array:
     return np.random.default_rng(0).standard_exponential((_NOISE_ROWS, n_topics), np.float32)
 
 
-def _surplus(counts: Csr, topics: Array, model: Model, team: Team) -> Array:
+def _surplus(batch: _Batch, topics: Array, model: Model, team: Team) -> Array:
     """Each word's share of the batch beyond what the topics (words × topics) and chance explain."""
-    by_doc, by_word = margins(counts)
+    counts, by_doc, by_word = batch
     n_docs = np.bincount(counts.indices, minlength=len(by_word))
     least = by_word / by_doc.sum() * (1 - _DEVIATIONS / np.sqrt(n_docs))
     surplus: Array = np.maximum(least - np.einsum("wz,z->w", topics, model.prior), 0)
@@ -126,60 +133,116 @@ def _parting_beta(topics: Array, by_word: Array, beta: float) -> float:
     return max(beta, float(np.interp(likeness, _LIKENESSES, _PARTING_BETAS)))
 
 
-def _expected_joint(counts: Csr, topics: Array, model: Model, n_steps: int, team: Team) -> Array:
-    """The batch's P(w, z), from P(w|z) of its own words (words × topics).
+def _expected_joint(batch: _Batch, topics: Array, model: Model, n_steps: int, team: Team) -> Array:
+    """The batch's padded P(w, z), from P(w|z) of its own words (words × topics).
 
     All topics are equally likely here, or one that fell behind early would never recover.
     """
-    by_doc = margins(counts)[0]
+    counts, by_doc, _ = batch
     n_tokens, prior = float(by_doc.sum()), np.full_like(model.prior, 1 / len(model.prior))
     beta = model.beta
     mixtures = fold_in(counts, topics.T, prior, beta, team, model.doc_prior, _TOLERANCE)
     if n_steps > 1:  # EM is slow to revive a topic that a document has dropped.
         mixtures = (mixtures + prior) / 2
-    docs = new_side(padded(mixtures * _column(by_doc / n_tokens)))
+    docs = new_side(padded(mixtures * (by_doc / n_tokens).astype(np.float32)[:, None]))
     words = new_side(padded(topics * prior[0]))
     blocks = build_blocks(counts, n_tokens, even_edges(counts, 1 if n_steps == 1 else 8), team)
     sums = prior.astype(np.float64)
     for _ in range(n_steps):
         sums = em_step(blocks, docs, words, sums, beta, False, team).prior
-    return words.factors[:, : len(prior)]
+    return words.factors
 
 
-def _moved_rows(rows: Array, joint: Array, added: Array, pseudo_count: float) -> Array:
-    """Rows of n(w, z) with `added` more tokens each, a step nearer the proportions of `joint`."""
-    earlier = np.einsum("wz->w", rows).astype(np.float64)
-    total = earlier + added
-    steps = _step(added / total)
-    pseudo = np.minimum(pseudo_count * rows.shape[1], earlier)
-    kept = (1 - steps) * total / np.maximum(earlier, FLOOR)
-    gained = steps * (total - pseudo) / np.maximum(np.einsum("wz->w", joint), FLOOR)
-    moved: Array = rows * _column(kept)
-    moved += joint * _column(gained)
-    if pseudo_count:
-        moved += _column(steps * pseudo / rows.shape[1])
-    return moved
+@kernel
+def _add_background(
+    topics: Array, sums: Array, added: Array, scale: float, noise: Array, picks: Array
+) -> None:
+    """Give each topic a noisy part of each word's frequency. `topics` is words × topics."""
+    n_topics = len(sums)
+    for word in range(len(topics)):
+        origin, pick = word * n_topics, read(picks, word) % len(noise) * n_topics
+        weight = np.float32(scale * (_dot(topics, origin, sums) + read(added, word)))
+        for z in range(0, n_topics, LANES):
+            own = simd.load_first(topics, origin + z, n_topics - z)
+            own += weight * simd.load_first(noise, pick + z, n_topics - z)
+            simd.store_first(topics, origin + z, own, n_topics - z)
 
 
-def _column(values: Array) -> Array:
-    return values.astype(np.float32)[:, None]
+@inline
+def _dot(matrix: Array, origin: int, vector: Array) -> float:
+    total = simd.full(0, np.float32)
+    for z in range(0, len(vector), LANES):
+        left = len(vector) - z
+        total += simd.load_first(matrix, origin + z, left) * simd.load_first(vector, z, left)
+    return float(simd.sum(total))
+
+
+@kernel
+def _move_rows(
+    topics: Array,
+    words: Array,
+    sums: Array,
+    added: Array,
+    pseudo_count: float,
+    joint: Array,
+    change: Array,
+) -> None:
+    """Turn the batch's `joint` into its words' new rows of n(w, z), and sum what that changes."""
+    n_topics, width = len(sums), joint.shape[1]
+    for row in range(len(words)):
+        origin = read(words, row) * n_topics
+        earlier = _dot(topics, origin, sums)
+        total = earlier + read(added, row)
+        part = read(added, row) / total
+        step = max(part, min(_RECENCY * part, _MAX_STEP))
+        pseudo = min(pseudo_count * n_topics, earlier)
+        expected = simd.full(0, np.float32)
+        for z in range(0, n_topics, LANES):
+            expected += simd.load_first(joint, row * width + z, n_topics - z)
+        kept = np.float32((1 - step) * total / max(earlier, FLOOR))
+        gained = np.float32(step * (total - pseudo) / max(simd.sum(expected), FLOOR))
+        for z in range(0, n_topics, LANES):
+            old = simd.load_first(topics, origin + z, n_topics - z) * simd.load_first(
+                sums, z, n_topics - z
+            )
+            new = (
+                kept * old
+                + gained * simd.load(joint, row * width + z)
+                + np.float32(step * pseudo / n_topics)
+            )
+            simd.store(joint, row * width + z, new)
+            simd.store(change, z, simd.load(change, z) + simd.cast(new - old, np.float64))
+
+
+@kernel
+def _put_rows(rows: Array, words: Array, factors: Array, added: Array, out: Array) -> None:
+    """`out[words] = rows * factors + added`, from padded rows."""
+    n_topics = len(factors)
+    for row in range(len(words)):
+        for z in range(0, n_topics, LANES):
+            left = n_topics - z
+            new = simd.load(rows, row * rows.shape[1] + z) * simd.load_first(factors, z, left)
+            new = simd.maximum(new + simd.load_first(added, z, left), FLOOR)
+            simd.store_first(out, read(words, row) * n_topics + z, new, left)
 
 
 def online_step(
-    stream: Stream, batch: Csr, beta: float | None, word_prior: float, team: Team
+    stream: Stream, documents: Csr, beta: float | None, word_prior: float, team: Team
 ) -> Stream:
-    """The stream after `batch`, in new arrays. Its β moves towards `beta`, if there is one."""
+    """The stream after `documents`, in new arrays. Its β moves towards `beta`, if there is one."""
     model = stream.model._replace(prior=np.maximum(stream.model.prior, FLOOR))
-    counts, words = _own_words(batch)
-    by_word = margins(counts)[1]
+    counts, words = _own_words(documents)
+    batch = _Batch(counts, *margins(counts))
+    by_word = batch.by_word
     n_tokens = require_tokens(stream.n_tokens + float(by_word.sum()))
     part = float(by_word.sum()) / n_tokens
     if beta is not None:
-        model = model._replace(beta=model.beta + float(_step(part)) * (beta - model.beta))
+        step = max(part, min(_RECENCY * part, _MAX_STEP))
+        model = model._replace(beta=model.beta + step * (beta - model.beta))
 
     # A new subject gets a topic of its own. Spread over all of them, it would stay there.
     own, freed = model.components.T.take(words, axis=0), None
-    surplus = _surplus(counts, own, model, team)
+    surplus = _surplus(batch, own, model, team)
     if surplus.sum() >= _NEW_SUBJECT and part <= _LARGE_PART:
         model, freed = _with_free_topic(model, part * float(surplus.sum()))
         own = model.components.T.take(words, axis=0)
@@ -190,27 +253,23 @@ def online_step(
     word_prior = min(word_prior, allowed)
     had, has = (min(each / n_tokens, 1 / FLOOR) for each in (stream.word_prior, word_prior))
     sums = np.maximum((1 - part) * model.prior.astype(np.float64) + had * n_words, FLOOR)
-    rows, added = own * sums.astype(np.float32), np.maximum(by_word / n_tokens, FLOOR)
+    earlier, added = sums.astype(np.float32), np.maximum(by_word / n_tokens, FLOOR)
 
-    odds = part / max(1 - part, 1 / _MAX_ODDS)
-    background = (_BACKGROUND + _YOUNG_BACKGROUND * odds) * (np.einsum("wz->w", rows) + added)
-    own += _noise(n_topics).take((words + len(counts.data)) % _NOISE_ROWS, axis=0) * _column(
-        background
-    )
+    background = _BACKGROUND + _YOUNG_BACKGROUND * part / max(1 - part, 1 / _MAX_ODDS)
+    _add_background(own, earlier, added, background, _noise(n_topics), words + len(counts.data))
     if freed is not None:
         own[:, freed] = (by_word / by_word.sum() + surplus / surplus.sum()) / 2
     e_beta = model.beta if beta is None else _parting_beta(own, by_word, model.beta)
     n_steps = _LARGE_STEPS if part > _LARGE_PART else 1
-    joint = _expected_joint(counts, own, model._replace(beta=e_beta), n_steps, team)
-    moved = _moved_rows(rows, joint, added, had)
+    rows = _expected_joint(batch, own, model._replace(beta=e_beta), n_steps, team)
 
-    change = np.einsum("wz->z", moved - rows, dtype=np.float64) + (has - had) * n_words
-    new_sums = np.maximum(sums + change, FLOOR)
-    factors, shift = ((each / new_sums).astype(np.float32) for each in (sums, has - had))
-    topics = read_only(np.ascontiguousarray(model.components.T))
+    topics, change = read_only(np.ascontiguousarray(model.components.T)), np.zeros(rows.shape[1])
+    _move_rows(topics, words, earlier, added, had, rows, change)
+    new_sums = np.maximum(sums + change[:n_topics] + (has - had) * n_words, FLOOR)
+    factors, shift, unit = ((each / new_sums).astype(np.float32) for each in (sums, has - had, 1))
     new = np.empty_like(topics)
     _decay(topics, factors, shift, new)
-    new[words] = np.maximum(moved / new_sums.astype(np.float32) + shift, FLOOR)
+    _put_rows(rows, words, unit, shift, new)
     prior = np.maximum(new_sums - has * n_words, FLOOR)
     model = model._replace(components=new.T, prior=(prior / prior.sum()).astype(np.float32))
     return Stream(model, n_tokens, word_prior)
