@@ -64,3 +64,42 @@ def pegasos(X, y, alpha, batches, projection=False):
         if projection:
             coef /= max(1, np.sqrt(alpha * coef @ coef))
     return coef
+
+
+def optimum(X, y, loss, alpha, weights=None, *, penalize_intercept=False):
+    """The weights and then the intercept that minimise the L2 objective, by damped Newton steps.
+
+    The hinge's corner is rounded ever less. `y` is -1 or +1, or real for the squared error.
+    """
+    weights = (np.ones(len(y)) if weights is None else weights) / len(y)
+    centre, spread = X.mean(axis=0), np.hypot(X.std(axis=0), alpha**0.5)
+    rows = np.column_stack([(X - centre) / spread, np.ones(len(y))])
+    outward = np.diag(np.append(1 / spread, 1))
+    outward[-1, :-1] = -centre / spread
+    penalised = outward if penalize_intercept else outward[:-1]
+    ridge = alpha * penalised.T @ penalised
+
+    def terms(model, width):
+        scores = rows @ model
+        if loss == "squared_error":
+            values, slopes, curvatures = (scores - y) ** 2 / 2, scores - y, np.ones(len(y))
+        else:
+            excess = ((loss == "hinge") - y * scores) / width
+            values = width * np.logaddexp(0, excess)
+            wrong = np.exp(excess - values / width)
+            slopes, curvatures = -y * wrong, wrong * (1 - wrong) / width
+        return weights @ values + alpha / 2 * np.sum((penalised @ model) ** 2), slopes, curvatures
+
+    model = np.zeros(rows.shape[1])
+    for width in [1, 0.2, 0.04, 0.008, 0.002] if loss == "hinge" else [1]:
+        for _ in range(50):
+            value, slopes, curvatures = terms(model, width)
+            gradient = rows.T @ (weights * slopes) + ridge @ model
+            hessian = rows.T * (weights * curvatures) @ rows + ridge
+            step = np.linalg.solve(hessian + np.diag(1e-13 * (np.diag(hessian) + 1)), gradient)
+            if gradient @ step < 1e-8 * value:
+                break
+            while terms(model - step, width)[0] > value:
+                step /= 2
+            model -= step
+    return outward @ model

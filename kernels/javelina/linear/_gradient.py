@@ -11,7 +11,7 @@ import numpy as np
 
 from javelina._data.row_algebra import prefetch_rows, serial_squared_norm, squared_norm
 from javelina._data.rows import Array, Rows, entry, read_only, span, values
-from javelina.linear._losses import derivatives
+from javelina.linear._losses import PERCEPTRON, derivatives
 from javelina.linear._weight_access import axpy, dot
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, round_up
@@ -21,6 +21,8 @@ from javelina.runtime.simd.machine import prefetch, read, write
 ENTRIES_PER_SUM = 8  # a thread reads at least this many entries for each one of its own gradient
 NO_LABELS = read_only(np.empty(0, np.int32))
 NO_VALUES = read_only(np.empty(0))
+
+TRUNCATED = 3  # beside PA-I and PA-II: a step stops where the row's linearised loss is zero
 
 _NO_SUMS = np.empty((0, 0))
 _NEAR, _FAR = 6, 16  # rows ahead at which entries, and what leads to them, are prefetched
@@ -45,7 +47,7 @@ class RowLoss(NamedTuple):
     epsilon: float = 0.0
     curvature: float = 0.0
     intercept_gain: float = 0.0  # the intercept's part of a row's squared norm
-    passive_aggressive: int = 0  # 1 or 2 for the steps of PA-I or PA-II
+    passive_aggressive: int = 0  # 1 or 2 for the steps of PA-I or PA-II, or `TRUNCATED`
     aggressiveness: float = 0.0  # their C
 
 
@@ -110,6 +112,13 @@ def loss_and_residual(
     if loss.curvature != 0:
         norm = squared_norm(X, start, stop, values(X)) + loss.intercept_gain
         step_cost = min(cost, 1 / (rate * loss.curvature * norm))
+    elif loss.passive_aggressive == TRUNCATED:
+        if negative_gradient != 0:
+            norm = squared_norm(X, start, stop, values(X)) + loss.intercept_gain
+            descent = rate * norm * negative_gradient * negative_gradient
+            room = value + (loss.code == PERCEPTRON)  # it has no loss where it must still move
+            if cost * descent > room:
+                return cost * value, room / descent * negative_gradient
     elif loss.passive_aggressive != 0 and negative_gradient != 0:
         norm = squared_norm(X, start, stop, values(X))
         C = max(rate, loss.aggressiveness)  # a step that Hogwild amplifies must not overshoot

@@ -5,7 +5,8 @@ does not depend on how the rows are divided.
 """
 
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from javelina._core.validation import encode_classes
 from javelina._data.random import shuffled
-from javelina._data.rows import Array, as_rows, read_only, stored_entries
+from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
 from javelina.linear._gradient import (
     ENTRIES_PER_SUM,
     NO_LABELS,
@@ -25,6 +26,8 @@ from javelina.linear._gradient import (
 )
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import INLINE_WORK, Team
+
+_BLOCK_WORK = 300_000  # transformed rows should still be in cache when they are used
 
 
 class Problem(NamedTuple):
@@ -109,9 +112,17 @@ class Order:
     """The order in which each epoch visits the training rows. `seed=None` keeps the given one.
 
     `sizes` counts each shard's training rows. Runs of `block` neighbours stay together.
+    `transform` is what a solver must apply to the rows that it visits.
     """
 
-    def __init__(self, sizes: list[int], seed: int | None, block: int = 1) -> None:
+    def __init__(
+        self,
+        sizes: list[int],
+        seed: int | None,
+        block: int = 1,
+        transform: Callable[[Matrix], Matrix] | None = None,
+    ) -> None:
+        self.transform = transform
         self.edges = [0, *itertools.accumulate(sizes)]
         self.n_rows = self.edges[-1]
         self.seed = seed
@@ -127,6 +138,20 @@ class Order:
             first, last = self.edges[shard.index : shard.index + 2]
             picked = picked[(picked >= first) & (picked < last)] - first
         return picked if shard.state.training is None else shard.state.training.take(picked)
+
+    def blocks(
+        self, shard: Shard, targets: Targets, rows: Array, batch_size: int
+    ) -> Iterator[tuple[Rows, Targets, Array]]:
+        """`rows` as kernels take them: in place, or transformed a few whole batches at a time."""
+        if self.transform is None:
+            yield as_rows(shard.X), targets, rows
+            return
+        length = math.ceil(_BLOCK_WORK / row_work(shard) / batch_size) * batch_size
+        for start in range(0, len(rows), length):
+            part = rows[start : start + length]
+            columns = (read_only(own[part]) if len(own) else own for own in targets[:3])
+            numbers = np.arange(len(part), dtype=np.int64)
+            yield as_rows(self.transform(shard.X[part])), Targets(*columns, *targets[3:]), numbers
 
 
 def spaced_rows(shard: Shard, n_rows: int, size: int) -> Array:

@@ -35,10 +35,11 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     return {"the estimator's class": type(estimator).__name__, **settings}
 
 
-def default_settings(estimator: Any) -> dict[str, Any]:
-    """The parameters' defaults, as `settings_of` would give them."""
+def former_settings(estimator: Any) -> dict[str, Any]:
+    """What a fit from before a parameter existed did, as `settings_of` would give it."""
     parameters = inspect.signature(type(estimator)).parameters.values()
-    return _settings({one.name: one.default for one in parameters if one.default is not one.empty})
+    defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
+    return _settings(defaults | getattr(estimator, "_former_defaults", {}))
 
 
 def _settings(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from javelina._core.division import Plain, StateCodec
 from javelina.mpi import _checkpoint_format1 as format1
-from javelina.mpi._agreement import WARM_START, default_settings, differences
+from javelina.mpi._agreement import WARM_START, differences, former_settings
 from javelina.mpi._ranks import Ranks, first
 
 # Raise it when a codec's stored form changes, and teach that codec's `upgrade` the older form.
@@ -116,8 +116,18 @@ class Checkpoints:
         if version == 1:
             del identity["javelina's version"]
             expected = expected | {WARM_START: format1.warm_start_fingerprint(self._estimator)}
-        # A parameter that is newer than the file was, in effect, at its default.
-        return differences(default_settings(self._estimator) | identity, expected)
+        stored = former_settings(self._estimator) | identity
+        # A parameter may be left at a default that the other parameters give the stored value.
+        for name, value in getattr(self._estimator, "_implied_parameters", {}).items():
+            if stored[name] == value:
+                stored[name] = expected[name]
+        differing = differences(stored, expected)
+        parameters = self._estimator.get_params(deep=False)
+        if own := [
+            f"{name}={stored[name]!r}" for name in differing.split(", ") if name in parameters
+        ]:
+            differing += f". To go on from it, pass {', '.join(own)}"
+        return differing
 
     def _decoded(self, state: bytes, version: int) -> Saved:
         if version == 1:

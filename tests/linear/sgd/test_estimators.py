@@ -60,14 +60,17 @@ def test_divergence_names_its_cause_and_leaves_no_model(strategy):
 @pytest.mark.parametrize(
     "settings", [{}, {"average": True}, {"penalty": "l1", "alpha": 0.01}, {"batch_size": 10}]
 )
-def test_partial_fits_through_a_pickle_equal_one_fit(settings):
+@pytest.mark.parametrize("schedule", ["auto", "optimal"])
+def test_partial_fits_through_a_pickle_equal_one_fit(settings, schedule):
     X, y, _ = problem()
-    model = SGDClassifier("log_loss", shuffle=False, **settings).partial_fit(X, y, [-1, 1])
+    model = SGDClassifier("log_loss", learning_rate=schedule, shuffle=False, **settings)
+    model.partial_fit(X, y, [-1, 1])
     assert {name.split(".")[0] for name in modules_in_pickle(model)} == {"javelina", "numpy"}
     stored = pickle.loads(pickle.dumps(model))
     assert_same_bits(weights_of(stored.partial_fit(X, y)), weights_of(model.partial_fit(X, y)))
     whole = clone(model).set_params(max_iter=2, tol=None, average=settings.get("average", False))
-    assert_allclose(weights_of(model), weights_of(whole.fit(X, y)), atol=1e-10)
+    if schedule == "optimal":  # the automatic one goes by the rows seen so far
+        assert_allclose(weights_of(model), weights_of(whole.fit(X, y)), atol=1e-10)
 
 
 @pytest.mark.parametrize("kind", [SGDClassifier, SGDRegressor])
@@ -86,10 +89,10 @@ def test_a_sparsified_model_predicts_and_goes_on_learning_as_the_dense_one(kind)
 
 def test_partial_fit_takes_batches_that_lack_a_class():
     X, y, _ = problem()
-    model = SGDClassifier(random_state=0)
+    model = SGDClassifier(learning_rate="optimal", random_state=0)
     for row in range(len(y)):
         model.partial_fit(X[row : row + 1], y[row : row + 1], classes=[1, -1])
-    whole = SGDClassifier(shuffle=False, max_iter=1, tol=None, average=False).fit(X, y)
+    whole = clone(model).set_params(shuffle=False, max_iter=1, tol=None, average=False).fit(X, y)
     assert_allclose(weights_of(model), weights_of(whole), atol=1e-9)
 
 
@@ -227,7 +230,10 @@ def test_a_memory_map_is_not_copied(model, tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda X, y: SGDClassifier(alpha=0).fit(X, y), "alpha must be > 0"),
+        (
+            lambda X, y: SGDClassifier(alpha=0, learning_rate="optimal").fit(X, y),
+            "alpha must be > 0",
+        ),
         (lambda X, y: SGDRegressor(eta0=0).fit(X, y), "eta0 must be > 0"),
         (lambda X, y: SGDRegressor(power_t=-1).fit(X, y), r"power_t.*range \[0"),
         (lambda X, y: SGDRegressor(learning_rate="pa1").fit(X, y), "loss='epsilon_insensitive'"),
@@ -241,6 +247,12 @@ def test_a_memory_map_is_not_copied(model, tmp_path):
         (lambda X, y: SGDClassifier().partial_fit(X, y, [0, 1]), "not among the classes"),
         (lambda X, y: SGDClassifier(warm_start=True).fit(X, y).fit(X, y + 1), "earlier classes"),
         (lambda X, y: SGDRegressor(early_stopping=True).fit(X[:1], y[:1]), "cannot split"),
+        (
+            lambda X, y: SGDClassifier(early_stopping=True, validation_fraction=0.99).fit(
+                X[:100], y[:100]
+            ),
+            "Splitting 100 samples with validation_fraction=0.99",
+        ),
         (lambda X, y: SGDRegressor(early_stopping=True).partial_fit(X, y), "early_stopping"),
         (lambda X, y: PegasosSVC().fit(X * 1e200, y), "overflowed"),
     ],

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -11,6 +13,7 @@ from tests.linear.sgd.helpers import Interrupted, SplitShards, problem, weights_
 from tests.reference.sgd import objective, pegasos
 
 LAYOUTS = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+Paper = partial(PegasosSVC, fit_intercept=False, precondition=False)
 
 
 def test_contract():
@@ -24,7 +27,7 @@ def test_equals_the_recurrence(layout, n_features, projection):
     X, y, _ = problem(203, n_features)
     expected = pegasos(X, y, 0.01, [np.arange(203)] * 30, projection)
     for dtype, tolerance in [(np.float64, 1e-12), (np.float32, 1e-5)]:
-        model = PegasosSVC(max_iter=30, projection=projection).fit(layout(X.astype(dtype)), y)
+        model = Paper(max_iter=30, projection=projection).fit(layout(X.astype(dtype)), y)
         assert_allclose(weights_of(model), np.append(expected, 0), atol=tolerance)
 
 
@@ -32,16 +35,16 @@ def test_equals_the_recurrence(layout, n_features, projection):
 def test_minibatches_and_the_intercept_equal_the_recurrence(layout):
     X, y, _ = problem()
     batches = [shuffled(200, 5, step // 3, step % 3 * 60, step % 3 * 60 + 60) for step in range(20)]
-    model = PegasosSVC(max_iter=20, batch_size=60, fit_intercept=True, random_state=5)
+    model = Paper(max_iter=20, batch_size=60, fit_intercept=True, random_state=5)
     expected = pegasos(np.column_stack([X, np.ones(200)]), y, 0.01, batches)
     assert_allclose(weights_of(model.fit(layout(X), y)), expected, atol=1e-12)
 
 
 def test_tol_stops_early_and_the_curve_is_the_objective():
     X, y, _ = problem()
-    model = PegasosSVC(max_iter=10_000, tol=1e-3).fit(X, y)
+    model = Paper(max_iter=10_000, tol=1e-3).fit(X, y)
     assert 10 < model.n_iter_ < 10_000
-    before = PegasosSVC(max_iter=model.n_iter_ - 1).fit(X, y)
+    before = Paper(max_iter=model.n_iter_ - 1).fit(X, y)
     assert model.loss_curve_[-1] == pytest.approx(objective(before, X, y, "hinge", 0.01))
 
 
@@ -58,7 +61,7 @@ def test_the_same_bits_at_any_thread_count(layout):
 def test_a_sum_over_very_many_float32_rows_is_accurate():
     X, y = np.full((2**25, 1), 0.1, np.float32), np.ones(2**25, bool)
     y[0] = False
-    model = PegasosSVC(alpha=1, max_iter=1, n_jobs=1).fit(X, y)
+    model = Paper(alpha=1, max_iter=1, n_jobs=1).fit(X, y)
     assert model.coef_[0, 0] == pytest.approx(0.1, rel=1e-6)
 
 

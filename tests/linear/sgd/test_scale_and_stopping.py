@@ -1,7 +1,5 @@
 """Badly scaled data, stopping rules, and arguments at the edge of what is allowed."""
 
-import warnings
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -27,24 +25,18 @@ CANCER, SIGNS = scale(RAW), 2 * CLASSES - 1
 @pytest.mark.parametrize("factor", [1e3, 1e6])
 def test_large_features_do_not_freeze_the_intercept(factor):
     with pytest.warns(ConvergenceWarning, match="standardise X"):
-        model = SGDRegressor(random_state=0).fit(X * factor, TARGET + 100)
+        model = SGDRegressor(learning_rate="invscaling", random_state=0).fit(
+            X * factor, TARGET + 100
+        )
     assert model.intercept_[0] == pytest.approx(103, abs=0.05)
     assert model.score(X * factor, TARGET + 100) > 0.99
 
 
 def test_one_unscaled_column_warns_and_an_overflow_raises():
     with pytest.warns(ConvergenceWarning, match="standardise X"):
-        SGDRegressor(random_state=0).fit(X * ([1000] + [1] * 9), TARGET)
+        SGDRegressor(learning_rate="invscaling", random_state=0).fit(X * ([1000] + [1] * 9), TARGET)
     with pytest.raises(ValueError, match="X is too large"):
         SGDRegressor().fit(X * 1e160, TARGET)
-
-
-def test_a_fit_that_ends_worse_than_a_constant_warns():
-    model = SGDRegressor(learning_rate="constant", average=False, max_iter=1, tol=None)
-    with pytest.warns(ConvergenceWarning, match="than a constant"):
-        model.set_params(eta0=0.3, shuffle=False).fit(X[:40], TARGET[:40])
-    with warnings.catch_warnings(action="error"):
-        model.set_params(eta0=0.01).fit(X, TARGET)
 
 
 def test_the_default_sync_fit_is_as_good_as_the_serial_one():
@@ -57,9 +49,12 @@ def test_the_default_sync_fit_is_as_good_as_the_serial_one():
 
 @pytest.mark.parametrize("projection", [False, True])
 @pytest.mark.parametrize(("batch_size", "tol"), [(None, 0.1), (None, 0.01), (8, 0.1)])
-def test_pegasos_stops_within_tol_of_the_optimum(batch_size, tol, projection):
+@pytest.mark.parametrize("precondition", [False, True])
+def test_pegasos_stops_within_tol_of_the_optimum(batch_size, tol, projection, precondition):
     model = PegasosSVC(tol=tol, batch_size=batch_size, projection=projection, random_state=0)
-    model.set_params(max_iter=50_000).fit(CANCER, SIGNS)
+    model.set_params(max_iter=50_000, fit_intercept=False, precondition=precondition).fit(
+        CANCER, SIGNS
+    )
     assert model.n_iter_ < 50_000
     exact = LinearSVC(C=100 / len(SIGNS), loss="hinge", fit_intercept=False, max_iter=10**5)
     found, least = (
@@ -138,7 +133,8 @@ def test_tol_is_absolute_so_separable_rows_need_a_smaller_one():
     rows = X[np.abs(X[:, 0]) > 0.5][:1000]
     signs = np.sign(rows[:, 0])
     default, patient = (
-        SGDClassifier(tol=tol, random_state=0).fit(rows, signs) for tol in (1e-3, 1e-7)
+        SGDClassifier(learning_rate="optimal", tol=tol, random_state=0).fit(rows, signs)
+        for tol in (1e-3, 1e-7)
     )
     curve = default.loss_curve_
     gains = np.minimum.accumulate(curve)[:-1] - curve[1:]

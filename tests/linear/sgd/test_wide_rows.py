@@ -113,7 +113,14 @@ def test_validation_rows_and_starting_weights_may_use_other_columns(monkeypatch)
     assert_allclose(narrowed.validation_loss_curve_, model.validation_loss_curve_)
 
 
-@pytest.mark.parametrize("settings", [{}, {"penalty": "elasticnet", "average": True}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"penalty": "l1", "average": True},
+        {"learning_rate": "optimal", "penalty": "elasticnet", "average": True},
+    ],
+)
 def test_a_stream_is_the_same_whichever_batches_are_narrowed(settings, monkeypatch):
     X, y = documents(200, n_classes=3)
     X = hashed(X, 2**15)[0]

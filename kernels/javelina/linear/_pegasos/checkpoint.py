@@ -1,9 +1,12 @@
 """Pegasos's state as checkpoints store it. A change to the fields of `State` is a new format."""
 
+import numpy as np
+
 from javelina._core.division import Plain, StateCodec
 from javelina.linear._pegasos.solver import State
 from javelina.linear._sharded import ShardState, dump_shard_state, load_shard_state
 
+_PRECONDITIONED = ("dual_weights", "lead", "lengths")
 _FORMAT_1_KEYS = {"violation": "dual_mean", "primal": "primal_sum"}
 
 
@@ -12,7 +15,9 @@ def _dump(state: State, shard_state: ShardState | None) -> Plain:
 
 
 def _load(stored: Plain) -> tuple[State, ShardState | None]:
-    return State(**stored["solver"]), load_shard_state(stored["shard"])
+    return State(
+        **dict.fromkeys(_PRECONDITIONED, np.empty(0)) | stored["solver"]
+    ), load_shard_state(stored["shard"])
 
 
 def _upgrade(stored: Plain, version: int) -> Plain:

@@ -1,6 +1,7 @@
 """The Pegasos support vector machine."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,20 +24,23 @@ from javelina.linear import _sharded as sharded
 from javelina.linear._model import LinearClassifier
 from javelina.linear._narrowing import narrow
 from javelina.linear._pegasos.checkpoint import CODEC
-from javelina.linear._pegasos.solver import Settings, poor_fit_warning, solve
+from javelina.linear._pegasos.preconditioned import Metric
+from javelina.linear._pegasos.solver import Settings, solve
+from javelina.linear._preconditioner import BYTES_PER_COLUMN, serial_blas
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_BYTES_A_WEIGHT = 32  # a step holds four float64 arrays of the weights' shape
+_BYTES_PER_WEIGHT = 32  # the paper's step holds four float64 arrays of the weights' shape
+_PRECONDITIONED_BYTES_PER_WEIGHT = 88
 
 
 @public("javelina.linear")
 class PegasosSVC(LinearClassifier):
     """A linear support vector machine fitted by Pegasos, one class against the rest.
 
-    It minimises the mean hinge loss plus `alpha / 2` times the squared norm of the weights. Step t
-    has the rate `1 / (alpha * t)`. The model is the same at any thread count.
+    It minimises the mean hinge loss plus `alpha / 2` times the squared norm of the weights. The
+    model is the same at any thread count.
 
     Parameters
     ----------
@@ -49,8 +53,12 @@ class PegasosSVC(LinearClassifier):
         is estimated, after each pass through the rows. None runs all steps.
     batch_size : int, default=None
         The rows of a step, drawn without replacement. None is all rows.
-    fit_intercept : bool, default=False
+    fit_intercept : bool, default=True
         Add a constant feature of 1. Its weight is penalised like the others.
+    precondition : bool, default=True
+        Shape the steps by the columns' scales, offsets and correlations, and give them momentum.
+        The objective stays the same. False gives the paper's steps, at the rate `1 / (alpha * t)`,
+        which need standardised columns.
     projection : bool, default=False
         After each step, scale the weights back into the ball of radius `alpha ** -0.5`, which
         holds the optimum.
@@ -82,10 +90,12 @@ class PegasosSVC(LinearClassifier):
         "tol": [NON_NEGATIVE, None],
         "batch_size": [COUNT, None],
         "fit_intercept": ["boolean"],
+        "precondition": ["boolean"],
         "projection": ["boolean"],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
+    _former_defaults: ClassVar[dict[str, Any]] = {"precondition": False}
 
     def __init__(
         self,
@@ -94,7 +104,8 @@ class PegasosSVC(LinearClassifier):
         max_iter: int = 100,
         tol: float | None = None,
         batch_size: int | None = None,
-        fit_intercept: bool = False,
+        fit_intercept: bool = True,
+        precondition: bool = True,
         projection: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -105,6 +116,7 @@ class PegasosSVC(LinearClassifier):
         self.tol = tol
         self.batch_size = batch_size
         self.fit_intercept = fit_intercept
+        self.precondition = precondition
         self.projection = projection
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -129,6 +141,10 @@ class PegasosSVC(LinearClassifier):
             self._fit_shards(LocalShards(self._check_shard(X, y, sample_weight), team))
         return self
 
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 3:
+            state.update(self._former_defaults)
+
     def __javelina_division__(self) -> ByRows:
         return ByRows(self._check_shard, self._fit_shards, CODEC)
 
@@ -144,8 +160,9 @@ class PegasosSVC(LinearClassifier):
         problems = sharded.one_against_rest(classes, np.ones(len(classes)))
         narrowing, (shards,) = narrow([shards], len(problems))
         dtype = sharded.model_dtype(shards)
-        needed = _BYTES_A_WEIGHT * (shards.n_features + 1) + dtype.itemsize * narrowing.width
-        needed *= len(problems)
+        each = _PRECONDITIONED_BYTES_PER_WEIGHT if self.precondition else _BYTES_PER_WEIGHT
+        needed = each * (shards.n_features + 1) + dtype.itemsize * narrowing.width
+        needed = needed * len(problems) + self.precondition * BYTES_PER_COLUMN * shards.n_features
         require_memory(needed, "PegasosSVC", "Use fewer features or classes.")
         settings = Settings(
             alpha=self.alpha,
@@ -159,15 +176,18 @@ class PegasosSVC(LinearClassifier):
         order = None
         if settings.batch_size < shards.n_rows:
             order = sharded.Order(sharded.shard_sizes(shards), draw_seed(self.random_state))
-        state = solve(shards, problems, order, settings)
+        metric = None
+        with serial_blas(shards) if self.precondition else nullcontext():
+            if self.precondition:
+                terms = narrowing.width, self.alpha, settings.batch_size
+                metric = Metric(shards, *terms, has_intercept=self.fit_intercept)
+            state = solve(shards, problems, order, metric, settings)
 
         self.classes_ = classes
         self.coef_ = narrowing.widened(list(state.weights), dtype)
         self.intercept_ = state.weights[:, -1].astype(dtype)
         self.n_iter_ = len(state.objectives)
         self.loss_curve_ = np.array(state.objectives)
-        if text := poor_fit_warning(shards, problems, state, settings):
-            warnings.warn(f"PegasosSVC {text}", ConvergenceWarning, stacklevel=4)
         if self.tol is not None and not state.has_converged:
             warnings.warn(
                 f"PegasosSVC did not reach tol={self.tol} in max_iter={self.max_iter} steps. "

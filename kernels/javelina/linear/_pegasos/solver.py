@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array, as_rows, stored_entries
-from javelina.linear._baseline import Objective, baseline_warning
-from javelina.linear._gradient import RowLoss, padded
-from javelina.linear._losses import HINGE
+from javelina.linear._gradient import padded
 from javelina.linear._pegasos.kernels import hinge_sums
+from javelina.linear._pegasos.preconditioned import Metric, share_of
 from javelina.linear._penalties import Penalty, penalty_value
-from javelina.linear._sharded import Model, Order, Problem, row_work, sum_over_rows, targets_of
+from javelina.linear._sharded import Order, Problem, row_work, sum_over_rows, targets_of
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
@@ -44,25 +43,35 @@ class State:
     """`weights` has a row a problem, with the intercept last.
 
     The weights are a sum of rows, each times how often it was inside the margin. Those frequencies
-    are a point of the dual problem, and `dual_mean` is their mean.
+    are a point of the dual problem, and `dual_mean` is their mean. Preconditioned weights are not
+    that sum, so `dual_weights` holds it. `lead` and `lengths` belong to `Metric.step`.
     """
 
     weights: Array
     dual_mean: Array
     primal_sum: Array  # the objectives, summed over this pass through the rows
+    dual_weights: Array
+    lead: Array
+    lengths: Array
     objectives: list[float] = field(default_factory=list)
     has_converged: bool = False
 
 
 def solve(
-    shards: Shards, problems: list[Problem], order: Order | None, settings: Settings
+    shards: Shards,
+    problems: list[Problem],
+    order: Order | None,
+    metric: Metric | None,
+    settings: Settings,
 ) -> State:
     """`order` draws the minibatches; None takes all rows in each step."""
     n_problems, batch_size = len(problems), settings.batch_size
     n_batches = shards.n_rows // batch_size
     batch_weight = shards.reduce(_weight_sum) * (batch_size / shards.n_rows)
     weights = np.zeros((n_problems, shards.n_features + 1))
-    state = shards.resume(State(weights, np.zeros(n_problems), np.zeros(n_problems)))
+    dual_mean, primal_sum, lengths = np.zeros((3, n_problems))
+    dual_weights, lead = np.zeros((2, n_problems, 0 if metric is None else weights.shape[1]))
+    state = shards.resume(State(weights, dual_mean, primal_sum, dual_weights, lead, lengths))
     with progress(settings.max_iter, "steps", settings.verbose) as advance:
         while not state.has_converged and len(state.objectives) < settings.max_iter:
             stop_if_cancelled()
@@ -70,40 +79,26 @@ def solve(
             positions = epoch, batch * batch_size, (batch + 1) * batch_size
             sums = shards.reduce(partial(_sums, problems, state.weights, order, positions))
             with np.errstate(all="ignore"):
-                _step(state, sums / batch_weight, n_batches, settings)
+                _step(state, sums / batch_weight, n_batches, metric, settings)
             shards.checkpoint(state)
             advance()
     return state
 
 
-def poor_fit_warning(
-    shards: Shards, problems: list[Problem], state: State, settings: Settings
-) -> str | None:
-    """Why the finished steps are worse than a constant model, if they are."""
-    models = [
-        Model(problem, padded(row[:-1], row.dtype), float(row[-1]))
-        for problem, row in zip(problems, state.weights, strict=True)
-    ]
-    objective = Objective(
-        RowLoss(HINGE),
-        shards.reduce(_weight_sum),
-        Penalty(settings.alpha),
-        settings.fit_intercept,
-        is_intercept_penalised=True,
-    )
-    remedy = "A larger alpha or max_iter, or projection=True, may help."
-    return baseline_warning(shards, models, objective, state.objectives[-1] * len(models), remedy)
-
-
-def _step(state: State, means: Array, n_batches: int, settings: Settings) -> None:
+def _step(
+    state: State, means: Array, n_batches: int, metric: Metric | None, settings: Settings
+) -> None:
     """w <- (1 - 1 / t) * w + 1 / (alpha * t) * the mean of y * x over rows inside the margin."""
     alpha = settings.alpha
     t = len(state.objectives) + 1
     negative_gradient, losses = means[:, :-1], means[:, -1]
-    old = state.weights
-    new = (1 - 1 / t) * old + negative_gradient / (alpha * t)
     if not settings.fit_intercept:
-        new[:, -1] = 0
+        negative_gradient[:, -1] = 0
+    old = state.weights
+    if metric is None:
+        new = (1 - 1 / t) * old + negative_gradient / (alpha * t)
+    else:
+        new = metric.step(t, old, state.lead, state.lengths, negative_gradient, losses)
     squared_norms = np.square(new).sum(axis=1)
     penalties = penalty_value(Penalty(alpha), np.square(old).sum(axis=1))
     objective = (losses + penalties).sum() / len(old)
@@ -118,11 +113,17 @@ def _step(state: State, means: Array, n_batches: int, settings: Settings) -> Non
     if settings.tol is not None:
         state.primal_sum += losses + penalties
         if t % n_batches == 0:
-            primal, dual = state.primal_sum / n_batches, state.dual_mean - penalties
+            dual_weights = old if metric is None else state.dual_weights
+            dual = state.dual_mean - penalty_value(Penalty(alpha), np.square(dual_weights).sum(1))
+            primal = state.primal_sum / n_batches
             state.has_converged = bool((primal - dual <= settings.tol * primal).all())
             state.primal_sum[:] = 0
         inside_margin = losses + (negative_gradient * old).sum(axis=1)  # the part of the rows
-        state.dual_mean = ((1 - 1 / t) * state.dual_mean + inside_margin / t) / excess
+        if metric is None:
+            state.dual_mean = ((1 - 1 / t) * state.dual_mean + inside_margin / t) / excess
+        else:
+            state.dual_mean += share_of(t) * (inside_margin - state.dual_mean)
+            state.dual_weights += share_of(t) * (negative_gradient / alpha - state.dual_weights)
     if not state.has_converged:  # the gap vouches for the weights before this step
         state.weights = new / excess[:, None]
 

@@ -1,10 +1,11 @@
 """What the SGD classifier and regressor have in common: from parameters to a solver, and back."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -26,9 +27,11 @@ from javelina.linear._losses import LOSSES
 from javelina.linear._model import dense_coef
 from javelina.linear._narrowing import Narrowing, narrow
 from javelina.linear._penalties import PENALTIES, penalty_of
-from javelina.linear._sgd.kernels.optimizer_state import NEVER, STEP, Hyperparameters
+from javelina.linear._preconditioner import BYTES_PER_COLUMN, Preconditioner, serial_blas
+from javelina.linear._sgd.kernels.optimizer_state import INTERCEPT, NEVER, STEP, Hyperparameters
+from javelina.linear._sgd.solvers.automatic import Automatic
 from javelina.linear._sgd.solvers.checkpoint import CODEC
-from javelina.linear._sgd.solvers.epochs import Settings, poor_fit_warning, solve
+from javelina.linear._sgd.solvers.epochs import Settings, solve
 from javelina.linear._sgd.solvers.resume import Start, checked_start, progress_of, start_from
 from javelina.linear._sgd.solvers.run import Descent, Run, Strategy
 from javelina.linear._sgd.solvers.scale import Scale
@@ -45,6 +48,18 @@ from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 
 _PA_VARIANTS = {"pa1": 1, "pa2": 2}
+_SCHEDULES = ("auto", "constant", "optimal", "invscaling", "adaptive", *_PA_VARIANTS)
+_ETA0 = 0.01
+
+
+class _Plan(NamedTuple):
+    runs: list[Run]
+    strategy: Strategy
+    settings: Settings
+    scale: Scale | Automatic
+    narrowing: Narrowing
+    preconditioner: Preconditioner | None
+    is_stream: bool
 
 
 class BaseSGD(Estimator):
@@ -58,8 +73,8 @@ class BaseSGD(Estimator):
         "tol": [NON_NEGATIVE, None],
         "shuffle": ["boolean"],
         "epsilon": [NON_NEGATIVE],
-        "learning_rate": [one_of("constant", "optimal", "invscaling", "adaptive", *_PA_VARIANTS)],
-        "eta0": [NON_NEGATIVE],
+        "learning_rate": [one_of(*_SCHEDULES)],
+        "eta0": [NON_NEGATIVE, None],
         "power_t": [NON_NEGATIVE],
         "early_stopping": ["boolean"],
         "validation_fraction": [between(0, 1, "neither")],
@@ -76,6 +91,7 @@ class BaseSGD(Estimator):
         "verbose": ["verbose"],
     }
     _passive_aggressive_loss: ClassVar[str]
+    _schedule_with_eta0: ClassVar[str]  # what "auto" then stands for
     loss: str
     penalty: str | None
     alpha: float
@@ -86,7 +102,7 @@ class BaseSGD(Estimator):
     shuffle: bool
     epsilon: float
     learning_rate: str
-    eta0: float
+    eta0: float | None
     power_t: float
     early_stopping: bool
     validation_fraction: float
@@ -202,27 +218,30 @@ class BaseSGD(Estimator):
             names = None if classes is None else classes.tolist()
             sizes = hold_out(shards, names, self.validation_fraction, seed)
 
-        scale = self._scale(shards)
         sets = [shards] if validation is None else [shards, validation]
         narrowing, sets = narrow(sets, len(problems), start.used_columns(shards.n_features))
         shards = sets[0]
-        strategy, runs = self._set_up(shards, scale, problems, sizes, seed, start, narrowing)
-        settings = self._settings(scale, runs)
-        is_validated = validation is not None or self.early_stopping
-        measure = partial(held_out_loss, sets[-1]) if is_validated else None
-        should_stop = None if self.callback is None else partial(self._call_back, shards, narrowing)
-        descent = solve(shards, runs, strategy, settings, measure, should_stop)
-        self._store(descent, narrowing)
-        self._warn(shards, scale, descent)
+        with serial_blas(shards):
+            plan = self._plan(shards, problems, sizes, seed, start, narrowing)
+            is_validated = validation is not None or self.early_stopping
+            measure = (
+                partial(held_out_loss, sets[-1], plan.preconditioner) if is_validated else None
+            )
+            should_stop = None if self.callback is None else partial(self._call_back, shards, plan)
+            descent = solve(shards, plan.runs, plan.strategy, plan.settings, measure, should_stop)
+            self._store(descent, plan)
+        self._warn(shards, plan, descent)
 
-    def _warn(self, shards: Shards, scale: Scale, descent: Descent) -> None:
-        unfinished = scale.warning(descent.runs)
-        if unfinished is None and self.tol is not None and not descent.is_stopped:
-            unfinished = (
+    def _warn(self, shards: Shards, plan: _Plan, descent: Descent) -> None:
+        text = None
+        if isinstance(plan.scale, Scale):
+            text = plan.scale.warning(descent.runs)
+        if text is None and self.tol is not None and not descent.is_stopped:
+            text = (
                 f"was still improving after max_iter={self.max_iter} epochs. "
                 "Raise max_iter, or set tol=None to run a fixed number."
             )
-        for text in filter(None, (poor_fit_warning(shards, descent), unfinished)):
+        if text is not None:
             warnings.warn(f"{type(self).__name__} {text}", ConvergenceWarning, stacklevel=5)
 
     def _fit_further(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> None:
@@ -234,47 +253,69 @@ class BaseSGD(Estimator):
             shards: Shards = LocalShards(shard, team)
             problems = self._set_up_problems(shards, classes)
             coef, intercept = (None, None) if is_first else self._fitted_weights()
-            start = checked_start(coef, intercept, len(problems), shards.n_features)
-            start = start._replace(progress=vars(self).get("_progress", ()))
+            start = checked_start(coef, intercept, len(problems), shards.n_features)._replace(
+                progress=vars(self).get("_progress", ()), moments=vars(self).get("_moments", {})
+            )
             seed = draw_seed(self.random_state)
-            scale = self._scale(shards)
             used = start.used_columns(shards.n_features)
             narrowing, (shards,) = narrow([shards], len(problems), used)
-            sizes = [shards.n_rows]
-            strategy, runs = self._set_up(shards, scale, problems, sizes, seed, start, narrowing)
-            first_epoch = int(runs[0].state[STEP]) - 1
-            settings = self._settings(scale, runs)._replace(
-                max_iter=1, tol=None, average_tail=False, first_epoch=first_epoch
-            )
-            self._store(solve(shards, runs, strategy, settings, None, None), narrowing)
+            with serial_blas(shards):
+                plan = self._plan(shards, problems, [shards.n_rows], seed, start, narrowing)
+                first_epoch = int(plan.runs[0].state[STEP]) - 1
+                settings = plan.settings._replace(
+                    max_iter=1,
+                    tol=None,
+                    average_tail=plan.settings.averages_epochs,
+                    first_epoch=first_epoch,
+                )
+                self._store(solve(shards, plan.runs, plan.strategy, settings, None, None), plan)
 
-    def _scale(self, shards: Shards) -> Scale:
-        return Scale(shards, LOSSES[self.loss], is_capped=self.learning_rate != "constant")
+    def _schedule_name(self) -> str:
+        is_named = self.learning_rate == "auto" and self.eta0 is not None
+        return self._schedule_with_eta0 if is_named else self.learning_rate
 
-    def _set_up(
+    @property
+    def _implied_parameters(self) -> dict[str, Any]:
+        return {"eta0": _ETA0} if self.eta0 is None and self.learning_rate != "auto" else {}
+
+    def _plan(
         self,
         shards: Shards,
-        scale: Scale,
         problems: list[sharded.Problem],
         sizes: list[int],
         seed: int,
         start: Start,
         narrowing: Narrowing,
-    ) -> tuple[Strategy, list[Run]]:
+    ) -> _Plan:
         batch_size = int(self.batch_size or default_batch_size(shards, self.strategy))
         hyper = self._hyperparameters(min(batch_size, sum(sizes)))
         dtype = sharded.model_dtype(shards)
-        n_features = shards.n_features
+        n_features, name = shards.n_features, self._schedule_name()
         # A float64 sum for each weight; three buffers and the run's `coef`; and `coef_`.
         needed = n_features * (8 + 4 * dtype.itemsize) + narrowing.width * dtype.itemsize
-        needed *= len(problems)
+        needed = needed * len(problems) + (name == "auto") * BYTES_PER_COLUMN * n_features
         require_memory(needed, type(self).__name__, "Use fewer features or classes.")
-        runs = [Run(one, *scale.adapted(hyper, one), n_features, dtype) for one in problems]
-        start_from(runs, start, narrowing, is_adaptive=self.learning_rate == "adaptive")
         order = sharded.Order(sizes, seed if self.shuffle else None)
+        scale: Scale | Automatic
+        if name == "auto":
+            scale = Automatic(shards, hyper, problems, narrowing, start.moments)
+            runs = [Run(one, scale.hyper, scale.stable_rate, n_features, dtype) for one in problems]
+            if start.coef is None:
+                runs[0].state[INTERCEPT] = scale.first_intercept
+            preconditioner, shards = scale.preconditioner, scale.preconditioned(shards, order)
+            entry = scale.entry
+        else:
+            scale = Scale(shards, hyper.loss, is_capped=name != "constant")
+            preconditioner = entry = None
+            runs = [Run(one, *scale.adapted(hyper, one), n_features, dtype) for one in problems]
+        start_from(runs, start, narrowing, entry, is_adaptive=name == "adaptive")
         period = self.communication_period and int(self.communication_period)
         asked = Parallelism(self.strategy, float(self.elasticity), period, self.waitall_period)
-        return choose_strategy(shards, order, runs, asked), runs
+        strategy = choose_strategy(shards, order, runs, asked)
+        settings = self._settings(scale, runs, strategy)
+        return _Plan(
+            runs, strategy, settings, scale, narrowing, preconditioner, start.moments is not None
+        )
 
     def _hyperparameters(self, batch_size: int) -> Hyperparameters:
         rate, delay, power = self._schedule(batch_size)
@@ -296,51 +337,64 @@ class BaseSGD(Estimator):
 
     def _schedule(self, batch_size: int) -> tuple[float, float, float]:
         """The terms of the learning rate at step t, `rate / (t + delay) ** power`."""
-        if self.eta0 == 0 and self.learning_rate != "optimal":
-            raise ValueError(f"eta0 must be > 0 with learning_rate={self.learning_rate!r}.")
-        if self.learning_rate in _PA_VARIANTS and self.loss != self._passive_aggressive_loss:
+        name, eta0 = self._schedule_name(), _ETA0 if self.eta0 is None else float(self.eta0)
+        if name == "auto":
+            return 0.0, 0.0, 0.0  # `Automatic` takes them from the data
+        if eta0 == 0 and name != "optimal":
+            raise ValueError(f"eta0 must be > 0 with learning_rate={name!r}.")
+        if name in _PA_VARIANTS and self.loss != self._passive_aggressive_loss:
             raise ValueError(
-                f"learning_rate={self.learning_rate!r} only works with "
+                f"learning_rate={name!r} only works with "
                 f"loss={self._passive_aggressive_loss!r}, not {self.loss!r}."
             )
-        if self.learning_rate in ("constant", "adaptive", *_PA_VARIANTS):
-            return float(self.eta0), 0.0, 0.0
-        if self.learning_rate == "invscaling":
-            rate, power = float(self.eta0), float(self.power_t)
+        if name in ("constant", "adaptive", *_PA_VARIANTS):
+            return eta0, 0.0, 0.0
+        if name == "invscaling":
+            power = float(self.power_t)
             if self.batch_size is None:  # in a batch of our choosing, a row keeps its own rate
-                rate *= batch_size ** (1 - power)
-            return rate, 0.0, power
-        if self.learning_rate == "optimal":
+                eta0 *= batch_size ** (1 - power)
+            return eta0, 0.0, power
+        if name == "optimal":
             alpha = float(self.alpha)
             if alpha == 0:
                 raise ValueError("alpha must be > 0: learning_rate='optimal' divides by it.")
             return 1 / alpha, alpha**-0.75 - 1, 1.0  # the first rate is alpha**-0.25
-        raise ValueError(f"Unknown learning_rate {self.learning_rate!r}.")
+        raise ValueError(f"Unknown learning_rate {name!r}.")
 
-    def _settings(self, scale: Scale, runs: list[Run]) -> Settings:
+    def _settings(self, scale: Scale | Automatic, runs: list[Run], strategy: Strategy) -> Settings:
+        tol = self.tol
+        if tol is not None and isinstance(scale, Automatic):
+            tol *= scale.tol_unit(strategy.n_steps)
         return Settings(
             max_iter=self.max_iter,
-            tol=self.tol,
+            tol=tol,
             patience=self.n_iter_no_change,
             early_stopping=self.early_stopping,
             adaptive=self.learning_rate == "adaptive",
             average_tail=self.average == "auto",
-            loss_limit=scale.loss_limit(runs),
+            is_automatic=isinstance(scale, Automatic),
+            loss_limit=scale.loss_limit(runs) if isinstance(scale, Scale) else math.inf,
             first_epoch=0,
             verbose=self.verbose,
         )
 
-    def _call_back(self, shards: Shards, narrowing: Narrowing, descent: Descent) -> bool:
-        self._store(descent, narrowing)
+    def _call_back(self, shards: Shards, plan: _Plan, descent: Descent) -> bool:
+        self._store(descent, plan)
         return shards.any(self.callback is not None and bool(self.callback(self)))
 
-    def _store(self, descent: Descent, narrowing: Narrowing) -> None:
-        runs = descent.runs
-        self.coef_ = self._shaped(narrowing.widened([run.coef for run in runs], runs[0].coef.dtype))
-        self.intercept_ = np.array([run.intercept for run in runs], self.coef_.dtype)
+    def _store(self, descent: Descent, plan: _Plan) -> None:
+        runs, narrowing, preconditioner = descent.runs, plan.narrowing, plan.preconditioner
+        models = [run.model(preconditioner) for run in runs]
+        coef = narrowing.widened([model.coef for model in models], runs[0].coef.dtype)
+        self.coef_ = self._shaped(coef)
+        self.intercept_ = np.array([model.intercept for model in models], coef.dtype)
         self.n_iter_ = len(descent.objectives)
         self.t_ = float(max(run.state[STEP] for run in runs))
         self.loss_curve_ = np.array(descent.objectives)
         self.validation_loss_curve_ = np.array(descent.validation_losses)
         is_averaging = self.average != "auto" and bool(self.average)
-        self._progress = [progress_of(run, narrowing, is_averaging) for run in runs]
+        has_lead = plan.is_stream and plan.settings.averages_epochs
+        self._progress = [
+            progress_of(run, narrowing, preconditioner, is_averaging, has_lead) for run in runs
+        ]
+        self._moments = plan.scale.stored(narrowing) if isinstance(plan.scale, Automatic) else {}

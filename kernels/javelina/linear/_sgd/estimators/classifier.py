@@ -66,20 +66,22 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     max_iter : int, default=1000
         The most epochs.
     tol : float or None, default=1e-3
-        An epoch stalls unless it beats the lowest loss so far by this amount, which is absolute:
-        lower it where the loss is itself tiny, as on separable rows. None runs all epochs.
+        An epoch stalls unless it beats the lowest loss so far by this amount. The automatic
+        schedule scales it with the weights and the target. None runs all epochs.
     shuffle : bool, default=True
         Visit the rows in a new random order each epoch.
     epsilon : float, default=0.1
         The error at which the Huber loss turns linear, or up to which an insensitive loss is zero.
-    learning_rate : {"optimal", "invscaling", "constant", "adaptive", "pa1", "pa2"}, \
-            default="optimal"
-        At update t: `1 / (alpha * (t + t0))`; `eta0 / t**power_t`; `eta0`; or `eta0`, divided by
-        5 whenever the fit would stop. All but `"constant"` are capped so as not to diverge.
-        `"pa1"` and `"pa2"` take passive-aggressive steps with C = `eta0`, and need
+    learning_rate : {"auto", "optimal", "invscaling", "constant", "adaptive", "pa1", "pa2"}, \
+            default="auto"
+        `"auto"` takes the steps from the data, and suits columns of any scale and offset. With an
+        `eta0` it stands for `"optimal"`. The named schedules need standardised columns.
+        Their rates at update t are `1 / (alpha * (t + t0))`; `eta0 / t**power_t`; `eta0`; or
+        `eta0`, divided by 5 whenever the fit would stop. All but `"constant"` are capped so as not
+        to diverge. `"pa1"` and `"pa2"` take passive-aggressive steps with C = `eta0`, and need
         `loss="hinge"`.
-    eta0 : float, default=0.01
-        Must be positive, except with `"optimal"`, which ignores it.
+    eta0 : float, default=None
+        None is 0.01 in a named schedule. It must be positive, but `"optimal"` ignores it.
     power_t : float, default=0.5
     early_stopping : bool, default=False
         Judge epochs by the loss on validation rows, and keep the best model.
@@ -93,8 +95,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         Start `fit` from the fitted coefficients.
     average : "auto", bool or int, default="auto"
         False gives the last model, True the mean over all updates, an integer the mean from that
-        update on. `"auto"` is the mean over the second half of the last epoch, in which weights
-        that L1 has zeroed stay zero; in `partial_fit` it is False.
+        update on. `"auto"` is a mean over the last updates, in which weights that L1 has zeroed
+        stay zero; in `partial_fit` with a named schedule it is False.
     strategy : {"auto", "serial", "hogwild", "sync", "elastic"}, default="auto"
         How threads share the work. `"auto"` is the fastest way that gives the same model at any
         thread count, as `"serial"` and `"sync"` do. The other two are not reproducible.
@@ -139,6 +141,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         "class_weight": CLASS_WEIGHT,
     }
     _passive_aggressive_loss = "hinge"
+    _schedule_with_eta0 = "optimal"
 
     def __init__(
         self,
@@ -152,8 +155,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         tol: float | None = 1e-3,
         shuffle: bool = True,
         epsilon: float = 0.1,
-        learning_rate: str = "optimal",
-        eta0: float = 0.01,
+        learning_rate: str = "auto",
+        eta0: float | None = None,
         power_t: float = 0.5,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,

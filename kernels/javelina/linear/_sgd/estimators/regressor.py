@@ -37,20 +37,22 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
     max_iter : int, default=1000
         The most epochs.
     tol : float or None, default=1e-3
-        An epoch stalls unless it beats the lowest loss so far by this amount, which is absolute:
-        lower it where the loss is itself tiny, as on separable rows. None runs all epochs.
+        An epoch stalls unless it beats the lowest loss so far by this amount. The automatic
+        schedule scales it with the weights and the target. None runs all epochs.
     shuffle : bool, default=True
         Visit the rows in a new random order each epoch.
     epsilon : float, default=0.1
         The error at which the Huber loss turns linear, or up to which an insensitive loss is zero.
-    learning_rate : {"optimal", "invscaling", "constant", "adaptive", "pa1", "pa2"}, \
-            default="invscaling"
-        At update t: `1 / (alpha * (t + t0))`; `eta0 / t**power_t`; `eta0`; or `eta0`, divided by
-        5 whenever the fit would stop. All but `"constant"` are capped so as not to diverge.
-        `"pa1"` and `"pa2"` take passive-aggressive steps with C = `eta0`, and need
+    learning_rate : {"auto", "optimal", "invscaling", "constant", "adaptive", "pa1", "pa2"}, \
+            default="auto"
+        `"auto"` takes the steps from the data, and suits columns of any scale and offset. With an
+        `eta0` it stands for `"invscaling"`. The named schedules need standardised columns.
+        Their rates at update t are `1 / (alpha * (t + t0))`; `eta0 / t**power_t`; `eta0`; or
+        `eta0`, divided by 5 whenever the fit would stop. All but `"constant"` are capped so as not
+        to diverge. `"pa1"` and `"pa2"` take passive-aggressive steps with C = `eta0`, and need
         `loss="epsilon_insensitive"`.
-    eta0 : float, default=0.01
-        Must be positive, except with `"optimal"`, which ignores it.
+    eta0 : float, default=None
+        None is 0.01 in a named schedule. It must be positive, but `"optimal"` ignores it.
     power_t : float, default=0.25
     early_stopping : bool, default=False
         Judge epochs by the loss on validation rows, and keep the best model.
@@ -62,8 +64,8 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
         Start `fit` from the fitted coefficients.
     average : "auto", bool or int, default="auto"
         False gives the last model, True the mean over all updates, an integer the mean from that
-        update on. `"auto"` is the mean over the second half of the last epoch, in which weights
-        that L1 has zeroed stay zero; in `partial_fit` it is False.
+        update on. `"auto"` is a mean over the last updates, in which weights that L1 has zeroed
+        stay zero; in `partial_fit` with a named schedule it is False.
     strategy : {"auto", "serial", "hogwild", "sync", "elastic"}, default="auto"
         How threads share the work. `"auto"` is `"sync"` for large minibatches, else `"serial"`;
         these give the same model at any thread count. The other two are not reproducible.
@@ -107,6 +109,7 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
     }
     _coef_is_vector = True
     _passive_aggressive_loss = "epsilon_insensitive"
+    _schedule_with_eta0 = "invscaling"
 
     def __init__(
         self,
@@ -120,8 +123,8 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
         tol: float | None = 1e-3,
         shuffle: bool = True,
         epsilon: float = 0.1,
-        learning_rate: str = "invscaling",
-        eta0: float = 0.01,
+        learning_rate: str = "auto",
+        eta0: float | None = None,
         power_t: float = 0.25,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,

@@ -10,6 +10,8 @@ A model is three arrays: `buffers`, with three rows of one entry a feature; `wei
   `buffers[APPLIED_PENALTY]` what each has been. They are u and q in Tsuruoka, Tsujii and Ananiadou,
   "Stochastic Gradient Descent Training for L1-regularized Log-linear Models with Cumulative
   Penalty".
+- Preconditioned weights v stand for T v, so they do not all decay alike. `factor` is then T, or
+  one row with its diagonal, and `factored_penalty` takes the steps that touch all weights.
 
 The rate changes at each of the first 2,048 steps, and after them whenever the step number has
 grown by a thousandth. That takes the power out of the row loop, and lets the state skip ahead.
@@ -60,6 +62,9 @@ class Hyperparameters(NamedTuple):
     private_gain: float = 1.0  # a factor on the steps of a Hogwild thread's private copies
     max_intercept_rate: float = math.inf
     passive_aggressive: int = 0  # as in `RowLoss`; the aggressiveness is then `rate`
+    factor: Array = np.empty((0, 0))  # padded to whole vectors
+    factored_l2: float = 0.0  # it takes the place of `l2`
+    penalty_period: int = 1
 
 
 def row_loss(hyper: Hyperparameters) -> RowLoss:
@@ -138,13 +143,13 @@ def rescale(buffers: Array, weight_sums: Array, state: Array) -> None:
             simd.store(buffers, corrections + column, simd.full(0, buffers))
         # A weight that only decays would end as a denormal, which is very slow.
         scaled = weights * scale
-        scaled = simd.where(simd.abs(scaled) < _negligible(buffers), 0, scaled)
+        scaled = simd.where(simd.abs(scaled) < negligible(buffers), 0, scaled)
         simd.store(buffers, column, simd.cast(scaled, buffers))
     state[SCALE], state[SCALE_SUM] = 1.0, 0.0
 
 
 @inline
-def _negligible(buffers: Array) -> float:
+def negligible(buffers: Array) -> float:
     return 1e-34 if buffers.itemsize == 4 else 1e-300
 
 
@@ -168,22 +173,32 @@ def end_step(hyper: Hyperparameters, state: Array) -> None:
 
 
 @inline
-def l1_terms(state: Array) -> tuple[float, float, float, float]:
+def has_axial_l1(hyper: Hyperparameters) -> bool:
+    """Whether `apply_l1` is due, since each weight is a multiple of one of the caller's."""
+    return hyper.l1 != 0 and len(hyper.factor) <= 1
+
+
+@inline
+def l1_terms(hyper: Hyperparameters, state: Array) -> tuple[float, float, float, float, Array]:
     """What `apply_l1` needs of the state, read once a row."""
-    return state[CUMULATIVE_PENALTY], state[SCALE], 1 / state[SCALE], state[SCALE_SUM]
+    return state[CUMULATIVE_PENALTY], state[SCALE], 1 / state[SCALE], state[SCALE_SUM], hyper.factor
 
 
 @inline
 def apply_l1(buffers: Array, position: int, weights: Any, is_due: Any, terms: Any) -> None:
     """Give a vector of weights, where due, the rest of the cumulative penalty."""
-    cumulative, scale, inverse_scale, scale_sum = terms
+    cumulative, scale, inverse_scale, scale_sum, factor = terms
     applied_at = APPLIED_PENALTY * buffers.shape[1] + position
     applied = load_like(buffers, applied_at, weights)
     lower, upper = (applied - cumulative) * inverse_scale, (applied + cumulative) * inverse_scale
+    if len(factor):
+        diagonal = simd.cast(load_like(factor, position, simd.cast(weights, factor)), buffers)
+        lower, upper = lower * diagonal, upper * diagonal
     shrunk = simd.where(is_due, soft_threshold(weights, lower, upper), weights)
     change = shrunk - weights
     simd.store(buffers, position, shrunk)
-    simd.store(buffers, applied_at, simd.fma(change, scale, applied))
+    paid = change / diagonal if len(factor) else change
+    simd.store(buffers, applied_at, simd.fma(paid, scale, applied))
     if scale_sum != 0:
         correction_at = SUM_CORRECTION * buffers.shape[1] + position
         correction = load_like(buffers, correction_at, weights)
@@ -207,9 +222,9 @@ def finish_epoch(
     rescale(buffers, weight_sums, state)
     squares = absolutes = simd.full(0, weight_sums)
     for column in range(0, len(weight_sums), LANES):
-        if hyper.l1 != 0:
+        if has_axial_l1(hyper):
             weights = simd.load(buffers, column)
-            apply_l1(buffers, column, weights, weights != 0, l1_terms(state))
+            apply_l1(buffers, column, weights, weights != 0, l1_terms(hyper, state))
         fitted = simd.load(buffers, column)
         if state[N_AVERAGED] > 0:
             mean = simd.cast(simd.load(weight_sums, column) * (1 / state[N_AVERAGED]), buffers)

@@ -15,6 +15,7 @@ from typing import Any
 
 from javelina._data.rows import Array, Csr, Rows, span
 from javelina.linear._gradient import Targets, loss_and_residual
+from javelina.linear._sgd.kernels.factored_penalty import shrink_if_due
 from javelina.linear._sgd.kernels.optimizer_state import (
     INTERCEPT,
     LOSS_SUM,
@@ -27,6 +28,7 @@ from javelina.linear._sgd.kernels.optimizer_state import (
     begin_step,
     compiled_row_loss,
     end_step,
+    has_axial_l1,
     intercept_gain_at,
     l1_terms,
     rate_at,
@@ -119,10 +121,11 @@ def descend(
             if step != 0:
                 _add_row(X, read(rows, first + member), step, hyper, buffers, state, offsets)
                 state[INTERCEPT] += step * (intercept_gain * hyper.private_gain)
-        if hyper.l1 != 0:
+        shrink_if_due(hyper, rate * (count / hyper.batch_size), buffers, state)
+        if has_axial_l1(hyper):
             for member in range(count):
                 start, stop = span(X, read(rows, first + member))
-                _apply_l1_to_nonzeros(X, start, stop, buffers, offsets, l1_terms(state))
+                _apply_l1_to_nonzeros(X, start, stop, buffers, offsets, l1_terms(hyper, state))
         end_step(hyper, state)
         first += count
 
@@ -142,7 +145,8 @@ def apply_gradient(
     begin_step(hyper, rate * (count / hyper.batch_size), buffers, weight_sums, state)
     _add_row(sums, 0, rate / hyper.batch_size, hyper, buffers, state, None)
     state[INTERCEPT] += residual_sum * rate / hyper.batch_size * intercept_gain_at(hyper, rate)
-    if hyper.l1 != 0:
+    shrink_if_due(hyper, rate * (count / hyper.batch_size), buffers, state)
+    if has_axial_l1(hyper):
         start, stop = span(sums, 1)
-        _apply_l1_to_nonzeros(sums, start, stop, buffers, None, l1_terms(state))
+        _apply_l1_to_nonzeros(sums, start, stop, buffers, None, l1_terms(hyper, state))
     end_step(hyper, state)

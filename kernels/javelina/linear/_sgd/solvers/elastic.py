@@ -57,6 +57,7 @@ class Elastic(Serial):
                 needed = self.n_workers * (centre.buffers.nbytes + centre.weight_sums.nbytes)
                 require_memory(needed, "Elastic averaging", "Lower n_jobs.")
                 self._workers[centre] = [centre.worker_copy() for _ in range(self.n_workers)]
+            _follow_ledger(centre, self._workers[centre])
             self.team.each(partial(self._work, centre, number), self.n_workers)
             with np.errstate(all="ignore"):  # the solver reports a divergence
                 _collect(centre, self._workers[centre])
@@ -64,6 +65,7 @@ class Elastic(Serial):
     def _work(self, centre: Run, epoch: int, index: int) -> None:
         worker = self._workers[centre][index]
         model = worker.buffers, worker.weight_sums, worker.state
+        shared = centre.buffers, centre.state
         scratch = aligned_zeros(self.batch_size, float)
         first, last = (self.n_rows * edge // self.n_workers for edge in (index, index + 1))
         period_work = self.period * self.batch_size * self.row_work
@@ -71,18 +73,19 @@ class Elastic(Serial):
         length = self.whole_batches(self.rows_per_call / (1 + overhead))
         for start in range(first, last, length):
             stop_if_cancelled()
-            descend_elastically(
-                self.X,
-                self.targets(centre),
-                self.order.rows(self.shard, epoch, start, min(last, start + length)),
-                centre.hyper,
-                model,
-                scratch,
-                (centre.buffers, centre.state),
-                self.period,
-                self.moving_rate,
-            )
+            rows = self.order.rows(self.shard, epoch, start, min(last, start + length))
+            for block in self.blocks(centre, rows):
+                descend_elastically(
+                    *block, centre.hyper, model, scratch, shared, self.period, self.moving_rate
+                )
         rescale(*model)
+
+
+def _follow_ledger(centre: Run, workers: list[Run]) -> None:
+    """Forget as much of the workers' L1 penalties as the centre has of their mean."""
+    if owed := sum(worker.state[CUMULATIVE_PENALTY] / len(workers) for worker in workers):
+        for worker in workers:
+            worker.forget_penalties(centre.state[CUMULATIVE_PENALTY] / owed)
 
 
 def _collect(centre: Run, workers: list[Run]) -> None:

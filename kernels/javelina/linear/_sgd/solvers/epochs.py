@@ -9,9 +9,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from javelina.linear._baseline import Objective, baseline_warning
-from javelina.linear._gradient import RowLoss
-from javelina.linear._penalties import Penalty
+import numpy as np
+
+from javelina.linear._penalties import Penalty, penalty_value
+from javelina.linear._preconditioner import dot
+from javelina.linear._sgd.kernels.factored_penalty import shrink
 from javelina.linear._sgd.kernels.optimizer_state import (
     INTERCEPT,
     INTERCEPT_SUM,
@@ -26,6 +28,7 @@ from javelina.runtime.parallel.shards import Shards
 from javelina.runtime.parallel.team import stop_if_cancelled
 
 _TAIL = 0.5  # the part of an epoch that `average="auto"` takes the mean of
+_RECENCY = 4  # the first part p of the steps has p to this power of the weight
 # Both as in scikit-learn's `learning_rate="adaptive"`.
 _ADAPTIVE_DIVISOR = 5
 _MIN_ADAPTIVE_RATE = 1e-6
@@ -38,9 +41,14 @@ class Settings(NamedTuple):
     early_stopping: bool
     adaptive: bool
     average_tail: bool
+    is_automatic: bool  # the schedule
     loss_limit: float  # a mean loss above it is a divergence
     first_epoch: int
     verbose: int
+
+    @property
+    def averages_epochs(self) -> bool:
+        return self.average_tail and self.is_automatic
 
 
 def solve(
@@ -61,7 +69,7 @@ def solve(
                 _begin_epoch(run, strategy.n_steps, settings)
             strategy.epoch(active, settings.first_epoch + epoch)
             for run in active:
-                _end_epoch(run, strategy.n_rows, epoch, settings)
+                _end_epoch(run, strategy, epoch, settings)
                 if validation_loss is not None:
                     run.validation_loss = validation_loss(run)
                 _check_convergence(run, settings)
@@ -78,34 +86,40 @@ def solve(
     return descent
 
 
-def poor_fit_warning(shards: Shards, descent: Descent) -> str | None:
-    """Why a finished descent is worse than a constant model, if it is."""
-    runs, hyper = descent.runs, descent.runs[0].hyper
-    penalty = Penalty(hyper.l2, hyper.l1)
-    loss = RowLoss(hyper.loss, hyper.epsilon)
-    objective = Objective(loss, shards.n_rows, penalty, hyper.intercept_gain != 0)
-    # The first epoch's mean says more of the start than of the result.
-    last_seen = descent.objectives[-1] * len(runs) if len(descent.objectives) > 1 else 0.0
-    remedy = "A larger alpha or a smaller eta0 shortens the steps; tol and max_iter add epochs."
-    return baseline_warning(shards, [run.model() for run in runs], objective, last_seen, remedy)
+def _kept(step: float, n_steps: int) -> float:
+    """The weight of all earlier steps, beside the `n_steps` that lead up to `step`."""
+    return max(0.0, 1 - n_steps / (step - 1)) ** _RECENCY
 
 
 def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
     state = run.state
     state[LOSS_SUM] = 0
+    if settings.is_automatic and run.hyper.l1:
+        # The first rates are large, and what a zero did not pay of them would hold it for ever.
+        run.forget_penalties(_kept(state[STEP] + n_steps, n_steps))
     if settings.average_tail:
         state[N_AVERAGED] = state[INTERCEPT_SUM] = 0
         run.weight_sums.fill(0)
         run.hyper = run.hyper._replace(average_from=int(state[STEP]) + int(n_steps * (1 - _TAIL)))
 
 
-def _end_epoch(run: Run, n_rows: int, epoch: int, settings: Settings) -> None:
-    keep_zeros = settings.average_tail and run.hyper.l1 > 0
-    penalty = finish_epoch(run.hyper, run.buffers, run.weight_sums, run.state, keep_zeros, run.coef)
+def _end_epoch(run: Run, strategy: Strategy, epoch: int, settings: Settings) -> None:
+    hyper = run.hyper
+    if run.has_oblique_l1():
+        shrink(hyper.factor, 0.0, run.buffers, run.state)
+    keep_zeros = settings.average_tail and hyper.l1 > 0 and not run.has_oblique_l1()
+    earlier = (run.coef.copy(), run.intercept) if settings.averages_epochs else None
+    penalty = finish_epoch(hyper, run.buffers, run.weight_sums, run.state, keep_zeros, run.coef)
     state = run.state.tolist()
     n_averaged = state[N_AVERAGED]
     run.intercept = state[INTERCEPT_SUM] / n_averaged if n_averaged else state[INTERCEPT]
-    loss = state[LOSS_SUM] / n_rows
+    if len(hyper.factor):
+        weights = hyper.factor @ run.coef if len(hyper.factor) > 1 else hyper.factor[0] * run.coef
+        l1_norm = hyper.l1 and float(np.abs(weights).sum())
+        penalty = penalty_value(
+            Penalty(hyper.factored_l2, hyper.l1), dot(weights, weights), l1_norm
+        )
+    loss = state[LOSS_SUM] / strategy.n_rows
     run.objective = loss + penalty
     if loss > settings.loss_limit or not math.isfinite(run.objective + run.intercept):
         raise ValueError(
@@ -113,6 +127,11 @@ def _end_epoch(run: Run, n_rows: int, epoch: int, settings: Settings) -> None:
             "the data. Standardise X (and a real y), lower eta0, or choose a learning_rate that "
             "decays."
         )
+    if earlier is not None:
+        kept = _kept(state[STEP], strategy.n_steps)
+        change = kept * (earlier[0] - run.coef)
+        run.coef += change * (run.coef != 0) if keep_zeros else change
+        run.intercept += kept * (earlier[1] - run.intercept)
 
 
 def _check_convergence(run: Run, settings: Settings) -> None:

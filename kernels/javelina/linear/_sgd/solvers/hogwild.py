@@ -118,13 +118,15 @@ class Hogwild(Serial):
     """
 
     def __init__(
-        self, shard: Shard, team: Team, order: Order, batch_size: int, n_workers: int
+        self, shard: Shard, team: Team, order: Order, hyper: Hyperparameters, n_workers: int
     ) -> None:
-        super().__init__(shard, team, order, batch_size)
+        super().__init__(shard, team, order, hyper.batch_size)
         self.n_workers = n_workers
         longest = self.n_rows / (_MIN_SEGMENTS * n_workers)
         self.segment_rows = self.whole_batches(min(self._preferred_segment_rows(), longest))
         self._lines = hot_lines(shard.X, self.segment_rows)
+        if len(hyper.factor):  # its decay touches every weight, so none can be shared
+            self._lines = np.arange(-(-shard.X.shape[1] // LANES))
         self._shared, self._copies = _allocate(shard.X, self._lines, n_workers)
 
     def _preferred_segment_rows(self) -> float:
@@ -226,8 +228,8 @@ class Hogwild(Serial):
         state = aligned_zeros(STATE_SIZE, float)
         state[:] = segment.state
         state[INTERCEPT] = before = float(run.state[INTERCEPT])
-        targets = self.targets(run)
-        descend(self.X, targets, rows, hyper, buffers, run.weight_sums, state, scratch, offsets)
+        for block in self.blocks(run, rows):
+            descend(*block, hyper, buffers, run.weight_sums, state, scratch, offsets)
         state[INTERCEPT] = float(state[INTERCEPT]) - before
         return state
 

@@ -105,7 +105,8 @@ class ParameterServer:
         if shard is not None:
             n_own = order.edges[shard.index + 1] - order.edges[shard.index]
             seed = None if order.seed is None else order.seed + shard.index
-            own_order = Order([n_own], seed, block_size(shard) if batch_size == 1 else 1)
+            block = block_size(shard) if batch_size == 1 else 1
+            own_order = Order([n_own], seed, block, order.transform)
             self._serial = Serial(shard, peers.team, own_order, batch_size)
             work = max(_SEGMENT_WORK, _SEGMENT_WORK_A_FEATURE * shard.X.shape[1])
             segment_rows = work / row_work(shard)

@@ -7,6 +7,7 @@ import numpy as np
 
 from javelina._data.rows import Array
 from javelina.linear._narrowing import Narrowing
+from javelina.linear._preconditioner import Preconditioner
 from javelina.linear._sgd.kernels.optimizer_state import (
     APPLIED_PENALTY,
     CUMULATIVE_PENALTY,
@@ -19,7 +20,7 @@ from javelina.linear._sgd.kernels.optimizer_state import (
 )
 from javelina.linear._sgd.solvers.run import Run
 
-_VECTORS = ("l1_paid", "last", "sum")  # the keys of a progress that have an entry a column
+_VECTORS = ("l1_paid", "last", "sum", "lead")  # the keys of a progress that have an entry a column
 
 
 class Start(NamedTuple):
@@ -28,13 +29,16 @@ class Start(NamedTuple):
     coef: Array | None
     intercept: Array | None
     progress: Sequence[dict[str, Any]] = ()
+    moments: dict[str, Any] | None = None  # in `partial_fit`, what `Automatic` has stored
 
     def used_columns(self, width: int) -> Iterator[Array]:
         """Vectors of booleans, which together are true wherever a column has any state."""
         for row in () if self.coef is None else self.coef:
             yield row != 0
-        for progress in self.progress:
-            if "columns" in progress:
+        if self.moments and self.moments["columns"] is None:
+            yield self.moments["features"]["nonzeros"][0] != 0
+        for progress in (*self.progress, self.moments or {}):
+            if progress.get("columns") is not None:
                 is_used = np.zeros(width, bool)
                 is_used[progress["columns"]] = True
                 yield is_used
@@ -67,22 +71,66 @@ def _finite(values: Any, name: str) -> Any:
     return values
 
 
-def start_from(runs: list[Run], start: Start, narrowing: Narrowing, *, is_adaptive: bool) -> None:
+def start_from(
+    runs: list[Run],
+    start: Start,
+    narrowing: Narrowing,
+    preconditioner: Preconditioner | None,
+    *,
+    is_adaptive: bool,
+) -> None:
+    def fill(
+        buffer: Array, weights: Array, intercept: float, columns: Array | None = None
+    ) -> float:
+        """Write a model's weights as the solver has them, and return its intercept likewise."""
+        weights = _finite(narrowing.narrowed(weights, columns), "coef")
+        if preconditioner is not None:
+            inner = preconditioner.inward(np.append(weights, float(intercept)))
+            weights, intercept = inner[:-1], inner[-1]
+        buffer[: len(weights)] = weights
+        return intercept
+
     for index, run in enumerate(runs):
-        if start.coef is not None:
-            weights = _finite(narrowing.narrowed(start.coef[index]), "coef")
-            run.buffers[WEIGHTS, : len(weights)] = weights
+        state = run.state
         if start.intercept is not None:
-            run.state[INTERCEPT] = _finite(start.intercept[index], "intercept")
-        if start.progress:
-            _restore(run, start.progress[index], narrowing, is_adaptive=is_adaptive)
+            state[INTERCEPT] = _finite(start.intercept[index], "intercept")
+        if start.coef is not None:
+            state[INTERCEPT] = fill(run.buffers[WEIGHTS], start.coef[index], state[INTERCEPT])
+            run.coef[:], run.intercept = run.buffers[WEIGHTS], float(state[INTERCEPT])
+        if not start.progress:
+            continue
+        progress = start.progress[index]
+        columns = progress.get("columns")
+        state[STEP] = progress["step"]
+        if is_adaptive and "lowered_rate" in progress:
+            run.hyper = run.hyper._replace(rate=progress["lowered_rate"])
+            run.is_rate_lowered = True
+        if "l1_paid" in progress:
+            state[CUMULATIVE_PENALTY] = progress["l1_owed"]
+            paid = narrowing.narrowed(progress["l1_paid"], columns)
+            run.buffers[APPLIED_PENALTY, : len(paid)] = paid
+        if "lead" in progress:
+            lead = np.zeros(run.width)
+            state[INTERCEPT] += fill(lead, progress["lead"][:-1], progress["lead"][-1], columns)
+            run.buffers[WEIGHTS] += lead
+        if "sum" in progress and run.hyper.average_from != NEVER:
+            last, sums = progress["last"], progress["sum"]
+            state[INTERCEPT] = fill(run.buffers[WEIGHTS], last[:-1], last[-1], columns)
+            state[INTERCEPT_SUM] = fill(run.weight_sums, sums[:-1], sums[-1], columns)
+            state[N_AVERAGED] = progress["count"]
 
 
-def progress_of(run: Run, narrowing: Narrowing, is_averaging: bool) -> dict[str, Any]:
+def progress_of(
+    run: Run,
+    narrowing: Narrowing,
+    preconditioner: Preconditioner | None,
+    is_averaging: bool,
+    has_lead: bool,
+) -> dict[str, Any]:
     """What `partial_fit` needs beside `coef_` and `intercept_`. Stored models hold these keys."""
     state = run.state.tolist()
     n_features = narrowing.width if narrowing.columns is None else len(narrowing.columns)
-    progress = {"step": state[STEP]}
+    progress: dict[str, Any] = {"step": state[STEP]}
     if run.is_rate_lowered:
         progress["lowered_rate"] = run.hyper.rate
     if run.hyper.l1:
@@ -92,29 +140,12 @@ def progress_of(run: Run, narrowing: Narrowing, is_averaging: bool) -> dict[str,
         progress["last"] = np.append(run.buffers[WEIGHTS, :n_features], state[INTERCEPT])
         progress["sum"] = np.append(run.weight_sums[:n_features], state[INTERCEPT_SUM])
         progress["count"] = state[N_AVERAGED]
+    if has_lead:  # it is relative to the fitted model, which the caller may edit between batches
+        lead = (run.buffers[WEIGHTS] - run.coef)[:n_features]
+        progress["lead"] = np.append(lead, state[INTERCEPT] - run.intercept)
+    if preconditioner is not None:
+        for key in progress.keys() & {"last", "sum", "lead"}:
+            progress[key] = preconditioner.outward(progress[key])
     if narrowing.columns is not None and any(key in progress for key in _VECTORS):
         progress["columns"] = narrowing.columns
     return progress
-
-
-def _restore(
-    run: Run, progress: dict[str, Any], narrowing: Narrowing, *, is_adaptive: bool
-) -> None:
-    def fill(buffer: Array, values: Array) -> None:
-        values = narrowing.narrowed(values, progress.get("columns"))
-        buffer[: len(values)] = values
-
-    run.state[STEP] = progress["step"]
-    if is_adaptive and "lowered_rate" in progress:
-        run.hyper = run.hyper._replace(rate=progress["lowered_rate"])
-        run.is_rate_lowered = True
-    if "l1_paid" in progress:
-        run.state[CUMULATIVE_PENALTY] = progress["l1_owed"]
-        fill(run.buffers[APPLIED_PENALTY], progress["l1_paid"])
-    if "sum" in progress and run.hyper.average_from != NEVER:
-        last, sums = progress["last"], progress["sum"]
-        fill(run.buffers[WEIGHTS], last[:-1])
-        fill(run.weight_sums, sums[:-1])
-        run.state[INTERCEPT] = last[-1]
-        run.state[INTERCEPT_SUM] = sums[-1]
-        run.state[N_AVERAGED] = progress["count"]

@@ -8,7 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from javelina._data.rows import Array
+from javelina.linear._gradient import padded
+from javelina.linear._preconditioner import Preconditioner, dot
 from javelina.linear._sgd.kernels.optimizer_state import (
+    APPLIED_PENALTY,
+    CUMULATIVE_PENALTY,
     INTERCEPT_SUM,
     LOSS_SUM,
     N_AVERAGED,
@@ -58,8 +62,28 @@ class Run:
         self.is_active = True
         self.is_rate_lowered = False
 
-    def model(self) -> Model:
-        return Model(self.problem, self.coef, self.intercept)
+    def has_oblique_l1(self) -> bool:
+        """Whether L1's zeros lie off the axes. They are then where not all of it has been paid."""
+        return self.hyper.l1 > 0 and len(self.hyper.factor) > 1
+
+    def forget_penalties(self, kept: float) -> None:
+        self.state[CUMULATIVE_PENALTY] *= kept
+        self.buffers[APPLIED_PENALTY] *= kept
+
+    def model(self, preconditioner: Preconditioner | None) -> Model:
+        """The last epoch's, for the rows as they were given."""
+        if preconditioner is None:
+            return Model(self.problem, self.coef, self.intercept)
+        n_features = len(preconditioner.centre)
+        weights = preconditioner.outward(np.append(self.coef[:n_features], 0.0))[:-1]
+        if self.has_oblique_l1():
+            owed = self.coef.dtype.type(self.state[CUMULATIVE_PENALTY])
+            is_zero = np.abs(self.buffers[APPLIED_PENALTY, :n_features]) < owed
+            weights = preconditioner.zeroed(weights, is_zero)
+        coef = padded(weights, self.coef.dtype)
+        # The intercept makes up for the rounding of the weights, which a large centre magnifies.
+        intercept = self.intercept - dot(preconditioner.centre, coef[:n_features])
+        return Model(self.problem, coef, float(intercept))
 
     def worker_copy(self) -> "Run":
         """A run that goes on from this model with empty sums, on cache lines of its own."""

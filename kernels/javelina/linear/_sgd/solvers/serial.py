@@ -1,10 +1,11 @@
 """Plain SGD: one thread takes a problem through the rows."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from javelina._data.rows import Array, as_rows
+from javelina._data.rows import Array, Rows
 from javelina.linear._gradient import Targets
 from javelina.linear._sgd.kernels.optimizer_state import STATE_SIZE
 from javelina.linear._sgd.kernels.updates import descend
@@ -23,7 +24,6 @@ class Serial:
         self.team = team
         self.order = order
         self.batch_size = batch_size
-        self.X = as_rows(shard.X)
         self.row_work = row_work(shard)
         self.n_rows = order.n_rows
         self.n_steps = -(-order.n_rows // batch_size)
@@ -32,11 +32,6 @@ class Serial:
 
     def whole_batches(self, n_rows: float) -> int:
         return max(1, int(n_rows // self.batch_size)) * self.batch_size
-
-    def targets(self, run: Run) -> Targets:
-        if run.problem not in self._targets:
-            self._targets[run.problem] = targets_of(self.shard, run.problem)
-        return self._targets[run.problem]
 
     def epoch(self, runs: list[Run], number: int) -> None:
         self.visit(runs, number, 0, self.n_rows)
@@ -52,20 +47,21 @@ class Serial:
             else:
                 self.team.map(partial(self._descend_apart, rows=rows), runs)
 
+    def blocks(self, run: Run, rows: Array) -> Iterator[tuple[Rows, Targets, Array]]:
+        if run.problem not in self._targets:
+            self._targets[run.problem] = targets_of(self.shard, run.problem)
+        return self.order.blocks(self.shard, self._targets[run.problem], rows, self.batch_size)
+
     def descend(self, run: Run, rows: Array) -> None:
-        targets = self.targets(run)
         scratch = np.empty(self.batch_size)
-        descend(
-            self.X, targets, rows, run.hyper, run.buffers, run.weight_sums, run.state, scratch, None
-        )
+        for block in self.blocks(run, rows):
+            descend(*block, run.hyper, run.buffers, run.weight_sums, run.state, scratch, None)
 
     def _descend_apart(self, run: Run, rows: Array) -> None:
         """What is written at every row must not lie in a cache line with another thread's."""
-        targets = self.targets(run)
         scratch = aligned_zeros(self.batch_size, float)
         state = aligned_zeros(STATE_SIZE, float)
         state[:] = run.state
-        descend(
-            self.X, targets, rows, run.hyper, run.buffers, run.weight_sums, state, scratch, None
-        )
+        for block in self.blocks(run, rows):
+            descend(*block, run.hyper, run.buffers, run.weight_sums, state, scratch, None)
         run.state[:] = state

@@ -46,11 +46,11 @@ def choose_strategy(shards: Shards, order: Order, runs: list[Run], asked: Parall
     if name == "serial":
         return Serial(shard, team, order, batch_size)
     if name == "hogwild":
-        return Hogwild(shard, team, order, batch_size, team.size)
+        return Hogwild(shard, team, order, runs[0].hyper, team.size)
     if name == "elastic":
         return Elastic(shard, team, order, batch_size, asked.elasticity, asked.communication_period)
     if name == "auto" and (copies := lockstep_copies(shard, order, runs)) > 1:
-        return Lockstep(shard, team, order, batch_size, copies)
+        return Lockstep(shard, team, order, runs[0].hyper, copies)
     if name in ("auto", "sync"):
         # A batch too small to split gets the same updates from one thread, and sooner.
         min_work = max(2 * INLINE_WORK, _MIN_BATCH_WORK_A_FEATURE * shards.n_features)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array, as_rows
+from javelina._data.rows import Array
 from javelina.linear._gradient import RowLoss, sum_gradient
 from javelina.linear._sgd.kernels.optimizer_state import (
     INTERCEPT,
@@ -70,7 +70,7 @@ class Sync:
 
 def _model_of(run: Run, loss: RowLoss) -> _Model:
     hyper, state = run.hyper, run.state.tolist()
-    row_rate = rate_at(hyper, int(state[STEP]))[0] / hyper.batch_size if loss.curvature else 0.0
+    row_rate = rate_at(hyper, int(state[STEP]))[0] / hyper.batch_size
     n_sums = 2 if hyper.l1 else 1
     weights = run.buffers[WEIGHTS]
     return _Model(run.problem, loss, row_rate, weights, state[SCALE], state[INTERCEPT], n_sums)
@@ -80,7 +80,6 @@ def _gradients(
     order: Order, batch: tuple[int, int, int], models: list[_Model], shard: Shard, team: Team
 ) -> Array:
     """For each model, `sum_gradient`'s sums and then its two results, over a shard's rows."""
-    X = as_rows(shard.X)
 
     def gradient(model: _Model, rows: Array) -> Array:
         problem, loss, row_rate, weights, scale, intercept, n_sums = model
@@ -88,9 +87,8 @@ def _gradients(
         sums = packed[:-2].reshape(n_sums, -1)
         targets = targets_of(shard, problem)
         weights = weights.astype(shard.X.dtype, copy=False)
-        packed[-2:] = sum_gradient(
-            X, targets, rows, loss, row_rate, weights, scale, intercept, sums
-        )
+        for block in order.blocks(shard, targets, rows, 1):
+            packed[-2:] += sum_gradient(*block, loss, row_rate, weights, scale, intercept, sums)
         return packed
 
     rows = order.rows(shard, *batch)

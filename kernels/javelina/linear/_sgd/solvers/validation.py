@@ -7,6 +7,7 @@ import numpy as np
 
 from javelina._data.random import shuffled
 from javelina._data.rows import Array
+from javelina.linear._preconditioner import Preconditioner
 from javelina.linear._sgd.kernels.optimizer_state import row_loss
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sharded import loss_sum
@@ -31,6 +32,12 @@ def hold_out(shards: Shards, names: list[Any] | None, fraction: float, seed: int
     counts = np.array(shards.reduce(lambda shard, _: [list(map(len, _groups(shard, names)))]))
     sizes = counts.sum(axis=0)
     before = np.cumsum(counts, axis=0) - counts
+    n_left = sizes.sum() - math.ceil(fraction * sizes.sum())
+    if n_left < np.count_nonzero(sizes) < sizes.sum():
+        raise ValueError(
+            f"Splitting {sizes.sum()} samples with validation_fraction={fraction} leaves "
+            f"{n_left} to train on, which is too few. Lower validation_fraction."
+        )
     quotas = np.minimum(np.ceil(fraction * sizes), np.maximum(sizes - 1, 0))
     if not quotas.any():
         raise ValueError(
@@ -57,10 +64,10 @@ def hold_out_all(shard: Shard, team: Team) -> int:
     return 0
 
 
-def held_out_loss(shards: Shards, run: Run) -> float:
+def held_out_loss(shards: Shards, preconditioner: Preconditioner | None, run: Run) -> float:
     """The weighted mean loss of a run's fitted model on the shards' held-out rows."""
     # `partial` may be pickled, so it must not close over the whole run.
-    model, loss = run.model(), row_loss(run.hyper)
+    model, loss = run.model(preconditioner), row_loss(run.hyper)
 
     def partial(shard: Shard, team: Team) -> Array:
         rows = shard.state.held_out

@@ -1,0 +1,174 @@
+"""The means and spreads of the columns, which a stream of batches can add to.
+
+They come from an evenly spaced sample of the rows, counted over all shards, and from the values
+alone. So neither the shards nor a dense or sparse layout change them.
+
+A cell far outside the rest of its column counts as if it were near them. One wild value would
+otherwise pass for the column's scale, and the column's other values for a constant.
+"""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, span
+from javelina.linear._sharded import spaced_rows
+from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.parallel.shards import Shard, Shards
+from javelina.runtime.parallel.team import Team
+
+_SAMPLE_ROWS = 2048
+_FEW_VALUES = 8  # so few do not show what is usual in a column
+_USUAL_DEVIATIONS = 8.0
+_ROUNDING = 1e-9
+_HUGE = 1e300
+_WEIGHT, _MEAN, _SCATTER = range(3)
+_COUNT, _LOW, _HIGH, _LOWEST, _HIGHEST = range(5)
+
+
+class Sample(NamedTuple):
+    X: Matrix
+    rows: Array  # of `X`
+    weights: Array  # one for each of `rows`, which also stands for the rows that it skips
+    y: Array
+
+    def weighted(self, factors: Array) -> "Sample":
+        """Without the rows that are left with no weight."""
+        weights = self.weights * factors
+        used = weights > 0
+        return Sample(self.X, self.rows[used], weights[used], self.y[used])
+
+
+def sample_of(shards: Shards) -> Sample:
+    n_rows, is_local = shards.n_rows, shards.local() is not None
+
+    def partial(shard: Shard, team: Team) -> list[Sample]:
+        rows = spaced_rows(shard, n_rows, _SAMPLE_ROWS)
+        weights = np.ones(len(rows)) if shard.sample_weight is None else shard.sample_weight[rows]
+        return [Sample(shard.X if is_local else shard.X[rows], rows, weights, shard.y[rows])]
+
+    matrices, rows, weights, y = zip(*shards.reduce(partial), strict=True)
+    X, rows, weights = matrices[0], np.concatenate(rows), np.concatenate(weights)
+    if not is_local:
+        X = sp.vstack([sp.csr_array(part) for part in matrices], "csr")
+        rows = np.arange(len(rows), dtype=np.int64)
+    skipped = np.full(len(rows), n_rows / len(rows))
+    return Sample(X, rows, skipped, np.concatenate(y)).weighted(weights)
+
+
+def dense_rows(X: Matrix, rows: Array) -> Array:
+    picked = X[rows]
+    return picked if isinstance(picked, np.ndarray) else picked.toarray()
+
+
+@kernel
+def _usual_ranges(X: Rows, rows: Array, nonzeros: Array, n_rows: float, out: Array) -> None:
+    """Write each column's `_LOW` and `_HIGH`, from these rows and the `n_rows` before them."""
+    for row in rows:
+        start, stop = span(X, row)
+        for position in range(start, stop):
+            column, value = entry(X, start, position)
+            if value != 0:
+                own = out[column]
+                if own[_COUNT] == 0:
+                    own[_LOW] = own[_LOWEST] = math.inf
+                    own[_HIGH] = own[_HIGHEST] = -math.inf
+                own[_COUNT] += 1
+                own[_LOW] = min(own[_LOW], max(own[_LOWEST], value))
+                own[_HIGH] = max(own[_HIGH], min(own[_HIGHEST], value))
+                own[_LOWEST], own[_HIGHEST] = min(own[_LOWEST], value), max(own[_HIGHEST], value)
+    for column in range(len(out)):
+        own, low, high = out[column], math.inf, -math.inf
+        if own[_COUNT] >= _FEW_VALUES:
+            margin = 2 * (own[_HIGH] - own[_LOW] or abs(own[_HIGH]))
+            low, high = own[_LOW] - margin, own[_HIGH] + margin
+        if own[_COUNT] and n_rows >= _FEW_VALUES and nonzeros[_WEIGHT, column]:
+            mean = nonzeros[_MEAN, column]
+            deviation = math.sqrt(nonzeros[_SCATTER, column] / nonzeros[_WEIGHT, column])
+            margin = _USUAL_DEVIATIONS * (deviation or abs(mean))
+            low, high = min(low, mean - margin), max(high, mean + margin)
+        own[_LOW], own[_HIGH] = (low, high) if low <= high else (-math.inf, math.inf)
+
+
+@kernel
+def _add_nonzeros(X: Rows, rows: Array, weights: Array, ranges: Array, nonzeros: Array) -> None:
+    """West's update, from "Updating Mean and Variance Estimates: An Improved Method"."""
+    for index in range(len(rows)):
+        start, stop = span(X, rows[index])
+        for position in range(start, stop):
+            column, stored = entry(X, start, position)
+            if stored != 0:
+                value = min(max(stored, ranges[column, _LOW]), ranges[column, _HIGH])
+                distance = value - nonzeros[_MEAN, column]
+                nonzeros[_WEIGHT, column] += weights[index]
+                nonzeros[_MEAN, column] += distance * (weights[index] / nonzeros[_WEIGHT, column])
+                moved = value - nonzeros[_MEAN, column]
+                nonzeros[_SCATTER, column] += weights[index] * distance * moved
+
+
+@dataclass
+class Moments:
+    """Stored models hold these fields by name."""
+
+    nonzeros: Array  # (3, columns): the `_WEIGHT`, `_MEAN` and `_SCATTER` of the nonzero values
+    scatter: Array | None = None  # (columns, columns), about the means of all values
+    weight: float = 0.0
+    n_rows: float = 0.0
+
+    @classmethod
+    def empty(cls, n_features: int, *, is_joint: bool = False) -> Self:
+        scatter = np.zeros((n_features, n_features)) if is_joint else None
+        return cls(np.zeros((3, n_features)), scatter)
+
+    def stored(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def frequencies(self) -> Array:
+        return self.nonzeros[_WEIGHT] / (self.weight or 1)
+
+    @property
+    def means(self) -> Array:
+        return self.frequencies * self.nonzeros[_MEAN]
+
+    @property
+    def variances(self) -> Array:
+        frequencies = self.frequencies
+        # Rounding must not make a full column of large values seem to have a few zeros.
+        zeros = (1 - frequencies) * (frequencies < 1 - _ROUNDING)
+        between = frequencies * zeros * self.nonzeros[_MEAN] ** 2
+        return self.nonzeros[_SCATTER] / (self.weight or 1) + between
+
+    def added(self, sample: Sample, n_rows: int) -> "Moments":
+        """With a batch of `n_rows`, for which `sample` stands."""
+        X, nonzeros = as_rows(sample.X), self.nonzeros.copy()
+        ranges = np.zeros((nonzeros.shape[1], 5))
+        _usual_ranges(X, sample.rows, nonzeros, self.n_rows, ranges)
+        _add_nonzeros(X, sample.rows, sample.weights, ranges, nonzeros)
+        if not np.abs(nonzeros).max() < _HUGE or np.abs(nonzeros[_MEAN]).max() > _HUGE**0.5:
+            raise ValueError("X is too large, or y: its squares overflowed. Scale it down.")
+        new = Moments(
+            nonzeros, None, self.weight + float(sample.weights.sum()), self.n_rows + n_rows
+        )
+        if self.scatter is not None:
+            rows, means = dense_rows(sample.X, sample.rows).astype(float, copy=False), new.means
+            rows = np.clip(rows, ranges[:, _LOW], ranges[:, _HIGH]) * (rows != 0) - means
+            rows *= np.sqrt(sample.weights)[:, None]
+            shift = (self.means - means) * self.weight**0.5
+            new.scatter = self.scatter + np.outer(shift, shift) + rows.T @ rows
+        return new
+
+
+def overlap(rows: Any) -> float:
+    """The Frobenius norm of the second moment of all rows, of which these are a few.
+
+    It is the root mean square of the products of distinct rows, and bounds the largest eigenvalue.
+    """
+    products = rows @ rows.T
+    products = (products.toarray() if sp.issparse(products) else products).astype(float)
+    if len(products) > 1:
+        np.fill_diagonal(products, 0)
+    return float(np.linalg.norm(products)) / max(1, len(products) - 1)

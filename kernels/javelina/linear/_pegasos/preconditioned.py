@@ -1,0 +1,89 @@
+"""Pegasos's steps in the metric of the rows' second moment, with momentum.
+
+The metric is M + gain * alpha * I, where M includes the intercept's feature. The rate gain / t is
+then the paper's wherever the penalty dominates. Steps move a leading point, of which the weights
+are a running mean, as in Nesterov and Shikhman, "Quasi-monotone Subgradient Methods for Nonsmooth
+Convex Minimization". Their length is bounded, so the first ones need no projection.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from javelina._data.rows import Array
+from javelina.linear._moments import sample_of
+from javelina.linear._preconditioner import dot, moments_of, preconditioner_of
+from javelina.runtime.parallel.shards import Shards
+
+_MIN_GAIN, _MAX_GAIN = 30, 300  # between them it is the batch size, since small batches are noisy
+_MAX_STEP = 3.0  # about the change in a usual row's score
+_MEMORY = 0.9  # of the gradients' squared lengths
+_RECENCY = 3  # step t has about this over t of the weight in the running mean
+_WILD = 4.0  # times the squared length that a gradient on usual rows can have
+
+
+def share_of(t: int) -> float:
+    return (_RECENCY + 1) / (t + _RECENCY)
+
+
+class Metric:
+    """Its inverse is R R'. Vectors are rows of an array, and end with the intercept.
+
+    The preconditioner is for centred rows and a free intercept. Pegasos's is penalised or absent,
+    so R also shortens the direction of the centre.
+    """
+
+    def __init__(
+        self, shards: Shards, width: int, alpha: float, batch_size: int, *, has_intercept: bool
+    ) -> None:
+        # Nothing may go by the full batch's size, or a weight of 2 would differ from two rows.
+        n_rows = math.inf if batch_size == shards.n_rows else batch_size
+        self._gain = min(max(n_rows, _MIN_GAIN), _MAX_GAIN)
+        moments = replace(moments_of(sample_of(shards), shards.n_rows, width), n_rows=math.inf)
+        found = preconditioner_of(moments, self._gain * alpha, is_centred=True)
+        self._alpha, self._centre, self._factor = alpha, found.centre, found.factor
+        self._intercept_gain = has_intercept / (1 + self._gain * alpha)
+        offset = self._times(found.centre, found.factor)
+        squared_offset = dot(offset, offset)
+        self._direction = offset / (squared_offset**0.5 or 1)
+        self._shortening = 1 - (1 + (1 - self._intercept_gain) * squared_offset) ** -0.5
+        # A minibatch's noise does not fade, so its steps must shorten.
+        self._memory = _MEMORY if batch_size == shards.n_rows else 1.0
+        self._wild = _WILD * (1 + found.squared_norm / n_rows)
+
+    @staticmethod
+    def _times(vectors: Array, factor: Array) -> Array:
+        return np.asarray(vectors @ factor if factor.ndim == 2 else vectors * factor)
+
+    def _shortened(self, vectors: Array) -> Array:
+        along = np.einsum("ij,j", vectors, self._direction) * self._shortening
+        return vectors - along[:, None] * self._direction
+
+    def _solve(self, gradients: Array) -> tuple[Array, Array]:
+        """The inverse metric times each gradient, and its product with that gradient."""
+        shifts = gradients[:, -1] * self._intercept_gain
+        centred = gradients[:, :-1] - shifts[:, None] * self._centre
+        inner = self._shortened(self._times(centred, self._factor))
+        steps = np.empty_like(gradients)
+        steps[:, :-1] = self._times(self._shortened(inner), self._factor.T)
+        steps[:, -1] = shifts - self._intercept_gain * np.einsum(
+            "ij,j", steps[:, :-1], self._centre
+        )
+        return steps, np.einsum("ij,ij->i", inner, inner) + shifts * gradients[:, -1]
+
+    def step(
+        self, t: int, weights: Array, lead: Array, lengths: Array, pull: Array, losses: Array
+    ) -> Array:
+        """The new weights. `pull` is the loss's negative gradient; `lead` and `lengths` change."""
+        steps, squares = self._solve(pull - self._alpha * lead)
+        is_wild = squares > self._wild
+        lengths[:] = np.where(is_wild, lengths, self._memory * lengths + squares)
+        rates = np.minimum(_MAX_STEP / np.sqrt(lengths), self._gain / t)
+        if is_wild.any():
+            # A wild row is a constraint. Both points go only as far as meets it: Polyak's step.
+            lead_losses = losses - np.einsum("ij,ij->i", pull, lead - weights)
+            rates = np.where(is_wild, np.maximum(lead_losses, 0) / squares, rates)
+            weights = weights + np.where(is_wild, losses / squares, 0)[:, None] * steps
+        lead += rates[:, None] * steps
+        return weights + share_of(t) * (lead - weights)

@@ -1,0 +1,135 @@
+"""The coordinates in which SGD and Pegasos descend on columns of any scale, offset and correlation.
+
+A row x becomes z = (x - centre) T, and the weights are w = T v. Scores and penalties are those of
+w, so the objective is unchanged. With C for the columns' covariance, T T' is the inverse of
+C + damping * I. That is the Hessian up to a factor, if `damping` is the L2 strength over the
+loss's curvature.
+
+A narrow table's T is a Cholesky factor. On a wide one, T is diagonal. Then only columns that are
+mostly nonzero are centred, so sparse rows stay sparse.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg.lapack import dtrtri
+
+from javelina._data.layouts import csr_from
+from javelina._data.rows import Array, Matrix
+from javelina.linear._moments import Moments, Sample, dense_rows, overlap
+from javelina.runtime.parallel.blas import blas_threads
+from javelina.runtime.parallel.shards import Shards
+
+_NARROW = 128  # the covariance of so many columns costs less than the epochs that it saves
+BYTES_PER_COLUMN = 128  # of the moments, and of what is made of them
+_FEW_ROWS = 48  # for `overlap`
+_MAX_JOINT = 1024
+_SMALL_PRODUCT = 1_000_000  # multiply-adds
+_CORRELATED = 3.0  # the mean over the columns of the sum of their squared correlations
+_FREQUENT = 0.5  # a rarer column's mean is less than its deviation
+_RARE = 0.01  # without L2, a rarer column is scaled as if it had this frequency
+_SHRINKAGE = 0.3
+_ROUNDING = 1e-12  # of a second moment; it keeps the covariance positive definite
+_TOLERATED_NOISE = 3.0  # times that of preconditioned steps
+
+
+def dot(left: Array, right: Array) -> float:
+    """BLAS would sum a long vector in an order that depends on its threads."""
+    return float(np.einsum("i,i", left, right))
+
+
+def serial_blas(shards: Shards) -> AbstractContextManager[None]:
+    """Holds BLAS to one thread where it might use more for a Cholesky factor and its products."""
+    width = shards.n_features
+    is_small = (shards.n_rows + width) * width**2 < _SMALL_PRODUCT
+    return nullcontext() if is_small or width > _MAX_JOINT else blas_threads(1)
+
+
+def moments_of(sample: Sample, n_rows: int, width: int) -> Moments:
+    """For all rows of a fit, with the covariance if it pays. `width` is the caller's."""
+    n_features = sample.X.shape[1]
+    is_joint = width <= _NARROW
+    moments = Moments.empty(n_features, is_joint=is_joint).added(sample, n_rows)
+    if _NARROW < width <= _MAX_JOINT and moments.frequencies.mean() > 0.25:
+        deviations = np.sqrt(moments.variances)
+        rows = dense_rows(sample.X, few_rows(sample)) - moments.means
+        rows /= np.where(deviations > 0, deviations, np.inf)
+        if overlap(rows) ** 2 > _CORRELATED * width:
+            return Moments.empty(n_features, is_joint=True).added(sample, n_rows)
+    return moments
+
+
+def few_rows(sample: Sample) -> Array:
+    return sample.rows[:: len(sample.rows) // _FEW_ROWS + 1]
+
+
+class Preconditioner(NamedTuple):
+    centre: Array
+    factor: Array  # T, or its diagonal
+    squared_norm: float = 0.0  # the mean of the transformed rows'
+    # If one factor on the rows as they are would do nearly as well: its square, and their norm.
+    uniform: tuple[float, float] | None = None
+
+    def transformed(self, X: Matrix) -> Matrix:
+        """The centre is subtracted in float64, and the result has the dtype of `X`."""
+        if self.factor.ndim == 2:
+            rows = (X if isinstance(X, np.ndarray) else X.toarray()) - self.centre
+            return np.asarray(rows @ self.factor, X.dtype)
+        if isinstance(X, np.ndarray):
+            return np.asarray((X - self.centre) * self.factor, X.dtype)
+        centred: Any = X
+        if self.centre.any():
+            centred = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.centre[None])
+        data = (centred.data * self.factor[centred.indices]).astype(X.dtype)
+        pattern = (a.astype(X.indices.dtype, copy=False) for a in (centred.indices, centred.indptr))
+        return csr_from(data, *pattern, X.shape)
+
+    def outward(self, model: Array) -> Array:
+        """The caller's weights, from the solver's. Both end with the intercept."""
+        inner = model[:-1]
+        weights = self.factor @ inner if self.factor.ndim == 2 else self.factor * inner
+        return np.append(weights, model[-1] - dot(self.centre, weights))
+
+    def zeroed(self, weights: Array, is_zero: Array) -> Array:
+        """The caller's weights with these zeros, and the others moved to keep the scores."""
+        rows = self.factor[is_zero]
+        lengths = np.linalg.norm(rows, axis=1)
+        change = np.linalg.lstsq(rows / lengths[:, None], weights[is_zero] / lengths)[0]
+        return np.where(is_zero, 0, weights - self.factor @ change)
+
+    def inward(self, model: Array) -> Array:
+        outer, T = model[:-1], self.factor
+        weights = outer / T if T.ndim == 1 else dtrtri(T)[0] @ outer
+        return np.append(weights, model[-1] + dot(self.centre, outer))
+
+
+def preconditioner_of(moments: Moments, damping: float, *, is_centred: bool) -> Preconditioner:
+    means, variances, frequencies = moments.means, moments.variances, moments.frequencies
+    is_shifted = is_centred & ((frequencies > _FREQUENT) | (moments.scatter is not None))
+    centre = np.where(is_shifted, means, 0)
+    offsets = means - centre
+    squares = variances + offsets**2
+    floor = damping + _ROUNDING * squares
+    if not damping:
+        floor += squares * (_RARE / np.clip(frequencies, _ROUNDING, _RARE) - 1)
+        floor[squares == 0] = 1 + centre[squares == 0] ** 2
+    if moments.scatter is None:
+        factor = (squares + floor) ** -0.5
+        squared_norm = dot(squares, factor**2)
+        largest = float(factor[squares > 0].max(initial=0) or factor.min()) ** 2
+    else:
+        second_moment = moments.scatter / (moments.weight or 1) + np.outer(offsets, offsets)
+        # Few rows understate the variance of most directions, and a model would overfit those.
+        floor += variances * _SHRINKAGE * (len(means) / moments.n_rows) ** 2
+        factor = dtrtri(np.linalg.cholesky(second_moment + np.diag(floor)).T)[0]
+        squared_norm = float(np.vdot(second_moment @ factor, factor))
+        largest = float(np.square(factor).sum(axis=1).max())
+    # One rate must suit the slowest column, which makes the steps of all others noisier.
+    plain_norm = largest * (float(variances.sum()) + dot(means, means))
+    is_uniform = plain_norm <= _TOLERATED_NOISE * squared_norm
+    is_uniform &= largest * dot(centre, centre) <= 1 + squared_norm / 4
+    return Preconditioner(
+        centre, factor, squared_norm, (largest, plain_norm) if is_uniform else None
+    )

@@ -1,0 +1,64 @@
+"""Steps on the penalty of the weights T v, where SGD holds v. They are stable at any length.
+
+A step touches every weight, so it is taken once in `penalty_period` updates. With a full T it goes
+through T's rows: each gives one of the caller's weights, and the direction that shrinks it.
+"""
+
+from typing import Any
+
+from javelina._data.rows import Array
+from javelina.linear._sgd.kernels.optimizer_state import (
+    APPLIED_PENALTY,
+    CUMULATIVE_PENALTY,
+    SCALE_SUM,
+    STEP,
+    SUM_CORRECTION,
+    Hyperparameters,
+    negligible,
+)
+from javelina.runtime import simd
+from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.simd import LANES
+
+
+@inline
+def _subtract(change: Any, buffers: Array, column: int, scale_sum: float) -> None:
+    weights = simd.load(buffers, column) - simd.cast(change, buffers)
+    simd.store(buffers, column, simd.where(simd.abs(weights) < negligible(buffers), 0, weights))
+    at = SUM_CORRECTION * buffers.shape[1] + column
+    simd.store(buffers, at, simd.load(buffers, at) - simd.cast(change * scale_sum, buffers))
+
+
+@kernel
+def shrink(factor: Array, decay: float, buffers: Array, state: Array) -> None:
+    """An L2 step, where `decay` is rate times strength. With a full T, the L1 that is owed too."""
+    width, owed = factor.shape[1], state[CUMULATIVE_PENALTY]
+    if len(factor) == 1:
+        for column in range(0, width, LANES):
+            own = simd.load(factor, column) * simd.load(factor, column) * decay
+            weights = simd.cast(simd.load(buffers, column), factor)
+            _subtract(weights * own / (own + 1.0), buffers, column, state[SCALE_SUM])
+        return
+    for row in range(len(factor)):
+        first = row - row % LANES  # T is upper triangular
+        products = squares = simd.full(0, factor)
+        for column in range(first, width, LANES):
+            entries = simd.load(factor, row * width + column)
+            products = simd.fma(entries, simd.cast(simd.load(buffers, column), factor), products)
+            squares = simd.fma(entries, entries, squares)
+        weight, norm = simd.sum(products), simd.sum(squares)
+        step = weight * decay / (1 + decay * norm)
+        paid = buffers[APPLIED_PENALTY, row]
+        total = min(max(paid - (weight / norm - step), -owed), owed)
+        buffers[APPLIED_PENALTY, row] = total
+        step += paid - total
+        for column in range(first, width, LANES):
+            change = simd.load(factor, row * width + column) * step
+            _subtract(change, buffers, column, state[SCALE_SUM])
+
+
+@inline
+def shrink_if_due(hyper: Hyperparameters, rate: float, buffers: Array, state: Array) -> None:
+    if len(hyper.factor) and int(state[STEP]) % hyper.penalty_period == 0:
+        decay = rate * hyper.private_gain * hyper.penalty_period * hyper.factored_l2
+        shrink(hyper.factor, decay, buffers, state)

@@ -1,0 +1,194 @@
+"""`learning_rate="auto"`: the schedule and the coordinates, from the moments of the rows so far.
+
+The rate at step t is gain / (t + delay), in the preconditioner's coordinates. That is Newton's
+method averaged over the rows, if 1 / gain is the loss's curvature. Too large a gain only adds
+noise, which averaging removes, so it is set for a nearly flat loss. In a column that the penalty
+dominates, the rate becomes Pegasos's 1 / (alpha * t). The delay keeps the first steps stable.
+
+No step goes past the zero of its row's linearised loss, so a wild row cannot throw the model off:
+Asi and Duchi, "The Importance of Better Models in Stochastic Optimization".
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from javelina._data.rows import Array, stored_entries
+from javelina.linear._gradient import TRUNCATED
+from javelina.linear._losses import HUBER, PROPERTIES
+from javelina.linear._moments import Moments, Sample, overlap, sample_of
+from javelina.linear._narrowing import Narrowing
+from javelina.linear._preconditioner import Preconditioner, few_rows, moments_of, preconditioner_of
+from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
+from javelina.linear._sharded import Order, Problem
+from javelina.runtime.memory import round_up
+from javelina.runtime.parallel.shards import LocalShards, Shards
+from javelina.runtime.simd import LANES
+
+_GAIN = 500.0  # over the loss's curvature at the start
+_QUADRATIC_GAIN = 10.0  # where the curvature stays, and the columns are decorrelated
+_MIN_INTERCEPT_NORM = 0.05
+_MAX_DECAY = 0.01  # by which a weight may shrink in one step on the penalty
+_SWEPT_PER_NONZERO = 4  # weights that the steps on the penalty may visit
+_GROWTH = 3.0  # of a column's scale, beyond which its weight is no longer trusted
+_FULL_EPOCH_STEPS = 64
+_MAX_COPIED_ENTRIES = 1 << 23
+_MAX_JOINT_STREAM = 256  # columns; each batch factors their covariance again
+_WIDE = 1024
+
+
+class Automatic:
+    """`earlier` is a stream's `stored` state, empty at its start. It is None in `fit`."""
+
+    def __init__(
+        self,
+        shards: Shards,
+        hyper: Hyperparameters,
+        problems: list[Problem],
+        narrowing: Narrowing,
+        earlier: dict[str, Any] | None,
+    ) -> None:
+        sample, n_rows = sample_of(shards), shards.n_rows
+        if len(problems) == 1 and problems[0].class_weights != (1, 1):
+            costs = np.where(sample.y == problems[0].positive, *problems[0].class_weights[::-1])
+            sample = sample.weighted(costs)
+        self._is_stream = earlier is not None
+        if earlier is None:
+            self._moments = moments_of(sample, n_rows, narrowing.width)
+        else:
+            before = _restored(earlier, narrowing, shards.n_features)
+            self._moments = before.added(sample, n_rows)
+        self._targets = Moments(**earlier["targets"]) if earlier and earlier["targets"] else None
+        self.first_intercept, spread = 0.0, 1.0
+        if problems[0].positive is None:
+            spread = self._add_targets(sample, n_rows, hyper.intercept_gain)
+
+        properties = PROPERTIES[hyper.loss]
+        is_quadratic = properties.has_unbounded_gradient
+        slope = math.inf if is_quadratic else (hyper.loss == HUBER and hyper.epsilon) or 1.0
+        mean_weight = self._moments.weight / self._moments.n_rows or 1
+        curvature = mean_weight * min(properties.max_hessian, slope / spread)
+        is_steady = is_quadratic and self._targets and self._moments.scatter is not None
+        gain = (_QUADRATIC_GAIN if is_steady else _GAIN) / curvature
+        self._loss_unit, self._damping = curvature * spread**2, gain * hyper.l2
+        self._set_schedule(hyper, sample, gain, curvature)
+
+        self.entry = self.preconditioner  # it takes the model so far to the solver's coordinates
+        self._scales: Array | None = None  # of the columns, when their weights were learnt
+        if earlier:
+            scales = narrowing.narrowed(earlier["scales"], earlier["columns"])
+            self._follow_scales(before, scales, hyper.intercept_gain)
+        elif not self._is_stream and self.preconditioner is None and narrowing.width > _WIDE:
+            self._moments = Moments.empty(0)  # they would dwarf the model, and tell a stream little
+
+    def _add_targets(self, sample: Sample, n_rows: int, has_intercept: float) -> float:
+        """Returns the size of a real target's first errors."""
+        column = sample._replace(X=sample.y[:, None], rows=np.arange(len(sample.y), dtype=np.int64))
+        self._targets = (self._targets or Moments.empty(1)).added(column, n_rows)
+        mean, variance = self._targets.means.item(), self._targets.variances.item()
+        self.first_intercept = mean * has_intercept
+        return math.hypot(variance**0.5, mean - self.first_intercept) or 1.0
+
+    def _set_schedule(
+        self, hyper: Hyperparameters, sample: Sample, gain: float, curvature: float
+    ) -> None:
+        moments, properties = self._moments, PROPERTIES[hyper.loss]
+        found = preconditioner_of(moments, self._damping, is_centred=bool(hyper.intercept_gain))
+        # A stream's ledger of L1 penalties must keep its unit from batch to batch.
+        uniform = None if hyper.l1 and self._is_stream else found.uniform
+        self.preconditioner = None if uniform else found
+        unit, squared_norm = uniform or (1.0, found.squared_norm)
+        # Faint features move the scores so little that a lively intercept would drown them.
+        intercept_norm = min(1.0, max(squared_norm, _MIN_INTERCEPT_NORM))
+        batch_norm = (squared_norm + intercept_norm) / hyper.batch_size
+        if hyper.batch_size > 1:  # a batch's mean step is as long as its rows are alike
+            batch_norm += intercept_norm
+            if uniform or moments.scatter is None:
+                rows = sample.X[few_rows(sample)]
+                batch_norm += unit * overlap(rows if uniform else found.transformed(rows))
+        self.stable_rate = unit / (curvature * batch_norm)
+        self.hyper = hyper._replace(
+            rate=gain * unit,
+            delay=gain * curvature * batch_norm,
+            power=1.0,
+            intercept_gain=hyper.intercept_gain * intercept_norm / unit,
+            curvature=properties.max_hessian if properties.has_unbounded_gradient else 0.0,
+            passive_aggressive=TRUNCATED,
+        )
+        if not uniform and (hyper.l1 or hyper.l2):
+            self.hyper = _with_factored_penalty(self.hyper, found.factor, moments)
+
+    def _present_scales(self) -> Array:
+        """Those of the columns' nonzeros; zero for a column that has had none."""
+        frequencies = self._moments.frequencies
+        squares = self._moments.variances / (frequencies + (frequencies == 0)) + self._damping
+        return np.asarray(np.sqrt(squares) * (frequencies > 0))
+
+    def _follow_scales(self, before: Moments, earlier: Array, has_intercept: float) -> None:
+        """A weight that was learnt while its column seemed much smaller shrinks about the old mean.
+
+        Ross, Mineiro and Langford, "Normalized Online Learning".
+        """
+        scales = self._present_scales()
+        is_reset = scales > _GROWTH * earlier
+        # The weights catch up with a slow change by themselves.
+        drifted = scales + (earlier - scales) * (before.n_rows / self._moments.n_rows)
+        self._scales = np.where(is_reset, scales, drifted)
+        if (has_grown := is_reset & (earlier > 0)).any():
+            own = self.entry or Preconditioner(np.zeros_like(scales), np.ones_like(scales))
+            kept = np.divide(earlier, scales, out=np.ones_like(scales), where=has_grown)
+            centre = kept * own.centre + (1 - kept) * before.means * has_intercept
+            self.entry = Preconditioner(centre, (own.factor.T / kept).T)
+
+    def tol_unit(self, n_steps: int) -> float:
+        """`tol` is in the loss's own unit, and an epoch of few steps is asked for less."""
+        return self._loss_unit * min(1.0, n_steps / _FULL_EPOCH_STEPS) ** 0.5
+
+    def preconditioned(self, shards: Shards, order: Order) -> Shards:
+        """Transform a small table once. Other rows are left to `order`, so they need no copy."""
+        if self.preconditioner is None:
+            return shards
+        if (local := shards.local()) is not None:
+            shard, team = local
+            is_joint = self.preconditioner.factor.ndim == 2
+            entries = math.prod(shard.X.shape) if is_joint else stored_entries(shard.X)
+            if entries <= _MAX_COPIED_ENTRIES:
+                return LocalShards(replace(shard, X=self.preconditioner.transformed(shard.X)), team)
+        order.transform = self.preconditioner.transformed
+        return shards
+
+    def stored(self, narrowing: Narrowing) -> dict[str, Any]:
+        """What `partial_fit` goes on from. `fit` leaves out the covariance, for its size."""
+        if not self._moments.n_rows:
+            return {}
+        features = self._moments.stored()
+        return {
+            "features": features if self._is_stream else features | {"scatter": None},
+            "targets": self._targets and self._targets.stored(),
+            "scales": self._present_scales() if self._scales is None else self._scales,
+            "columns": narrowing.columns,
+        }
+
+
+def _restored(earlier: dict[str, Any], narrowing: Narrowing, n_features: int) -> Moments:
+    if not earlier:
+        return Moments.empty(n_features, is_joint=narrowing.width <= _MAX_JOINT_STREAM)
+    features = earlier["features"]
+    nonzeros = [narrowing.narrowed(row, earlier["columns"]) for row in features["nonzeros"]]
+    return Moments(**features | {"nonzeros": np.array(nonzeros)})
+
+
+def _with_factored_penalty(
+    hyper: Hyperparameters, factor: Array, moments: Moments
+) -> Hyperparameters:
+    """The penalty's step touches every weight, so it is rare enough to keep a row O(nonzeros)."""
+    n_features = len(factor)
+    rows = factor.reshape(-1, n_features)
+    padded = np.full((len(rows), round_up(n_features, LANES)), float(len(rows) == 1))
+    padded[:, :n_features] = rows
+    sparse_period = n_features / (1 + moments.frequencies.sum()) / _SWEPT_PER_NONZERO
+    period = n_features if len(rows) > 1 else sparse_period
+    period = math.ceil(max(period / hyper.batch_size, _MAX_DECAY * hyper.delay))
+    return hyper._replace(l2=0.0, factor=padded, factored_l2=hyper.l2, penalty_period=period)
