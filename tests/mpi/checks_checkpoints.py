@@ -137,6 +137,20 @@ def a_parameter_that_is_newer_than_the_checkpoint_must_be_at_its_default():
 
 
 @check
+def a_former_default_is_named_until_it_is_spelled_out():
+    class Earlier(jv.PegasosSVC):
+        def __init__(self, *, max_iter=25, fit_intercept=False):
+            super().__init__(max_iter=max_iter, fit_intercept=fit_intercept, precondition=False)
+
+    Earlier.__name__ = "PegasosSVC"
+    fit(Earlier(), "former")
+    today = jv.PegasosSVC(max_iter=25)
+    with raises("pass fit_intercept=False, precondition=False"):
+        fit(today, "former")
+    assert fit(today.set_params(fit_intercept=False, precondition=False), "former")[1] == 1
+
+
+@check
 def a_damaged_checkpoint_is_refused():
     fit(SVM, "damaged")
     path = Path("damaged", f"rank{rank()}-step24.checkpoint")

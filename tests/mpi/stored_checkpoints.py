@@ -52,6 +52,12 @@ _ADAPTIVE = _SYNC | {"learning_rate": "adaptive", "tol": 100, "n_iter_no_change"
 _PLSA = {"n_components": 3, "max_iter": 60, "validation_fraction": 0.2, "tol": 1e-2}
 _PLAIN = {"n_components": 3, "max_iter": 10, "tempered": False}
 _DRAWN = {"random_state": np.random.RandomState(0)}
+# Before format 3. A checkpoint from then resumes once they are spelled out.
+FORMER_DEFAULTS = {
+    "PegasosSVC": {"fit_intercept": False, "precondition": False},
+    "SGDClassifier": {"learning_rate": "optimal"},
+    "SGDRegressor": {"learning_rate": "invscaling"},
+}
 
 CASES = {
     "pegasos": Case("PegasosSVC", _PEGASOS, ONE, 5, n_classes=2),
@@ -164,6 +170,8 @@ def resume(comm, copies):
             continue
         with np.load(folder / "fit.npz") as stored:
             data = dict(stored)
+        if folder.parent.name in ("format-1", "format-2"):
+            case = case._replace(params=FORMER_DEFAULTS.get(case.name, {}) | case.params)
         try:
             outcome = fit(case, data, folder, comm.rank)
         except Exception:

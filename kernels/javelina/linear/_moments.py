@@ -21,6 +21,7 @@ from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
 _SAMPLE_ROWS = 2048
+_BLOCK_ROWS = 256
 _FEW_VALUES = 8  # so few do not show what is usual in a column
 _USUAL_DEVIATIONS = 8.0
 _ROUNDING = 1e-9
@@ -154,11 +155,15 @@ class Moments:
             nonzeros, None, self.weight + float(sample.weights.sum()), self.n_rows + n_rows
         )
         if self.scatter is not None:
-            rows, means = dense_rows(sample.X, sample.rows).astype(float, copy=False), new.means
-            rows = np.clip(rows, ranges[:, _LOW], ranges[:, _HIGH]) * (rows != 0) - means
-            rows *= np.sqrt(sample.weights)[:, None]
-            shift = (self.means - means) * self.weight**0.5
-            new.scatter = self.scatter + np.outer(shift, shift) + rows.T @ rows
+            means = new.means
+            shift = (self.means - means) * math.sqrt(self.weight)
+            new.scatter = self.scatter + np.outer(shift, shift)
+            for first in range(0, len(sample.rows), _BLOCK_ROWS):
+                block = slice(first, first + _BLOCK_ROWS)
+                rows = dense_rows(sample.X, sample.rows[block])
+                rows = np.clip(rows, ranges[:, _LOW], ranges[:, _HIGH]) * (rows != 0) - means
+                rows *= np.sqrt(sample.weights[block])[:, None]
+                new.scatter += rows.T @ rows
         return new
 
 

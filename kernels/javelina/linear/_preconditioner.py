@@ -17,13 +17,17 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dtrtri
 
 from javelina._data.layouts import csr_from
-from javelina._data.rows import Array, Matrix
+from javelina._data.row_algebra import prefetch_rows
+from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, is_dense, span
 from javelina.linear._moments import Moments, Sample, dense_rows, overlap
+from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shards
+from javelina.runtime.simd.machine import read, write
 
 _NARROW = 128  # the covariance of so many columns costs less than the epochs that it saves
 BYTES_PER_COLUMN = 128  # of the moments, and of what is made of them
+_AHEAD = 8  # rows
 _FEW_ROWS = 48  # for `overlap`
 _MAX_JOINT = 1024
 _SMALL_PRODUCT = 1_000_000  # multiply-adds
@@ -47,12 +51,12 @@ def serial_blas(shards: Shards) -> AbstractContextManager[None]:
     return nullcontext() if is_small or width > _MAX_JOINT else blas_threads(1)
 
 
-def moments_of(sample: Sample, n_rows: int, width: int) -> Moments:
+def moments_of(sample: Sample, n_rows: int, width: int, *, may_be_wide: bool = True) -> Moments:
     """For all rows of a fit, with the covariance if it pays. `width` is the caller's."""
     n_features = sample.X.shape[1]
     is_joint = width <= _NARROW
     moments = Moments.empty(n_features, is_joint=is_joint).added(sample, n_rows)
-    if _NARROW < width <= _MAX_JOINT and moments.frequencies.mean() > 0.25:
+    if may_be_wide and _NARROW < width <= _MAX_JOINT and moments.frequencies.mean() > 0.25:
         deviations = np.sqrt(moments.variances)
         rows = dense_rows(sample.X, few_rows(sample)) - moments.means
         rows /= np.where(deviations > 0, deviations, np.inf)
@@ -65,6 +69,20 @@ def few_rows(sample: Sample) -> Array:
     return sample.rows[:: len(sample.rows) // _FEW_ROWS + 1]
 
 
+@kernel
+def _shift_and_scale(X: Rows, rows: Array, centre: Array, scales: Array, out: Array) -> None:
+    for index in range(len(rows)):
+        prefetch_rows(X, rows[min(index + _AHEAD, len(rows) - 1)], rows[index], len(centre))
+        own = out[index]
+        if not is_dense(X):
+            for column in range(len(own)):
+                own[column] = -centre[column] * scales[column]
+        start, stop = span(X, rows[index])
+        for position in range(start, stop):
+            column, value = entry(X, start, position)
+            write(own, column, (value - read(centre, column)) * read(scales, column))
+
+
 class Preconditioner(NamedTuple):
     centre: Array
     factor: Array  # T, or its diagonal
@@ -72,19 +90,22 @@ class Preconditioner(NamedTuple):
     # If one factor on the rows as they are would do nearly as well: its square, and their norm.
     uniform: tuple[float, float] | None = None
 
-    def transformed(self, X: Matrix) -> Matrix:
+    def transformed(self, X: Matrix, rows: Array) -> Matrix:
         """The centre is subtracted in float64, and the result has the dtype of `X`."""
-        if self.factor.ndim == 2:
-            rows = (X if isinstance(X, np.ndarray) else X.toarray()) - self.centre
-            return np.asarray(rows @ self.factor, X.dtype)
-        if isinstance(X, np.ndarray):
-            return np.asarray((X - self.centre) * self.factor, X.dtype)
-        centred: Any = X
+        is_joint = self.factor.ndim == 2
+        if is_joint or isinstance(X, np.ndarray):
+            out = np.empty((len(rows), X.shape[1]), X.dtype)
+            scales = np.diagonal(self.factor).copy() if is_joint else self.factor
+            _shift_and_scale(as_rows(X), rows, self.centre, scales, out)
+            return out @ (self.factor / scales[:, None]).astype(X.dtype) if is_joint else out
+        centred: Any = X[rows]
         if self.centre.any():
-            centred = X - sp.csr_array(np.ones((X.shape[0], 1))) @ sp.csr_array(self.centre[None])
+            centred = centred - sp.csr_array(np.ones((len(rows), 1))) @ sp.csr_array(
+                self.centre[None]
+            )
         data = (centred.data * self.factor[centred.indices]).astype(X.dtype)
         pattern = (a.astype(X.indices.dtype, copy=False) for a in (centred.indices, centred.indptr))
-        return csr_from(data, *pattern, X.shape)
+        return csr_from(data, *pattern, centred.shape)
 
     def outward(self, model: Array) -> Array:
         """The caller's weights, from the solver's. Both end with the intercept."""

@@ -108,6 +108,20 @@ def model_dtype(shards: Shards) -> np.dtype[Any]:
     return shards.reduce(lambda shard, _: shard.X.dtype, np.promote_types)
 
 
+class Block(NamedTuple):
+    X: Rows
+    rows: Array  # the shard's numbers
+    is_gathered: bool  # `X` holds just these rows
+
+    def arguments(self, targets: Targets) -> tuple[Rows, Targets, Array]:
+        """The first three of a kernel."""
+        if not self.is_gathered:
+            return self.X, targets, self.rows
+        labels, values, weights = (read_only(a[self.rows]) if len(a) else a for a in targets[:3])
+        gathered = targets._replace(labels=labels, values=values, weights=weights)
+        return self.X, gathered, np.arange(len(self.rows), dtype=np.int64)
+
+
 class Order:
     """The order in which each epoch visits the training rows. `seed=None` keeps the given one.
 
@@ -120,7 +134,7 @@ class Order:
         sizes: list[int],
         seed: int | None,
         block: int = 1,
-        transform: Callable[[Matrix], Matrix] | None = None,
+        transform: Callable[[Matrix, Array], Matrix] | None = None,
     ) -> None:
         self.transform = transform
         self.edges = [0, *itertools.accumulate(sizes)]
@@ -139,19 +153,15 @@ class Order:
             picked = picked[(picked >= first) & (picked < last)] - first
         return picked if shard.state.training is None else shard.state.training.take(picked)
 
-    def blocks(
-        self, shard: Shard, targets: Targets, rows: Array, batch_size: int
-    ) -> Iterator[tuple[Rows, Targets, Array]]:
+    def blocks(self, shard: Shard, rows: Array, batch_size: int) -> Iterator[Block]:
         """`rows` as kernels take them: in place, or transformed a few whole batches at a time."""
         if self.transform is None:
-            yield as_rows(shard.X), targets, rows
+            yield Block(as_rows(shard.X), rows, is_gathered=False)
             return
         length = math.ceil(_BLOCK_WORK / row_work(shard) / batch_size) * batch_size
         for start in range(0, len(rows), length):
             part = rows[start : start + length]
-            columns = (read_only(own[part]) if len(own) else own for own in targets[:3])
-            numbers = np.arange(len(part), dtype=np.int64)
-            yield as_rows(self.transform(shard.X[part])), Targets(*columns, *targets[3:]), numbers
+            yield Block(as_rows(self.transform(shard.X, part)), part, is_gathered=True)
 
 
 def spaced_rows(shard: Shard, n_rows: int, size: int) -> Array:

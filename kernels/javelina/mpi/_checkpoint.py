@@ -22,7 +22,7 @@ from javelina.mpi._agreement import WARM_START, differences, former_settings
 from javelina.mpi._ranks import Ranks, first
 
 # Raise it when a codec's stored form changes, and teach that codec's `upgrade` the older form.
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 
 _START_OVER = "Remove the folder's files, or name another folder, to start over."
 _DIGEST_BYTES = hashlib.sha256().digest_size

@@ -15,17 +15,13 @@ def _dump(state: State, shard_state: ShardState | None) -> Plain:
 
 
 def _load(stored: Plain) -> tuple[State, ShardState | None]:
-    return State(
-        **dict.fromkeys(_PRECONDITIONED, np.empty(0)) | stored["solver"]
-    ), load_shard_state(stored["shard"])
+    return State(**stored["solver"]), load_shard_state(stored["shard"])
 
 
 def _upgrade(stored: Plain, version: int) -> Plain:
-    if version != 1:
-        raise ValueError(f"Pegasos has no upgrade from checkpoint format {version}.")
-    state, shard_state = stored
+    state, shard_state = stored if version == 1 else (stored["solver"], stored["shard"])
     renamed = {_FORMAT_1_KEYS.get(key, key): value for key, value in state.items()}
-    return {"solver": renamed, "shard": shard_state}
+    return {"solver": renamed | dict.fromkeys(_PRECONDITIONED, np.empty(0)), "shard": shard_state}
 
 
 CODEC = StateCodec(_dump, _load, _upgrade)

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from javelina._data.rows import Array
+from javelina.linear._hinge_intercept import FAINT
 from javelina.linear._moments import sample_of
 from javelina.linear._preconditioner import dot, moments_of, preconditioner_of
 from javelina.runtime.parallel.shards import Shards
@@ -40,7 +41,8 @@ class Metric:
         # Nothing may go by the full batch's size, or a weight of 2 would differ from two rows.
         n_rows = math.inf if batch_size == shards.n_rows else batch_size
         self._gain = min(max(n_rows, _MIN_GAIN), _MAX_GAIN)
-        moments = replace(moments_of(sample_of(shards), shards.n_rows, width), n_rows=math.inf)
+        sample = sample_of(shards)
+        moments = replace(moments_of(sample, shards.n_rows, width), n_rows=math.inf)
         found = preconditioner_of(moments, self._gain * alpha, is_centred=True)
         self._alpha, self._centre, self._factor = alpha, found.centre, found.factor
         self._intercept_gain = has_intercept / (1 + self._gain * alpha)
@@ -50,6 +52,7 @@ class Metric:
         self._shortening = 1 - (1 + (1 - self._intercept_gain) * squared_offset) ** -0.5
         # A minibatch's noise does not fade, so its steps must shorten.
         self._memory = _MEMORY if batch_size == shards.n_rows else 1.0
+        self.faint_rows = sample if found.squared_norm < FAINT and has_intercept else None
         self._wild = _WILD * (1 + found.squared_norm / n_rows)
 
     @staticmethod

@@ -17,6 +17,7 @@ import numpy as np
 
 from javelina._data.rows import Array, as_rows, stored_entries
 from javelina.linear._gradient import padded
+from javelina.linear._hinge_intercept import settled_intercept
 from javelina.linear._pegasos.kernels import hinge_sums
 from javelina.linear._pegasos.preconditioned import Metric, share_of
 from javelina.linear._penalties import Penalty, penalty_value
@@ -82,6 +83,11 @@ def solve(
                 _step(state, sums / batch_weight, n_batches, metric, settings)
             shards.checkpoint(state)
             advance()
+    if metric is not None and metric.faint_rows is not None:
+        for problem, row in zip(problems, state.weights, strict=True):
+            row[-1] = settled_intercept(
+                metric.faint_rows, problem, row[:-1], row[-1], settings.alpha
+            )
     return state
 
 

@@ -29,7 +29,7 @@ from javelina.linear._narrowing import Narrowing, narrow
 from javelina.linear._penalties import PENALTIES, penalty_of
 from javelina.linear._preconditioner import BYTES_PER_COLUMN, Preconditioner, serial_blas
 from javelina.linear._sgd.kernels.optimizer_state import INTERCEPT, NEVER, STEP, Hyperparameters
-from javelina.linear._sgd.solvers.automatic import Automatic
+from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
 from javelina.linear._sgd.solvers.epochs import Settings, solve
 from javelina.linear._sgd.solvers.resume import Start, checked_start, progress_of, start_from
@@ -134,6 +134,10 @@ class BaseSGD(Estimator):
             warm_start=self._fitted_weights() if is_warm else (),
             is_asynchronous=self.strategy in ASYNCHRONOUS,
         )
+
+    def _check_private_arrays(self) -> None:
+        if stored := vars(self).get("_moments"):
+            check_stored(stored, self.n_features_in_)
 
     def _fitted_weights(self) -> tuple[Array, Array]:
         return dense_coef(self.coef_), self.intercept_
@@ -385,6 +389,8 @@ class BaseSGD(Estimator):
     def _store(self, descent: Descent, plan: _Plan) -> None:
         runs, narrowing, preconditioner = descent.runs, plan.narrowing, plan.preconditioner
         models = [run.model(preconditioner) for run in runs]
+        if isinstance(plan.scale, Automatic):
+            models = [plan.scale.settled(model, len(models) == 1) for model in models]
         coef = narrowing.widened([model.coef for model in models], runs[0].coef.dtype)
         self.coef_ = self._shaped(coef)
         self.intercept_ = np.array([model.intercept for model in models], coef.dtype)

@@ -15,26 +15,27 @@ from typing import Any
 
 import numpy as np
 
+from javelina._data.fitted import require_array
 from javelina._data.rows import Array, stored_entries
 from javelina.linear._gradient import TRUNCATED
-from javelina.linear._losses import HUBER, PROPERTIES
+from javelina.linear._hinge_intercept import FAINT, settled_intercept
+from javelina.linear._losses import HINGE, HUBER, PROPERTIES
 from javelina.linear._moments import Moments, Sample, overlap, sample_of
 from javelina.linear._narrowing import Narrowing
 from javelina.linear._preconditioner import Preconditioner, few_rows, moments_of, preconditioner_of
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
-from javelina.linear._sharded import Order, Problem
+from javelina.linear._sharded import Model, Order, Problem
 from javelina.runtime.memory import round_up
 from javelina.runtime.parallel.shards import LocalShards, Shards
 from javelina.runtime.simd import LANES
 
 _GAIN = 500.0  # over the loss's curvature at the start
 _QUADRATIC_GAIN = 10.0  # where the curvature stays, and the columns are decorrelated
-_MIN_INTERCEPT_NORM = 0.05
 _MAX_DECAY = 0.01  # by which a weight may shrink in one step on the penalty
 _SWEPT_PER_NONZERO = 4  # weights that the steps on the penalty may visit
 _GROWTH = 3.0  # of a column's scale, beyond which its weight is no longer trusted
 _FULL_EPOCH_STEPS = 64
-_MAX_COPIED_ENTRIES = 1 << 23
+_MAX_COPIED_ENTRIES = 1 << 21
 _MAX_JOINT_STREAM = 256  # columns; each batch factors their covariance again
 _WIDE = 1024
 
@@ -51,12 +52,12 @@ class Automatic:
         earlier: dict[str, Any] | None,
     ) -> None:
         sample, n_rows = sample_of(shards), shards.n_rows
-        if len(problems) == 1 and problems[0].class_weights != (1, 1):
-            costs = np.where(sample.y == problems[0].positive, *problems[0].class_weights[::-1])
-            sample = sample.weighted(costs)
+        if len(problems) == 1:
+            sample = _class_weighted(sample, problems[0])
         self._is_stream = earlier is not None
-        if earlier is None:
-            self._moments = moments_of(sample, n_rows, narrowing.width)
+        if earlier is None:  # a wide table's product with T would cost too much in every epoch
+            is_copied = n_rows * narrowing.width <= _MAX_COPIED_ENTRIES
+            self._moments = moments_of(sample, n_rows, narrowing.width, may_be_wide=is_copied)
         else:
             before = _restored(earlier, narrowing, shards.n_features)
             self._moments = before.added(sample, n_rows)
@@ -89,7 +90,7 @@ class Automatic:
         self._targets = (self._targets or Moments.empty(1)).added(column, n_rows)
         mean, variance = self._targets.means.item(), self._targets.variances.item()
         self.first_intercept = mean * has_intercept
-        return math.hypot(variance**0.5, mean - self.first_intercept) or 1.0
+        return math.hypot(math.sqrt(variance), mean - self.first_intercept) or 1.0
 
     def _set_schedule(
         self, hyper: Hyperparameters, sample: Sample, gain: float, curvature: float
@@ -100,14 +101,18 @@ class Automatic:
         uniform = None if hyper.l1 and self._is_stream else found.uniform
         self.preconditioner = None if uniform else found
         unit, squared_norm = uniform or (1.0, found.squared_norm)
+        is_cornered = hyper.loss == HINGE and hyper.intercept_gain and squared_norm < FAINT
+        self._faint_rows = sample if is_cornered and not self._is_stream else None
         # Faint features move the scores so little that a lively intercept would drown them.
-        intercept_norm = min(1.0, max(squared_norm, _MIN_INTERCEPT_NORM))
+        intercept_norm = min(1.0, max(squared_norm, FAINT))
         batch_norm = (squared_norm + intercept_norm) / hyper.batch_size
         if hyper.batch_size > 1:  # a batch's mean step is as long as its rows are alike
             batch_norm += intercept_norm
             if uniform or moments.scatter is None:
-                rows = sample.X[few_rows(sample)]
-                batch_norm += unit * overlap(rows if uniform else found.transformed(rows))
+                few = few_rows(sample)
+                batch_norm += unit * overlap(
+                    sample.X[few] if uniform else found.transformed(sample.X, few)
+                )
         self.stable_rate = unit / (curvature * batch_norm)
         self.hyper = hyper._replace(
             rate=gain * unit,
@@ -142,6 +147,13 @@ class Automatic:
             centre = kept * own.centre + (1 - kept) * before.means * has_intercept
             self.entry = Preconditioner(centre, (own.factor.T / kept).T)
 
+    def settled(self, model: Model, is_weighted: bool) -> Model:
+        """`is_weighted` says whether the sample holds the model's class weights already."""
+        if (sample := self._faint_rows) is None:
+            return model
+        sample = sample if is_weighted else _class_weighted(sample, model.problem)
+        return model._replace(intercept=settled_intercept(sample, *model, alpha=0.0))
+
     def tol_unit(self, n_steps: int) -> float:
         """`tol` is in the loss's own unit, and an epoch of few steps is asked for less."""
         return self._loss_unit * min(1.0, n_steps / _FULL_EPOCH_STEPS) ** 0.5
@@ -155,7 +167,10 @@ class Automatic:
             is_joint = self.preconditioner.factor.ndim == 2
             entries = math.prod(shard.X.shape) if is_joint else stored_entries(shard.X)
             if entries <= _MAX_COPIED_ENTRIES:
-                return LocalShards(replace(shard, X=self.preconditioner.transformed(shard.X)), team)
+                X = self.preconditioner.transformed(
+                    shard.X, np.arange(len(shard.y), dtype=np.int64)
+                )
+                return LocalShards(replace(shard, X=X), team)
         order.transform = self.preconditioner.transformed
         return shards
 
@@ -172,10 +187,30 @@ class Automatic:
         }
 
 
+def _class_weighted(sample: Sample, problem: Problem) -> Sample:
+    negative, positive = problem.class_weights
+    if negative == positive == 1:
+        return sample
+    return sample.weighted(np.where(sample.y == problem.positive, positive, negative))
+
+
+def check_stored(stored: dict[str, Any], width: int) -> None:
+    if (columns := stored["columns"]) is not None:
+        width = len(require_array(columns, "the columns in use", (None,), below=width))
+    require_array(stored["scales"], "the columns' scales", (width,), (np.float64,))
+    for moments, size in (stored["features"], width), (stored["targets"], 1):
+        if moments is not None:
+            require_array(moments["nonzeros"], "the moments", (3, size), (np.float64,))
+            if moments["scatter"] is not None:
+                require_array(moments["scatter"], "the covariance", (size, size), (np.float64,))
+
+
 def _restored(earlier: dict[str, Any], narrowing: Narrowing, n_features: int) -> Moments:
     if not earlier:
         return Moments.empty(n_features, is_joint=narrowing.width <= _MAX_JOINT_STREAM)
     features = earlier["features"]
+    if earlier["columns"] is None:  # kernels trust the width, which a caller may have changed
+        require_array(features["nonzeros"], "the moments", (3, narrowing.width))
     nonzeros = [narrowing.narrowed(row, earlier["columns"]) for row in features["nonzeros"]]
     return Moments(**features | {"nonzeros": np.array(nonzeros)})
 

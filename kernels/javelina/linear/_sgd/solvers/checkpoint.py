@@ -75,8 +75,8 @@ def _load_run(stored: Plain) -> Run:
 
 
 def _upgrade(stored: Plain, version: int) -> Plain:
-    if version != 1:
-        raise ValueError(f"SGD has no upgrade from checkpoint format {version}.")
+    if version == 2:  # the hyperparameters that it lacks have defaults
+        return stored
     descent, shard_state = stored
     return descent | {"runs": [_upgrade_run(run) for run in descent["runs"]], "shard": shard_state}
 

@@ -74,9 +74,10 @@ class Elastic(Serial):
         for start in range(first, last, length):
             stop_if_cancelled()
             rows = self.order.rows(self.shard, epoch, start, min(last, start + length))
-            for block in self.blocks(centre, rows):
+            for block in self.order.blocks(self.shard, rows, self.batch_size):
+                arguments = block.arguments(self.targets(centre))
                 descend_elastically(
-                    *block, centre.hyper, model, scratch, shared, self.period, self.moving_rate
+                    *arguments, centre.hyper, model, scratch, shared, self.period, self.moving_rate
                 )
         rescale(*model)
 

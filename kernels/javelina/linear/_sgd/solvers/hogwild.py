@@ -149,7 +149,7 @@ class Hogwild(Serial):
         if not segments:  # the weights decay too fast for copies to be of use
             n_rows = self.whole_batches(min(self.segment_rows, _MAX_SERIAL_ROWS))
             stop = min(self.n_rows, start + n_rows)
-            self.descend(run, self.order.rows(self.shard, epoch, start, stop))
+            self.visit([run], epoch, start, stop)
             return stop
         hyper = self._with_damped_intercept(hyper, int(end_state[STEP]))
 
@@ -228,8 +228,9 @@ class Hogwild(Serial):
         state = aligned_zeros(STATE_SIZE, float)
         state[:] = segment.state
         state[INTERCEPT] = before = float(run.state[INTERCEPT])
-        for block in self.blocks(run, rows):
-            descend(*block, hyper, buffers, run.weight_sums, state, scratch, offsets)
+        for block in self.order.blocks(self.shard, rows, self.batch_size):
+            arguments = block.arguments(self.targets(run))
+            descend(*arguments, hyper, buffers, run.weight_sums, state, scratch, offsets)
         state[INTERCEPT] = float(state[INTERCEPT]) - before
         return state
 

@@ -1,16 +1,15 @@
 """Plain SGD: one thread takes a problem through the rows."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from javelina._data.rows import Array, Rows
+from javelina._data.rows import Array
 from javelina.linear._gradient import Targets
 from javelina.linear._sgd.kernels.optimizer_state import STATE_SIZE
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.linear._sgd.solvers.run import Run
-from javelina.linear._sharded import Order, Problem, row_work, targets_of
+from javelina.linear._sharded import Block, Order, Problem, row_work, targets_of
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import INLINE_WORK, SHARD_WORK, Team
@@ -33,6 +32,11 @@ class Serial:
     def whole_batches(self, n_rows: float) -> int:
         return max(1, int(n_rows // self.batch_size)) * self.batch_size
 
+    def targets(self, run: Run) -> Targets:
+        if run.problem not in self._targets:
+            self._targets[run.problem] = targets_of(self.shard, run.problem)
+        return self._targets[run.problem]
+
     def epoch(self, runs: list[Run], number: int) -> None:
         self.visit(runs, number, 0, self.n_rows)
 
@@ -41,27 +45,20 @@ class Serial:
         for start in range(first, last, self.rows_per_call):
             stop = min(start + self.rows_per_call, last)
             rows = self.order.rows(self.shard, epoch, start, stop)
-            if len(rows) * self.row_work < INLINE_WORK:
-                for run in runs:
-                    self.descend(run, rows)
-            else:
-                self.team.map(partial(self._descend_apart, rows=rows), runs)
+            for block in self.order.blocks(self.shard, rows, self.batch_size):
+                if len(rows) * self.row_work < INLINE_WORK:
+                    for run in runs:
+                        self._descend(run, block, run.state, np.empty(self.batch_size))
+                else:
+                    self.team.map(partial(self._descend_apart, block=block), runs)
 
-    def blocks(self, run: Run, rows: Array) -> Iterator[tuple[Rows, Targets, Array]]:
-        if run.problem not in self._targets:
-            self._targets[run.problem] = targets_of(self.shard, run.problem)
-        return self.order.blocks(self.shard, self._targets[run.problem], rows, self.batch_size)
+    def _descend(self, run: Run, block: Block, state: Array, scratch: Array) -> None:
+        rows = block.arguments(self.targets(run))
+        descend(*rows, run.hyper, run.buffers, run.weight_sums, state, scratch, None)
 
-    def descend(self, run: Run, rows: Array) -> None:
-        scratch = np.empty(self.batch_size)
-        for block in self.blocks(run, rows):
-            descend(*block, run.hyper, run.buffers, run.weight_sums, run.state, scratch, None)
-
-    def _descend_apart(self, run: Run, rows: Array) -> None:
+    def _descend_apart(self, run: Run, block: Block) -> None:
         """What is written at every row must not lie in a cache line with another thread's."""
-        scratch = aligned_zeros(self.batch_size, float)
         state = aligned_zeros(STATE_SIZE, float)
         state[:] = run.state
-        for block in self.blocks(run, rows):
-            descend(*block, run.hyper, run.buffers, run.weight_sums, state, scratch, None)
+        self._descend(run, block, state, aligned_zeros(self.batch_size, float))
         run.state[:] = state

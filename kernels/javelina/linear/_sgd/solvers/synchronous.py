@@ -87,8 +87,9 @@ def _gradients(
         sums = packed[:-2].reshape(n_sums, -1)
         targets = targets_of(shard, problem)
         weights = weights.astype(shard.X.dtype, copy=False)
-        for block in order.blocks(shard, targets, rows, 1):
-            packed[-2:] += sum_gradient(*block, loss, row_rate, weights, scale, intercept, sums)
+        for block in order.blocks(shard, rows, 1):
+            arguments = block.arguments(targets)
+            packed[-2:] += sum_gradient(*arguments, loss, row_rate, weights, scale, intercept, sums)
         return packed
 
     rows = order.rows(shard, *batch)
