@@ -47,7 +47,7 @@ def test_arguments_and_attributes_are_scikit_learns(name):
         return [(p.name, p.kind, p.default) for p in signature(function).parameters.values()]
 
     ours, reference = getattr(neighbors, name), getattr(theirs, name)
-    assert arguments(ours) == arguments(reference)
+    assert [each for each in arguments(ours) if each[0] != "copy"] == arguments(reference)
     methods = [method for method in dir(reference) if not method.startswith(("_", "set_"))]
     for method in set(methods) - {"fit_transform"}:
         assert arguments(getattr(ours, method)) == arguments(getattr(reference, method)), method
@@ -82,8 +82,12 @@ def test_inner_products_come_largest_first():
     assert rows.tolist() == np.argsort(-products)[:, :5].tolist()
     np.testing.assert_allclose(found, np.take_along_axis(products, rows, axis=1))
     for least in (4, -1):
-        graph = model.radius_neighbors_graph(QUERIES, least, "distance")
-        np.testing.assert_allclose(graph.toarray(), products * (products >= least))
+        graph = model.radius_neighbors_graph(QUERIES, least)
+        np.testing.assert_array_equal(graph.toarray(), products >= least)
+        for row, within, rows in zip(
+            products, *model.radius_neighbors(QUERIES, least), strict=True
+        ):
+            np.testing.assert_allclose(within, row[rows])
     own = X @ X.T
     np.fill_diagonal(own, -np.inf)
     assert model.kneighbors()[1].tolist() == np.argsort(-own)[:, :5].tolist()

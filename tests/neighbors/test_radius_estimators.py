@@ -51,6 +51,7 @@ def test_classifier_matches_scikit_learn(y, label, weights):
         )
 
 
+@pytest.mark.filterwarnings("ignore:Outlier label")
 def test_an_outlier_label_may_be_no_class():
     model = RadiusNeighborsClassifier(outlier_label="neither").fit([[0], [1]], ["a", "b"])
     assert model.predict([[-1], [9]]).tolist() == ["a", "neither"]
@@ -100,6 +101,7 @@ def test_a_row_on_the_radius_is_within_it(p):
         assert sum(map(len, NearestNeighbors(p=p).fit(X).radius_neighbors(X, radius)[1])) == pairs
 
 
+@pytest.mark.filterwarnings("ignore:Outlier label")
 def test_classes_that_are_objects_take_any_outlier_label():
     model = RadiusNeighborsClassifier(0.5, outlier_label=-1)
     model.fit([[0.0], [5.0]], np.array(["a", "bb"], object))

@@ -17,7 +17,7 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
-from javelina.runtime.simd.machine import read
+from javelina.runtime.simd.machine import prefetch, read, write
 from javelina.topics._em.blocks import build_blocks, even_edges
 from javelina.topics._em.counts import margins, require_tokens
 from javelina.topics._em.factors import padded
@@ -35,8 +35,9 @@ _MAX_STEP = 0.5
 _BACKGROUND = 0.04  # Every topic gets this much of the corpus, so no word is tied to its first one.
 _YOUNG_BACKGROUND = 0.4  # It gets this much more for each batch token to an earlier one.
 _MAX_ODDS = 10  # That ratio counts as at most this.
-_NOISE_ROWS = 1021
-_TOLERANCE = 0.02  # It ends a document's fold-in.
+_NOISE_ROWS = 1024
+_ROWS_AHEAD = 8  # A word's row is prefetched this early.
+_TOLERANCE = 0.06  # It ends a document's fold-in.
 _LARGE_PART = 0.6  # A batch with more of all tokens has too little to lean on for one step.
 _LARGE_STEPS = 60  # Such a batch gets this many steps of batch EM.
 _PRIOR_PART = 0.25  # Pseudo-counts beyond this part of the tokens would make young topics alike.
@@ -48,6 +49,7 @@ class _Batch(NamedTuple):
     counts: Csr  # Its columns are only the words that occur.
     by_doc: Array
     by_word: Array
+    n_docs: Array  # This many documents have each word.
 
 
 class Stream(NamedTuple):
@@ -58,10 +60,10 @@ class Stream(NamedTuple):
 
 def stream_beta(documents: Csr, *, is_network: bool) -> float:
     """By the length of a token's document: a stream has no held-out tokens to choose it by."""
-    lengths = np.log(np.maximum(np.diff(documents.indptr), 1))
-    betas = np.interp(lengths, np.log(_LENGTHS), _BETAS) + is_network * _NETWORK_BETA
-    tokens = margins(documents)[0]
-    return float((np.minimum(betas, _BETAS[-1]) * tokens).sum() / tokens.sum())
+    lengths = np.diff(documents.indptr)
+    betas = np.interp(np.log(np.maximum(lengths, 1)), np.log(_LENGTHS), _BETAS)
+    betas = np.minimum(betas + is_network * _NETWORK_BETA, _BETAS[-1])
+    return float((betas * lengths).sum() / lengths.sum())
 
 
 @kernel
@@ -69,22 +71,22 @@ def _decay(topics: Array, factors: Array, added: Array, out: Array) -> None:
     """`out = topics * factors + added`, words × topics. Zeros stay, and nothing else underflows."""
     n_topics = len(factors)
     for origin in range(0, topics.size, n_topics):
-        for z in range(0, n_topics, LANES):
-            left = n_topics - z
-            old = simd.load_first(topics, origin + z, left)
-            new = old * simd.load_first(factors, z, left) + simd.load_first(added, z, left)
-            least = simd.where(old > 0, simd.full(FLOOR, np.float32), 0)
-            simd.store_first(out, origin + z, simd.maximum(new, least), left)
+        for z in range(n_topics):
+            old = read(topics, origin + z)
+            least = np.float32(FLOOR) if old > 0 else np.float32(0)
+            write(out, origin + z, max(old * read(factors, z) + read(added, z), least))
 
 
-def _own_words(counts: Csr) -> tuple[Csr, Array]:
+def _own_words(counts: Csr) -> tuple[_Batch, Array]:
     """The counts over only the words that occur, and those words."""
-    numbers = np.zeros(counts.shape[1], np.int32)
-    numbers[counts.indices] = 1
-    words = np.flatnonzero(numbers)
-    numbers[words] = np.arange(len(words))
-    indices = read_only(numbers.take(counts.indices))
-    return counts._replace(indices=indices, shape=(counts.shape[0], len(words))), words
+    columns = counts.indices.astype(np.intp)
+    n_docs = np.bincount(columns, minlength=counts.shape[1])
+    words = np.flatnonzero(n_docs > 0)
+    numbers = np.empty(counts.shape[1], np.int32)
+    numbers[words] = np.arange(len(words), dtype=np.int32)
+    shape = counts.shape[0], len(words)
+    own = counts._replace(indices=read_only(numbers.take(columns)), shape=shape)
+    return _Batch(own, *margins(own), n_docs.take(words)), words
 
 
 @cache
@@ -95,8 +97,7 @@ def _noise(n_topics: int) -> Array:
 
 def _surplus(batch: _Batch, topics: Array, model: Model, team: Team) -> Array:
     """Each word's share of the batch beyond what the topics (words × topics) and chance explain."""
-    counts, by_doc, by_word = batch
-    n_docs = np.bincount(counts.indices, minlength=len(by_word))
+    counts, by_doc, by_word, n_docs = batch
     least = by_word / by_doc.sum() * (1 - _DEVIATIONS / np.sqrt(n_docs))
     surplus: Array = np.maximum(least - np.einsum("wz,z->w", topics, model.prior), 0)
     if surplus.sum() < _NEW_SUBJECT:  # Most batches resemble the stream, and need no fold-in.
@@ -138,14 +139,14 @@ def _expected_joint(batch: _Batch, topics: Array, model: Model, n_steps: int, te
 
     All topics are equally likely here, or one that fell behind early would never recover.
     """
-    counts, by_doc, _ = batch
+    counts, by_doc, *_ = batch
     n_tokens, prior = float(by_doc.sum()), np.full_like(model.prior, 1 / len(model.prior))
     beta = model.beta
     mixtures = fold_in(counts, topics.T, prior, beta, team, model.doc_prior, _TOLERANCE)
     if n_steps > 1:  # EM is slow to revive a topic that a document has dropped.
         mixtures = (mixtures + prior) / 2
     docs = new_side(padded(mixtures * (by_doc / n_tokens).astype(np.float32)[:, None]))
-    words = new_side(padded(topics * prior[0]))
+    words = new_side(padded(topics))  # An even prior cancels in the posterior.
     blocks = build_blocks(counts, n_tokens, even_edges(counts, 1 if n_steps == 1 else 8), team)
     sums = prior.astype(np.float64)
     for _ in range(n_steps):
@@ -160,7 +161,7 @@ def _add_background(
     """Give each topic a noisy part of each word's frequency. `topics` is words × topics."""
     n_topics = len(sums)
     for word in range(len(topics)):
-        origin, pick = word * n_topics, read(picks, word) % len(noise) * n_topics
+        origin, pick = word * n_topics, read(picks, word) % _NOISE_ROWS * n_topics
         weight = np.float32(scale * (_dot(topics, origin, sums) + read(added, word)))
         for z in range(0, n_topics, LANES):
             own = simd.load_first(topics, origin + z, n_topics - z)
@@ -191,6 +192,7 @@ def _move_rows(
     n_topics, width = len(sums), joint.shape[1]
     for row in range(len(words)):
         origin = read(words, row) * n_topics
+        prefetch(topics, read(words, min(row + _ROWS_AHEAD, len(words) - 1)) * n_topics)
         earlier = _dot(topics, origin, sums)
         total = earlier + read(added, row)
         part = read(added, row) / total
@@ -231,8 +233,7 @@ def online_step(
 ) -> Stream:
     """The stream after `documents`, in new arrays. Its β moves towards `beta`, if there is one."""
     model = stream.model._replace(prior=np.maximum(stream.model.prior, FLOOR))
-    counts, words = _own_words(documents)
-    batch = _Batch(counts, *margins(counts))
+    batch, words = _own_words(documents)
     by_word = batch.by_word
     n_tokens = require_tokens(stream.n_tokens + float(by_word.sum()))
     part = float(by_word.sum()) / n_tokens
@@ -256,7 +257,7 @@ def online_step(
     earlier, added = sums.astype(np.float32), np.maximum(by_word / n_tokens, FLOOR)
 
     background = _BACKGROUND + _YOUNG_BACKGROUND * part / max(1 - part, 1 / _MAX_ODDS)
-    _add_background(own, earlier, added, background, _noise(n_topics), words + len(counts.data))
+    _add_background(own, earlier, added, background, _noise(n_topics), words + len(documents.data))
     if freed is not None:
         own[:, freed] = (by_word / by_word.sum() + surplus / surplus.sum()) / 2
     e_beta = model.beta if beta is None else _parting_beta(own, by_word, model.beta)
