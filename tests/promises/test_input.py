@@ -188,7 +188,8 @@ def tall_rows():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_ready_rows_are_used_in_place(name, layout, dtype, tall_rows):
     rows, y = tall_rows(layout, dtype), problem(name, 9000)[1]
-    model = make(name, n_jobs=1).fit(rows, y)
+    borrow = {"copy": False} if "Neighbors" in name else {}
+    model = make(name, n_jobs=1, **borrow).fit(rows, y)
     values = rows.data if sp.issparse(rows) else rows
     assert peak_memory(lambda: model.fit(rows, y)) < 0.9 * values.nbytes
 

@@ -48,7 +48,8 @@ def callers_arrays(X: Any, checked: Matrix) -> list[Array]:
         return [X]
     if sp.issparse(X):
         return [X.data, X.indices, X.indptr] if X.format == "csr" else []
-    assert isinstance(checked, np.ndarray)
+    if not isinstance(checked, np.ndarray):  # A frame of sparse columns has been converted.
+        return []
     # A frame lends views only, but any other object may hand out the very array that it holds.
     is_new = checked.flags.owndata and (isinstance(X, list | tuple) or hasattr(X, "iloc"))
     return [] if is_new else [checked]
