@@ -67,7 +67,7 @@ def test_squared_norms(benchmark, case):
 
 def test_finish_epoch(benchmark, case):
     coef = np.empty(case.width, np.float32)
-    benchmark(optimizer_state.finish_epoch, HYPER, *case.state(), False, coef)
+    benchmark(optimizer_state.finish_epoch, HYPER, *case.state(), False, 0.0, coef)
 
 
 def test_skip(benchmark):

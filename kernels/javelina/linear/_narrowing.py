@@ -3,7 +3,7 @@
 A weight that starts at zero, in a column that no row uses, stays zero under every penalty.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,13 +37,23 @@ class Narrowing(NamedTuple):
             row[self.columns] = own[: len(self.columns)]
         return wide
 
-    def narrowed(self, values: Array, columns: Array | None = None) -> Array:
-        """The solver's vector, from the caller's, or from its `values` at some marked `columns`."""
+    def narrowed(self, values: Array) -> Array:
+        """The solver's vector, from the caller's."""
+        return values if self.columns is None else values[self.columns]
+
+    def narrower(self, columns: Array | None) -> Callable[[Array], Array]:
+        """`narrowed`, for vectors that have entries only at some marked `columns`."""
         if columns is None:
-            return values if self.columns is None else values[self.columns]
-        narrow = np.zeros(self.width if self.columns is None else len(self.columns), values.dtype)
-        narrow[columns if self.columns is None else np.searchsorted(self.columns, columns)] = values
-        return narrow
+            return self.narrowed
+        width = self.width if self.columns is None else len(self.columns)
+        positions = columns if self.columns is None else np.searchsorted(self.columns, columns)
+
+        def narrowed(values: Array) -> Array:
+            narrow = np.zeros(width, values.dtype)
+            narrow[positions] = values
+            return narrow
+
+        return narrowed
 
 
 def narrow(

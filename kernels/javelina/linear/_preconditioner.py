@@ -107,10 +107,12 @@ class Preconditioner(NamedTuple):
         pattern = (a.astype(X.indices.dtype, copy=False) for a in (centred.indices, centred.indptr))
         return csr_from(data, *pattern, centred.shape)
 
+    def weights_of(self, inner: Array) -> Array:
+        return np.asarray(self.factor @ inner if self.factor.ndim == 2 else self.factor * inner)
+
     def outward(self, model: Array) -> Array:
         """The caller's weights, from the solver's. Both end with the intercept."""
-        inner = model[:-1]
-        weights = self.factor @ inner if self.factor.ndim == 2 else self.factor * inner
+        weights = self.weights_of(model[:-1])
         return np.append(weights, model[-1] - dot(self.centre, weights))
 
     def zeroed(self, weights: Array, is_zero: Array) -> Array:

@@ -7,6 +7,7 @@ through T's rows: each gives one of the caller's weights, and the direction that
 from typing import Any
 
 from javelina._data.rows import Array
+from javelina.linear._penalties import Penalty, compiled_penalty_value
 from javelina.linear._sgd.kernels.optimizer_state import (
     APPLIED_PENALTY,
     CUMULATIVE_PENALTY,
@@ -62,3 +63,15 @@ def shrink_if_due(hyper: Hyperparameters, rate: float, buffers: Array, state: Ar
     if len(hyper.factor) and int(state[STEP]) % hyper.penalty_period == 0:
         decay = rate * hyper.private_gain * hyper.penalty_period * hyper.factored_l2
         shrink(hyper.factor, decay, buffers, state)
+
+
+@kernel
+def factored_penalty(hyper: Hyperparameters, coef: Array) -> float:
+    factor, squares, absolutes = hyper.factor, 0.0, 0.0
+    for row in range(len(coef) if len(factor) == 1 else len(factor)):
+        weight = factor[0, row] * coef[row] if len(factor) == 1 else 0.0
+        for column in range(row, len(factor) if len(factor) > 1 else 0):
+            weight += factor[row, column] * coef[column]
+        squares += weight * weight
+        absolutes += abs(weight)
+    return float(compiled_penalty_value(Penalty(hyper.factored_l2, hyper.l1), squares, absolutes))

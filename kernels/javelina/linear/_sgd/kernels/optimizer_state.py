@@ -212,12 +212,13 @@ def finish_epoch(
     weight_sums: Array,
     state: Array,
     keep_zeros: bool,
+    kept: float,
     coef: Array,
 ) -> float:
     """Bring every weight up to date, write the fitted ones to `coef`, and return their penalty.
 
-    With `keep_zeros`, a weight that ends at zero is not averaged. The penalty is not finite if a
-    weight is not.
+    `kept` is the part of them that `coef` so far makes up. With `keep_zeros`, a weight that ends at
+    zero is not averaged. The penalty is not finite if a weight is not.
     """
     rescale(buffers, weight_sums, state)
     squares = absolutes = simd.full(0, weight_sums)
@@ -229,6 +230,9 @@ def finish_epoch(
         if state[N_AVERAGED] > 0:
             mean = simd.cast(simd.load(weight_sums, column) * (1 / state[N_AVERAGED]), buffers)
             fitted = simd.where(fitted == 0, 0, mean) if keep_zeros else mean
+        if kept != 0:
+            blend = simd.fma(simd.load(coef, column) - fitted, kept, fitted)
+            fitted = simd.where(fitted == 0, 0, blend) if keep_zeros else blend
         simd.store(coef, column, fitted)
         wide = simd.cast(fitted, weight_sums)
         squares = simd.fma(wide, wide, squares)

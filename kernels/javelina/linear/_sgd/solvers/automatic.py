@@ -79,7 +79,7 @@ class Automatic:
         self.entry = self.preconditioner  # it takes the model so far to the solver's coordinates
         self._scales: Array | None = None  # of the columns, when their weights were learnt
         if earlier:
-            scales = narrowing.narrowed(earlier["scales"], earlier["columns"])
+            scales = narrowing.narrower(earlier["columns"])(earlier["scales"])
             self._follow_scales(before, scales, hyper.intercept_gain)
         elif not self._is_stream and self.preconditioner is None and narrowing.width > _WIDE:
             self._moments = Moments.empty(0)  # they would dwarf the model, and tell a stream little
@@ -211,7 +211,7 @@ def _restored(earlier: dict[str, Any], narrowing: Narrowing, n_features: int) ->
     features = earlier["features"]
     if earlier["columns"] is None:  # kernels trust the width, which a caller may have changed
         require_array(features["nonzeros"], "the moments", (3, narrowing.width))
-    nonzeros = [narrowing.narrowed(row, earlier["columns"]) for row in features["nonzeros"]]
+    nonzeros = list(map(narrowing.narrower(earlier["columns"]), features["nonzeros"]))
     return Moments(**features | {"nonzeros": np.array(nonzeros)})
 
 

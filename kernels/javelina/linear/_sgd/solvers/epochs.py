@@ -9,11 +9,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
-from javelina.linear._penalties import Penalty, penalty_value
-from javelina.linear._preconditioner import dot
-from javelina.linear._sgd.kernels.factored_penalty import shrink
+from javelina.linear._sgd.kernels.factored_penalty import factored_penalty, shrink
 from javelina.linear._sgd.kernels.optimizer_state import (
     INTERCEPT,
     INTERCEPT_SUM,
@@ -104,21 +100,19 @@ def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
 
 
 def _end_epoch(run: Run, strategy: Strategy, epoch: int, settings: Settings) -> None:
-    hyper = run.hyper
+    hyper, keep_zeros = run.hyper, settings.average_tail and run.hyper.l1 > 0
     if run.has_oblique_l1():
         shrink(hyper.factor, 0.0, run.buffers, run.state)
-    keep_zeros = settings.average_tail and hyper.l1 > 0 and not run.has_oblique_l1()
-    earlier = (run.coef.copy(), run.intercept) if settings.averages_epochs else None
-    penalty = finish_epoch(hyper, run.buffers, run.weight_sums, run.state, keep_zeros, run.coef)
+        keep_zeros = False
     state = run.state.tolist()
-    n_averaged = state[N_AVERAGED]
-    run.intercept = state[INTERCEPT_SUM] / n_averaged if n_averaged else state[INTERCEPT]
+    kept = _kept(state[STEP], strategy.n_steps) if settings.averages_epochs else 0.0
+    model = run.buffers, run.weight_sums, run.state
+    penalty = finish_epoch(hyper, *model, keep_zeros, kept, run.coef)
     if len(hyper.factor):
-        weights = hyper.factor @ run.coef if len(hyper.factor) > 1 else hyper.factor[0] * run.coef
-        l1_norm = hyper.l1 and float(np.abs(weights).sum())
-        penalty = penalty_value(
-            Penalty(hyper.factored_l2, hyper.l1), dot(weights, weights), l1_norm
-        )
+        penalty = factored_penalty(hyper, run.coef)
+    n_averaged = state[N_AVERAGED]
+    intercept = state[INTERCEPT_SUM] / n_averaged if n_averaged else state[INTERCEPT]
+    run.intercept = intercept + kept * (run.intercept - intercept)
     loss = state[LOSS_SUM] / strategy.n_rows
     run.objective = loss + penalty
     if loss > settings.loss_limit or not math.isfinite(run.objective + run.intercept):
@@ -127,11 +121,6 @@ def _end_epoch(run: Run, strategy: Strategy, epoch: int, settings: Settings) -> 
             "the data. Standardise X (and a real y), lower eta0, or choose a learning_rate that "
             "decays."
         )
-    if earlier is not None:
-        kept = _kept(state[STEP], strategy.n_steps)
-        change = kept * (earlier[0] - run.coef)
-        run.coef += change * (run.coef != 0) if keep_zeros else change
-        run.intercept += kept * (earlier[1] - run.intercept)
 
 
 def _check_convergence(run: Run, settings: Settings) -> None:

@@ -37,10 +37,14 @@ class Start(NamedTuple):
             yield row != 0
         if self.moments and self.moments["columns"] is None:
             yield self.moments["features"]["nonzeros"][0] != 0
+        marked = None
         for progress in (*self.progress, self.moments or {}):
             if progress.get("columns") is not None:
+                if progress["columns"] is marked:
+                    continue
+                marked = progress["columns"]
                 is_used = np.zeros(width, bool)
-                is_used[progress["columns"]] = True
+                is_used[marked] = True
                 yield is_used
             else:
                 yield from (progress[key][:width] != 0 for key in _VECTORS if key in progress)
@@ -79,44 +83,43 @@ def start_from(
     *,
     is_adaptive: bool,
 ) -> None:
-    def fill(
-        buffer: Array, weights: Array, intercept: float, columns: Array | None = None
-    ) -> float:
+    def fill(buffer: Array, weights: Array, intercept: float) -> float:
         """Write a model's weights as the solver has them, and return its intercept likewise."""
-        weights = _finite(narrowing.narrowed(weights, columns), "coef")
         if preconditioner is not None:
             inner = preconditioner.inward(np.append(weights, float(intercept)))
             weights, intercept = inner[:-1], inner[-1]
         buffer[: len(weights)] = weights
         return intercept
 
+    # All problems have the same columns in use.
+    narrowed = narrowing.narrower(start.progress[0].get("columns") if start.progress else None)
     for index, run in enumerate(runs):
         state = run.state
         if start.intercept is not None:
             state[INTERCEPT] = _finite(start.intercept[index], "intercept")
         if start.coef is not None:
-            state[INTERCEPT] = fill(run.buffers[WEIGHTS], start.coef[index], state[INTERCEPT])
+            weights = _finite(narrowing.narrowed(start.coef[index]), "coef")
+            state[INTERCEPT] = fill(run.buffers[WEIGHTS], weights, state[INTERCEPT])
             run.coef[:], run.intercept = run.buffers[WEIGHTS], float(state[INTERCEPT])
         if not start.progress:
             continue
         progress = start.progress[index]
-        columns = progress.get("columns")
         state[STEP] = progress["step"]
         if is_adaptive and "lowered_rate" in progress:
             run.hyper = run.hyper._replace(rate=progress["lowered_rate"])
             run.is_rate_lowered = True
         if "l1_paid" in progress:
             state[CUMULATIVE_PENALTY] = progress["l1_owed"]
-            paid = narrowing.narrowed(progress["l1_paid"], columns)
+            paid = narrowed(progress["l1_paid"])
             run.buffers[APPLIED_PENALTY, : len(paid)] = paid
         if "lead" in progress:
-            lead = np.zeros(run.width)
-            state[INTERCEPT] += fill(lead, progress["lead"][:-1], progress["lead"][-1], columns)
-            run.buffers[WEIGHTS] += lead
+            lead = progress["lead"]
+            state[INTERCEPT] += fill(run.buffers[WEIGHTS], narrowed(lead[:-1]), lead[-1])
+            run.buffers[WEIGHTS] += run.coef
         if "sum" in progress and run.hyper.average_from != NEVER:
             last, sums = progress["last"], progress["sum"]
-            state[INTERCEPT] = fill(run.buffers[WEIGHTS], last[:-1], last[-1], columns)
-            state[INTERCEPT_SUM] = fill(run.weight_sums, sums[:-1], sums[-1], columns)
+            state[INTERCEPT] = fill(run.buffers[WEIGHTS], narrowed(last[:-1]), last[-1])
+            state[INTERCEPT_SUM] = fill(run.weight_sums, narrowed(sums[:-1]), sums[-1])
             state[N_AVERAGED] = progress["count"]
 
 
@@ -141,8 +144,9 @@ def progress_of(
         progress["sum"] = np.append(run.weight_sums[:n_features], state[INTERCEPT_SUM])
         progress["count"] = state[N_AVERAGED]
     if has_lead:  # it is relative to the fitted model, which the caller may edit between batches
-        lead = (run.buffers[WEIGHTS] - run.coef)[:n_features]
-        progress["lead"] = np.append(lead, state[INTERCEPT] - run.intercept)
+        lead = progress["lead"] = np.empty(n_features + 1)
+        lead[:-1] = run.buffers[WEIGHTS, :n_features] - run.coef[:n_features]
+        lead[-1] = state[INTERCEPT] - run.intercept
     if preconditioner is not None:
         for key in progress.keys() & {"last", "sum", "lead"}:
             progress[key] = preconditioner.outward(progress[key])

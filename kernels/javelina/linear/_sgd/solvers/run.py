@@ -75,7 +75,7 @@ class Run:
         if preconditioner is None:
             return Model(self.problem, self.coef, self.intercept)
         n_features = len(preconditioner.centre)
-        weights = preconditioner.outward(np.append(self.coef[:n_features], 0.0))[:-1]
+        weights = preconditioner.weights_of(self.coef[:n_features])
         if self.has_oblique_l1():
             owed = self.coef.dtype.type(self.state[CUMULATIVE_PENALTY])
             is_zero = np.abs(self.buffers[APPLIED_PENALTY, :n_features]) < owed

@@ -65,8 +65,8 @@ class Scale:
         if self._is_capped and self._mean_square > _UNSCALED and any(map(_ended_capped, runs)):
             return (
                 f"had to lower its learning rate throughout, since the features' root mean square "
-                f"is {self._mean_square**0.5:.3g}. Smaller features may be unfitted: standardise X, "
-                "or leave learning_rate and eta0 at their defaults."
+                f"is {self._mean_square**0.5:.3g}. Smaller features may be unfitted: "
+                "standardise X, or leave learning_rate and eta0 at their defaults."
             )
         return None
 
