@@ -47,7 +47,8 @@ def to_the_same_objective(rows, files, **options):
 
     arrays = files.cache()
     vectors = files.select(functions.array_to_vector("features").alias("features"), "label").cache()
-    curve = PegasosSVC(alpha=ALPHA, max_iter=200).fit(*rows).loss_curve_
+    svm = partial(PegasosSVC, alpha=ALPHA, fit_intercept=False)  # the peer's objective
+    curve = svm(max_iter=200).fit(*rows).loss_curve_
     target = (1 + GAP) * curve.min()
     peer = classification.LinearSVC(regParam=ALPHA, fitIntercept=False, standardization=False)
     history = peer.setMaxIter(20).fit(vectors).summary().objectiveHistory
@@ -56,7 +57,7 @@ def to_the_same_objective(rows, files, **options):
     steps, iterations = (int(np.flatnonzero(np.array(c) <= target)[0]) for c in (curve, history))
     (ours, model), (theirs, their_model) = best_in_turn(
         {
-            "ours": lambda: spark.fit(PegasosSVC(alpha=ALPHA, max_iter=steps), arrays, **options),
+            "ours": lambda: spark.fit(svm(max_iter=steps), arrays, **options),
             "theirs": lambda: peer.setMaxIter(iterations).fit(vectors),
         }
     ).values()

@@ -19,7 +19,7 @@ from bench.workloads.everyday import Table, everyday_tables
 from bench.workloads.sgd import rcv1_shape
 from bench.workloads.tables import generated_table, sweep_shapes
 
-pytestmark = pytest.mark.filterwarnings("ignore")  # SGD on raw tables ends poorly, and says so
+pytestmark = pytest.mark.filterwarnings("ignore")  # the peer may not converge on raw tables
 BAYES = ["GaussianNB", "MultinomialNB", "BernoulliNB"]
 SOURCES = pytest.mark.parametrize("source", ["everyday tables", "sweep"])
 SMALL, MANY_ROUNDS = 200_000, 7  # the best of a few calls on so few entries would be noise

@@ -10,13 +10,16 @@ from sklearn import linear_model
 from bench.harness import SEEDS, best_in_turn, race_seeds, sized, timed
 from bench.limits import read_bandwidth
 from bench.rows import Row
+from bench.workloads.everyday import NAMES, everyday_table
+from bench.workloads.housing import raw_housing
 from bench.workloads.sgd import higgs_shape, rcv1_shape
 from examples import horse_racing
-from javelina import PegasosSVC, SGDClassifier
+from javelina import PegasosSVC, SGDClassifier, SGDRegressor
 from tests.data import data_path
 from tests.memory import peak_memory
-from tests.reference.sgd import objective, pegasos
+from tests.reference.sgd import objective, optimum, pegasos
 
+MEAN_SLACK, WORST_SLACK, R2_SLACK = 0.01, 0.04, 0.02  # below the optimum on raw tables
 MOST_EPOCHS = 10
 # Threads do not repeat themselves, so a tiny run aims lower than the 1% that it is held to.
 TARGET = sized(tiny=0.005, usual=0.01)
@@ -147,7 +150,7 @@ def _same_bits(ours, theirs):
 @pytest.mark.study
 def test_pegasos_step(report):
     X, y = higgs_shape(sized(tiny=20_000, usual=11_000_000))
-    few, many = 10, 22  # a shorter fit ends worse than a constant, and takes time to confirm it
+    few, many = 10, 22
     fits = {
         (steps, n_jobs): partial(PegasosSVC(max_iter=steps, n_jobs=n_jobs).fit, X, y)
         for steps in (few, many)
@@ -161,14 +164,70 @@ def test_pegasos_step(report):
     expected = pegasos(
         X[sample].astype(float), 2.0 * y[sample] - 1, 0.01, [np.arange(n_checked)] * many
     )
-    found = PegasosSVC(max_iter=many).fit(X[sample], y[sample]).coef_[0]
+    found = (
+        PegasosSVC(max_iter=many, fit_intercept=False, precondition=False)
+        .fit(X[sample], y[sample])
+        .coef_[0]
+    )
     error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-    quality = f"within {error:.0e} of the recurrence, on {n_checked:,} rows"
+    quality = f"the paper's steps within {error:.0e} of the recurrence, on {n_checked:,} rows"
     title, limit = f"Pegasos step, generated {len(X) / 1e6:g}M × 28", X.nbytes / read_bandwidth()
     peak = peak_memory(fits[few, None])
     report.add(Row(title, step, "our plain read of X", limit, 0.6, quality, error < 1e-3, peak))
     same = _same_bits([best[many, None][1]], [best[many, 1][1]])
     report.add(Row(f"{title}, all threads", step, "ours on one thread", alone, None, *same))
+
+
+def seeded(kind, table):
+    """The mean seconds of a fit, and its mean test score."""
+    kind(max_iter=1, tol=None).fit(table.X, table.y)  # the first call loads the kernels
+    runs = [timed(partial(kind(random_state=seed).fit, table.X, table.y)) for seed in SEEDS]
+    scores = (model.score(table.X_test, table.y_test) for _, model in runs)
+    return fmean(seconds for seconds, _ in runs), fmean(scores)
+
+
+def best_accuracy(kind, table):
+    classes = np.unique(table.y)
+    solve = partial(
+        optimum, loss="hinge", alpha=kind().alpha, penalize_intercept=kind is PegasosSVC
+    )
+    positives = classes[1:] if len(classes) == 2 else classes
+    models = np.array([solve(table.X, np.where(table.y == one, 1, -1)) for one in positives])
+    scores = table.X_test @ models[:, :-1].T + models[:, -1]
+    return np.mean(
+        (scores[:, 0] > 0 if len(classes) == 2 else scores.argmax(axis=1)) == table.y_test
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [SGDClassifier, PegasosSVC])
+def test_raw_everyday_tables(report, kind):
+    times, gains = [], []
+    for table in (everyday_table(name, standardised=False) for name in NAMES):
+        (seconds, accuracy), best = seeded(kind, table), best_accuracy(kind, table)
+        times.append(seconds)
+        gains.append(accuracy - best)
+        quality = f"accuracy {accuracy:.3f}; the optimum's {best:.3f}"
+        work = f"{kind.__name__} to its optimum, {table.title}"
+        report.add(Row(work, seconds, quality=quality, quality_met=gains[-1] > -WORST_SLACK))
+    work = f"{kind.__name__} to its optimum, raw everyday tables, mean"
+    quality = f"accuracy {fmean(gains):+.3f} on average, {min(gains):+.3f} at worst"
+    report.add(Row(work, fmean(times), quality=quality, quality_met=fmean(gains) > -MEAN_SLACK))
+
+
+@pytest.mark.filterwarnings("error")
+def test_raw_housing(report):
+    table = raw_housing()
+    seconds, score = seeded(SGDRegressor, table)
+    exact = linear_model.Ridge(SGDRegressor().alpha * len(table.y), solver="svd").fit(
+        table.X, table.y
+    )
+    best = exact.score(table.X_test, table.y_test)
+    work, quality = (
+        f"SGDRegressor to its optimum, {table.title}",
+        f"R² {score:.3f}; the optimum's {best:.3f}",
+    )
+    report.add(Row(work, seconds, quality=quality, quality_met=score > best - R2_SLACK))
 
 
 @pytest.mark.study

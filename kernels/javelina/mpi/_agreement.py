@@ -38,8 +38,9 @@ def settings_of(estimator: Any) -> dict[str, Any]:
 def former_settings(estimator: Any) -> dict[str, Any]:
     """What a fit from before a parameter existed did, as `settings_of` would give it."""
     parameters = inspect.signature(type(estimator)).parameters.values()
+    former = getattr(estimator, "_former_defaults", {})
     defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
-    return _settings(defaults | getattr(estimator, "_former_defaults", {}))
+    return _settings({name: former.get(name, value) for name, value in defaults.items()})
 
 
 def _settings(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -96,7 +96,10 @@ def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
     if settings.average_tail:
         state[N_AVERAGED] = state[INTERCEPT_SUM] = 0
         run.weight_sums.fill(0)
-        run.hyper = run.hyper._replace(average_from=int(state[STEP]) + int(n_steps * (1 - _TAIL)))
+        first = int(state[STEP]) + int(n_steps * (1 - _TAIL))
+        if settings.first_epoch:  # a stream meets its rows once, so all of a later batch counts
+            first = int(max(state[STEP], (state[STEP] + n_steps) * (1 - _TAIL)))
+        run.hyper = run.hyper._replace(average_from=first)
 
 
 def _end_epoch(run: Run, strategy: Strategy, epoch: int, settings: Settings) -> None:
