@@ -68,6 +68,7 @@ nav:
       - Architecture: architecture.md
       - Inside the multi-label models: internals/multilabel.md
       - Inside the neighbour search: internals/neighbors.md
+      - Inside SGD and Pegasos: internals/sgd.md
       - Inside PLSA: internals/topics.md
   - API reference:
       - javelina: api/index.md
