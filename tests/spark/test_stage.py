@@ -97,7 +97,8 @@ def test_a_parameter_need_not_be_json(session, tmp_path):
 
 def test_stages_of_format_1_load(session, monkeypatch):
     stage = spark.Estimator.load(str(STORED / "format1" / "estimator"))
-    assert stage.getEstimator().get_params() == jv.PegasosSVC(alpha=0.5, max_iter=7).get_params()
+    former = jv.PegasosSVC(alpha=0.5, max_iter=7, fit_intercept=False, precondition=False)
+    assert stage.getEstimator().get_params() == former.get_params()
     assert stage.getLabelCol() == "y"
     model = spark.Model.load(path := str(STORED / "format1" / "model"))
     assert model.getPredictionCol() == "guess"
