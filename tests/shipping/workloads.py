@@ -87,6 +87,10 @@ def _sgd(generate):
         for count in (2, _CLASSES):
             _use(javelina.SGDClassifier(strategy=strategy, **options), X, _classes(X, count))
         _use(javelina.SGDRegressor(strategy=strategy, **options), X, _classes(X) / _CLASSES)
+    for rows in (X * 1000, X / 1000):  # the columns are transformed, or the intercept is settled
+        _use(javelina.SGDClassifier(penalty="elasticnet", **options), rows, _classes(X, 2))
+        _use(javelina.SGDClassifier(**options), rows, _classes(X, 2))
+    _use(javelina.SGDClassifier(learning_rate="optimal", **options), X, _classes(X, 2))
     many = generate(_MANY_ROWS)  # threads only share a large batch
     synchronous = javelina.SGDClassifier(strategy="sync", batch_size=many.shape[0], **options)
     synchronous.fit(many, _classes(many, 2))
@@ -98,7 +102,7 @@ def _sgd(generate):
         X = csr_from(X.data, X.indices, X.indptr, (_ROWS, 2**18))
         _use(javelina.SGDClassifier(**options), X, _classes(X, 2))  # on the columns in use
         start = np.ones((1, X.shape[1]))  # which puts every column to use
-        hogwild = javelina.SGDClassifier(strategy="hogwild", **options)
+        hogwild = javelina.SGDClassifier(strategy="hogwild", learning_rate="optimal", **options)
         _use(hogwild, X, _classes(X, 2), coef_init=start)
 
 
