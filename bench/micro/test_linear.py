@@ -9,19 +9,22 @@ from javelina._data.label_sets import label_sets
 from javelina._data.random import shuffle_in_place
 from javelina._data.rows import as_rows, is_dense, read_only
 from javelina._data.scores import linear_scores_kernel, pack_panels, panel_scores
-from javelina.linear._exact.block import Block, block_targets, squared_norms
-from javelina.linear._exact.cg_kernels import CONJUGATE_STEP
-from javelina.linear._exact.dual_kernels import SWEEP, SweepBuffers
-from javelina.linear._exact.newton_kernels import PASSES
-from javelina.linear._exact.newton_objective import Objective
-from javelina.linear._exact.problem import Problem, Regulariser
-from javelina.linear._losses import HINGE, LOGISTIC, SQUARED_HINGE
+from javelina.linear._exact.block import squared_norms
+from javelina.linear._exact.dual import solver as dual
+from javelina.linear._exact.newton.conjugate import CONJUGATE_STEP
+from javelina.linear._exact.newton.objective import Objective
+from javelina.linear._exact.newton.passes import PASSES
+from javelina.linear._exact.problem import Control
+from javelina.linear._exact.solve import Settings
+from javelina.linear._exact.table import Table
+from javelina.linear._exact.targets import Labels
+from javelina.linear._losses import HINGE, LOGISTIC, SQUARED_HINGE, Loss
+from javelina.linear._penalties import Regulariser
 from javelina.multilabel._ranking.qweighted import full_votes, quick_votes, tournament
-from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 
 N_ROWS = 4000
-ROWS, ONES = read_only(np.arange(N_ROWS)), read_only(np.ones(N_ROWS))
+ROWS = read_only(np.arange(N_ROWS))
 BOTH_WIDTHS = pytest.mark.parametrize("lanes", [1, 16])
 
 
@@ -37,31 +40,23 @@ def X(request):
     return as_rows(normalize(matrix))
 
 
-def block_of(X, lanes, loss):
-    targets = np.random.default_rng(0).integers(1 << 16, size=N_ROWS) | 0xFFFF << 16
-    return Block(X, ROWS, targets.astype(np.uint32), ONES, np.ones((2, lanes)), loss)
+def table_of(X, lanes, loss):
+    matrix = X if is_dense(X) else sp.csr_array(X[:3], X.shape)
+    settings = Settings(Loss(loss), 1.0, Regulariser(True, False), 1e-3, 1)
+    return Table(matrix, Labels(label_sets(normal(N_ROWS, lanes) > 0)), settings)
 
 
 def newton_at_zero(X, lanes):
-    block, class_costs = block_of(X, lanes, LOGISTIC), np.full((2, lanes), N_ROWS / 2)
-    problem = Problem(block, Regulariser(True, False), ONES, 1.0, 1.0, class_costs)
-    weights = aligned_zeros((1, X.shape[1] + 1, lanes), np.float64)
+    problem, state = table_of(X, lanes, LOGISTIC).set_up(np.arange(lanes))
+    weights = state.weights
     objective = Objective(problem, weights.shape, Team(1))
     return objective, weights, objective.evaluate(weights)
 
 
 @BOTH_WIDTHS
 @pytest.mark.parametrize("loss", [HINGE, SQUARED_HINGE, LOGISTIC])
-def test_first_sweep(benchmark, X, lanes, loss):
-    block, order = block_of(X, lanes, loss), np.random.default_rng(0).permutation(N_ROWS)
-
-    def sweep():
-        weights, duals = (aligned_zeros((n, lanes), np.float32) for n in (X.shape[1] + 1, N_ROWS))
-        bias_square = np.full(lanes, 0.1, np.float32)
-        state = SweepBuffers(weights, duals, bias_square, ONES, order.copy(), np.zeros((2, lanes)))
-        SWEEP[lanes](block, state, (1 << lanes) - 1, 0, N_ROWS, 0, True)
-
-    benchmark(sweep)
+def test_first_sweep_and_check(benchmark, X, lanes, loss):
+    benchmark(dual.solve, *table_of(X, lanes, loss).set_up(np.arange(lanes)), Control(1e-3, 1))
 
 
 def test_shuffle(benchmark):
@@ -72,10 +67,8 @@ def test_squared_norms(benchmark, X):
     benchmark(squared_norms, X, ROWS, 0, N_ROWS, np.empty(N_ROWS))
 
 
-def test_block_targets(benchmark):
-    labels, bits = label_sets(normal(N_ROWS, 16) > 1), 1 << np.arange(16)
-    outputs = np.empty(N_ROWS, np.uint32), np.empty((2, 16))
-    benchmark(block_targets, labels, bits, ROWS, ONES, *outputs)
+def test_set_up(benchmark, X):
+    benchmark(table_of(X, 16, LOGISTIC).set_up, np.arange(16))
 
 
 @BOTH_WIDTHS

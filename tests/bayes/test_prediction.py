@@ -80,11 +80,11 @@ def test_an_edit_shows_in_the_next_prediction(kind, name, way):
 
 def test_kept_terms_go_with_their_model():
     gc.collect()
-    count, model = len(_derived._kept), wide_model(GaussianNB)
+    count, model = len(_derived._records), wide_model(GaussianNB)
     model.predict(ROW)
-    assert len(_derived._kept) == count + 2
+    assert len(_derived._records) == count + 2
     del model
-    assert len(_derived._kept) == count
+    assert len(_derived._records) == count
 
 
 @pytest.mark.parametrize("part", [np.s_[:2], np.s_[:, :5]])

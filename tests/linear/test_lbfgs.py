@@ -6,15 +6,18 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 from javelina import LinearSVC, LogisticRegression
-from javelina.linear._exact import auto_solver, lbfgs_objective
-from javelina.linear._exact.dual_solver import DualDescent
-from javelina.linear._exact.fit import training_rows
-from javelina.linear._exact.hessian_kernels import precondition
-from javelina.linear._exact.lbfgs_objective import TiledObjective, costs_of
-from javelina.linear._exact.lbfgs_solver import QuasiNewton
-from javelina.linear._exact.newton_solver import Newton
-from javelina.linear._exact.problem import Regulariser, set_up_multinomial
-from javelina.linear._exact.tiles import tile_shape
+from javelina.linear._exact.dual import solver as dual
+from javelina.linear._exact.lbfgs import objective as lbfgs_objective
+from javelina.linear._exact.lbfgs import solver as lbfgs
+from javelina.linear._exact.lbfgs.hessian import precondition
+from javelina.linear._exact.lbfgs.objective import TiledObjective, costs_of
+from javelina.linear._exact.lbfgs.tiles import tile_shape
+from javelina.linear._exact.newton import solver as newton
+from javelina.linear._exact.solve import Settings
+from javelina.linear._exact.table import Table
+from javelina.linear._exact.targets import Classes
+from javelina.linear._losses import LOGISTIC, Loss
+from javelina.linear._penalties import Regulariser
 from javelina.runtime.parallel.team import Team
 from tests.contract import assert_same_bits
 from tests.reference.linear import fitted_objective
@@ -38,7 +41,7 @@ def raw_table(n_rows, n_features, n_classes):
 def by_newton(model, X, y, monkeypatch):
     """The least objective, as the other primal solver finds it."""
     with monkeypatch.context() as patch:
-        patch.setattr(auto_solver, "_suits_tiles", lambda X: False)
+        patch.setattr(lbfgs, "suits", lambda X: False)
         tight = type(model)(**model.get_params() | {"tol": 1e-9})
         return fitted_objective(X, y, tight.fit(X, y))
 
@@ -52,8 +55,8 @@ def calls(monkeypatch):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args: note(args[0]) or real(*args))
 
-    for solver in (DualDescent, QuasiNewton, Newton):
-        watch(solver, "solve", lambda self: seen["solvers"].add(type(self)))
+    for solver in (dual, lbfgs, newton):
+        watch(solver, "solve", lambda _, solver=solver: seen["solvers"].add(solver))
     watch(TiledObjective, "evaluate", lambda self: seen["passes"].append(len(self._block.rows)))
     return seen
 
@@ -62,8 +65,9 @@ def calls(monkeypatch):
 @pytest.mark.parametrize("intercept", [(True, False), (True, True), (False, False)], ids=str)
 def test_a_pass_and_its_factors_are_numpys(n_features, intercept):
     X, y = raw_table(1001, n_features, 6)
-    data, penalty = training_rows(X, 0.5, None, None, 1), Regulariser(*intercept)
-    problem, _ = set_up_multinomial(data, y, 6, 1, penalty)
+    penalty = Regulariser(*intercept)
+    table = Table(X, Classes(y, 6), Settings(Loss(LOGISTIC), 0.5, penalty, 1e-3, 1))
+    problem, _ = table.set_up(np.arange(6))
     rng, size = np.random.default_rng(1), n_features + 1
     rows = np.column_stack([X, np.ones(len(X))])
     weights, vectors = np.zeros((2, 6, tile_shape(n_features)[1]))
@@ -94,7 +98,7 @@ def test_a_pass_and_its_factors_are_numpys(n_features, intercept):
 def test_raw_columns_come_within_tol(kind, n_classes, C, form, calls, monkeypatch):
     X, y = raw_table(700, 25, n_classes)
     model = kind(C=C).fit(form(X), y)
-    assert calls["solvers"] == {QuasiNewton}
+    assert calls["solvers"] == {lbfgs}
     assert len(calls["passes"]) < 60
     assert fitted_objective(X, y, model) <= 1.001 * by_newton(model, X, y, monkeypatch)
 
@@ -154,4 +158,4 @@ def test_long_sparse_rows_are_not_expanded(calls):
     X = sp.random(300, 3000, density=0.005, format="csr", random_state=0)
     for n_classes in (2, 3):
         LogisticRegression().fit(X, np.arange(300) % n_classes)
-    assert calls["solvers"] == {DualDescent, Newton}
+    assert calls["solvers"] == {dual, newton}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from javelina.linear import _losses
-from javelina.linear._losses import CLASSIFICATION_LOSSES, LOSSES, MULTINOMIAL, PROPERTIES
+from javelina.linear._losses import LOSSES, PROPERTIES, Loss
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd import LANES
@@ -41,12 +41,12 @@ def vector_terms(loss, scores, targets, out):
 
 
 @kernel
-def dual_terms(loss, margins, duals, out):
-    cost, norm = simd.full(COST, margins), simd.full(2, margins)
-    step = _losses.dual_step(loss, simd.load(margins, 0), simd.load(duals, 0), cost, norm, True)
+def dual_terms(loss, scores, duals, out):
+    ones, q_ii = simd.full(1, scores), simd.full(2 * COST, scores)
+    step = _losses.dual_step(loss, simd.load(scores, 0), ones, simd.load(duals, 0), q_ii, True)
     simd.store(out, 0, step[0])
-    simd.store(out, LANES, step[1])
-    simd.store(out, 2 * LANES, step[2])
+    simd.store(out, LANES, step[2])
+    simd.store(out, 2 * LANES, step[3])
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -62,21 +62,21 @@ def test_scalars_and_vectors_match_the_formula_and_its_differences(name):
     assert vectors[2].max() <= COST * PROPERTIES[LOSSES[name]].max_hessian
 
 
-@pytest.mark.parametrize("name", CLASSIFICATION_LOSSES)
+@pytest.mark.parametrize("name", [name for name in LOSSES if PROPERTIES[LOSSES[name]].has_dual])
 def test_the_negative_gradient_is_the_dual_that_closes_the_gap(name):
     primal, dual = np.empty((2, 3, LANES))
     vector_terms(LOSSES[name], SCORES, np.ones(LANES), primal)
     optimum = primal[1] / COST
-    dual_terms(LOSSES[name], SCORES, optimum, dual)
+    dual_terms(Loss(LOSSES[name], EPSILON), SCORES, optimum, dual)
     np.testing.assert_allclose(dual, [optimum, primal[0] / COST, np.zeros(LANES)], atol=1e-12)
-    dual_terms(LOSSES[name], SCORES, np.full(LANES, 0.5), dual)
+    dual_terms(Loss(LOSSES[name], EPSILON), SCORES, np.full(LANES, 0.45), dual)
     assert (dual[2] > 0).all()
-    assert (np.sign(dual[0] - 0.5) == np.sign(optimum - 0.5)).all()
+    assert (np.sign(dual[0] - 0.45) == np.sign(optimum - 0.45)).all()
 
 
-@pytest.mark.parametrize("code", [-1, MULTINOMIAL, 99])
+@pytest.mark.parametrize("code", [-1, 5, 99])
 def test_an_unknown_code_raises(code):
     with pytest.raises(ValueError, match="loss code"):
         scalar_terms(code, 0.0, 1.0)
     with pytest.raises(ValueError, match="loss code"):
-        dual_terms(code, SCORES, SCORES, np.empty((3, LANES)))
+        dual_terms(Loss(code), SCORES, SCORES, np.empty((3, LANES)))

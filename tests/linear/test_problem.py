@@ -3,14 +3,18 @@
 import numpy as np
 import pytest
 
-from javelina.linear._exact.auto_solver import AutoSolver
-from javelina.linear._exact.block import KNOWN_SHIFT
-from javelina.linear._exact.dual_solver import DualDescent
-from javelina.linear._exact.fit import training_rows
-from javelina.linear._exact.lbfgs_solver import QuasiNewton
-from javelina.linear._exact.newton_solver import Newton
-from javelina.linear._exact.problem import Regulariser, set_up_binary
-from javelina.linear._losses import CLASSIFICATION_LOSSES
+from javelina._data.label_sets import label_sets
+from javelina.linear import _costs
+from javelina.linear._exact.choice import solve_penalised
+from javelina.linear._exact.dual.solver import solve as by_dual_descent
+from javelina.linear._exact.lbfgs.solver import solve as by_lbfgs
+from javelina.linear._exact.newton.solver import solve as by_newton
+from javelina.linear._exact.problem import Control
+from javelina.linear._exact.solve import Settings
+from javelina.linear._exact.table import Table
+from javelina.linear._exact.targets import Labels
+from javelina.linear._losses import LOSSES, Loss
+from javelina.linear._penalties import Regulariser
 from tests.contract import assert_same_bits
 from tests.reference.linear import label_objectives
 
@@ -25,15 +29,13 @@ each_objective = pytest.mark.parametrize(
 
 
 def set_up(loss, penalised, C=1.0):
-    targets = Y[:, 0].astype(np.uint32) | 1 << KNOWN_SHIFT
-    totals = C * np.array([(1 - Y).sum(axis=0), Y.sum(axis=0)])
-    data, code = training_rows(X, C, None, None, 1), CLASSIFICATION_LOSSES[loss]
-    return set_up_binary(data, targets, totals, np.ones((2, 1)), code, Regulariser(True, penalised))
+    settings = Settings(Loss(LOSSES[loss]), C, Regulariser(True, penalised), TOL, 1000)
+    return Table(X, Labels(label_sets(Y)), settings).set_up(np.arange(1))
 
 
 def excess(state, loss, penalised):
     problem, best = set_up(loss, penalised)
-    Newton(1e-12, 1000).solve(problem, best)
+    by_newton(problem, best, Control(1e-12, 1000))
     name = "logistic" if loss == "log_loss" else loss
     reached, least = (
         label_objectives(X, Y, w[:-1].T, w[-1], name, C=1.0, penalize_intercept=penalised)[0]
@@ -43,54 +45,57 @@ def excess(state, loss, penalised):
 
 
 @each_objective
-@pytest.mark.parametrize("first", [DualDescent, Newton])
-@pytest.mark.parametrize("second", [DualDescent, Newton, AutoSolver])
+@pytest.mark.parametrize("first", [by_dual_descent, by_newton])
+@pytest.mark.parametrize("second", [by_dual_descent, by_newton, solve_penalised])
 def test_any_solver_finishes_what_another_began(loss, penalised, first, second):
     problem, state = set_up(loss, penalised)
-    first(TOL, 1).solve(problem, state)
+    first(problem, state, Control(TOL, 1))
     assert state.active.all()
     assert state.n_iter[0] == 1
-    second(TOL, 1000).solve(problem, state)
+    second(problem, state, Control(TOL, 1000))
     assert not state.active.any()
     assert excess(state, loss, penalised) <= TOL
 
 
 @each_objective
-def test_dual_descent_converges_one_sweep_a_call(loss, penalised):
+def test_dual_descent_can_be_left_after_any_row(loss, penalised, monkeypatch):
+    problem, whole = set_up(loss, penalised)
+    by_dual_descent(problem, whole, Control(TOL, 1000))
+    monkeypatch.setattr(_costs, "LONGEST_CALL", 7 * _costs.SWEPT_ROW)
     problem, state = set_up(loss, penalised)
-    for _ in range(1000):
-        DualDescent(TOL, 1).solve(problem, state)
+    by_dual_descent(problem, state, Control(TOL, 1000))
     assert not state.active.any()
+    assert_same_bits(state.weights, whole.weights)
     assert excess(state, loss, penalised) <= TOL
 
 
 @each_objective
-@pytest.mark.parametrize("solver", [DualDescent, Newton])
+@pytest.mark.parametrize("solver", [by_dual_descent, by_newton])
 def test_the_state_of_another_C_leads_to_this_ones_optimum(loss, penalised, solver):
     other, state = set_up(loss, penalised, C=0.3)
-    solver(TOL, 1000).solve(other, state)
+    solver(other, state, Control(TOL, 1000))
     state.active[:] = True
-    solver(TOL, 1000).solve(set_up(loss, penalised)[0], state)
+    solver(set_up(loss, penalised)[0], state, Control(TOL, 1000))
     assert excess(state, loss, penalised) <= TOL
 
 
-@pytest.mark.parametrize("solver", [DualDescent, Newton])
+@pytest.mark.parametrize("solver", [by_dual_descent, by_newton])
 def test_a_solved_state_is_left_as_it_is(solver):
     problem, state = set_up("log_loss", False)
-    solver(TOL, 1000).solve(problem, state)
+    solver(problem, state, Control(TOL, 1000))
     weights, n_iter = state.weights.copy(), state.n_iter.copy()
-    solver(TOL, 1000).solve(problem, state)
+    solve_penalised(problem, state, Control(TOL, 1000))
     assert_same_bits(state.weights, weights)
     assert_same_bits(state.n_iter, n_iter)
 
 
 @pytest.mark.parametrize(("loss", "penalised"), [("squared_hinge", True), ("log_loss", False)])
-@pytest.mark.parametrize("first", [DualDescent, Newton, QuasiNewton])
+@pytest.mark.parametrize("first", [by_dual_descent, by_newton, by_lbfgs])
 @pytest.mark.parametrize("C", [0.01, 1, 100])
 def test_lbfgs_goes_on_from_any_solver_and_any_C(loss, penalised, first, C):
     other, state = set_up(loss, penalised, C=C)
-    first(TOL, 1).solve(other, state)
+    first(other, state, Control(TOL, 1))
     state.active[:] = True
-    QuasiNewton(TOL, 1000).solve(set_up(loss, penalised)[0], state)
+    by_lbfgs(set_up(loss, penalised)[0], state, Control(TOL, 1000))
     assert not state.active.any()
     assert excess(state, loss, penalised) <= TOL

@@ -33,7 +33,8 @@ def generated(n_rows=300, n_features=37, n_labels=21):
 
 
 def fit(learner, X, Y, weights=None, rows=None, n_jobs=1, **options):
-    return clone(learner).set_params(**options)._fit_labels(X, label_sets(Y), weights, rows, n_jobs)
+    joint = clone(learner).set_params(**options).__javelina_labels__()
+    return joint.fit(X, label_sets(Y), weights, rows, n_jobs)
 
 
 def tight(learner):
@@ -70,7 +71,7 @@ def test_a_label_gets_the_model_of_its_known_rows_alone(learner, class_weight):
         known = known[~np.isnan(Y[known, label])]
         alone = clone(learner).fit(X[known], Y[known, label])
         np.testing.assert_allclose(state["coef"][label], alone.coef_[0], atol=1e-3)
-        scores = learner._label_scorer(state)(X)[:, label]
+        scores = learner.__javelina_labels__().scorer(state)(X)[:, label]
         np.testing.assert_allclose(scores, alone.decision_function(X), atol=1e-3)
 
 
@@ -81,7 +82,7 @@ def test_constant_and_unknown_labels_get_finite_models(learner, options):
     Y[:, :4] = 0, 1, np.nan, 0
     Y[7, 3] = 1
     state = fit(learner, X, Y, **options)
-    scores = learner._label_scorer(state)(X)
+    scores = learner.__javelina_labels__().scorer(state)(X)
     assert np.isfinite(scores).all()
     assert (scores[:, 0] < 0).all()
     assert (scores[:, 1] > 0).all()

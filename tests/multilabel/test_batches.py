@@ -8,10 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from javelina import BinaryRelevance, LinearSVC, LogisticRegression
-from javelina.linear._exact.batch import solve_batch
-from javelina.linear._exact.batch_kernels import Batch
-from javelina.linear._exact.block import KNOWN_SHIFT
-from javelina.multilabel._learners.batches import BatchLearner
+from javelina.linear._exact import batch as batches
+from javelina.linear._exact.targets import Batch
 
 LEARNERS = [
     LinearSVC(),
@@ -34,10 +32,14 @@ def generated(lanes, sizes=(30, 90, 45)):
         Y = X[rows] @ rng.normal(size=(10, lanes)) + rng.normal(size=(size, lanes)) > 0.4
         is_known = rng.random(Y.shape) > 0.1
         bits = 1 << np.arange(lanes)
-        targets.append((Y & is_known) @ bits | (is_known @ bits) << KNOWN_SHIFT)
+        targets.append([(Y & is_known) @ bits, is_known @ bits])
         blocks.append((rows, np.where(is_known, Y, np.nan)))
     rows = np.concatenate([rows for rows, _ in blocks])
-    return X, Batch(np.cumsum([0, *sizes]), rows, np.concatenate(targets).astype(np.uint32)), blocks
+    return X, Batch(np.cumsum([0, *sizes]), rows, *np.hstack(targets).astype(np.uint32)), blocks
+
+
+def fit_batch(learner, *arguments):
+    return learner.__javelina_labels__().batch_fitter()(*arguments)
 
 
 def objectives(learner, X, Y, weights, coef, intercept):
@@ -60,8 +62,8 @@ def objectives(learner, X, Y, weights, coef, intercept):
 def test_the_compiled_loop_ends_within_tol_of_the_optimum(learner, lanes, monkeypatch):
     X, batch, blocks = generated(lanes)
     weights = np.random.default_rng(1).uniform(0.5, 2, X.shape[0])
-    monkeypatch.delattr(BatchLearner, "_fit_alone")
-    fitted = BatchLearner(learner).fit(X, batch, lanes, weights, np.float64)
+    monkeypatch.delattr(batches, "fit")
+    fitted = fit_batch(learner, X, batch, lanes, weights, np.float64)
     for (rows, Y), model in zip(blocks, fitted, strict=True):
         alone = BinaryRelevance(clone(learner).set_params(tol=1e-7)).fit(X[rows], Y, weights[rows])
         data = learner, X[rows], Y, weights[rows]
@@ -77,8 +79,8 @@ def test_the_compiled_loop_ends_within_tol_of_the_optimum(learner, lanes, monkey
 )
 def test_what_dual_descent_cannot_reach_is_solved_alone(lanes, learner):
     X, batch, blocks = generated(lanes)
-    assert solve_batch(X, batch, lanes, learner._settings()).unsolved.tolist() == [0, 1, 2]
-    fitted = BatchLearner(learner).fit(X, batch, lanes, None, np.float64)
+    assert batches._descend(X, batch, lanes, learner._settings(), None, None)[1].all()
+    fitted = fit_batch(learner, X, batch, lanes, None, np.float64)
     for (rows, Y), model in zip(blocks, fitted, strict=True):
         alone = BinaryRelevance(learner).fit(X[rows], Y)
         np.testing.assert_allclose(model[:-1].T, alone.coef_, atol=1e-5)
@@ -88,10 +90,10 @@ def test_what_dual_descent_cannot_reach_is_solved_alone(lanes, learner):
 def test_a_batch_that_is_cut_short_warns():
     X, batch, _ = generated(1)
     with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
-        BatchLearner(LinearSVC(max_iter=1)).fit(X, batch, 1, None, np.float64)
+        fit_batch(LinearSVC(max_iter=1), X, batch, 1, None, np.float64)
 
 
 def test_values_that_would_overflow_are_named():
     X, batch, _ = generated(1)
     with pytest.raises(ValueError, match="overflow"):
-        BatchLearner(LinearSVC()).fit(X * 1e200, batch, 1, None, np.float64)
+        fit_batch(LinearSVC(), X * 1e200, batch, 1, None, np.float64)

@@ -22,7 +22,6 @@ from javelina import (
     MultinomialNB,
 )
 from javelina._data.label_sets import label_sets
-from javelina.linear._exact.fit import working_memory
 from javelina.multilabel._binary_relevance.thresholds import tuning_folds
 from javelina.multilabel._layout import arrange
 from tests import memory
@@ -353,6 +352,6 @@ def test_a_refused_fit_names_its_cause_and_changes_nothing(settings, target, err
 
 def test_the_least_limit_that_is_accepted_covers_newtons_partial_sums():
     data = np.random.default_rng(3).normal(size=(1500, 800))
-    least = working_memory(data, 6)
+    least = LinearSVC().__javelina_labels__().memory(data, 6)
     model = BinaryRelevance(LogisticRegression(tol=0.1), memory_limit=least)
     assert least / 2 < peak_memory(lambda: model.fit(data, np.tile(Y, (5, 1)))) <= least

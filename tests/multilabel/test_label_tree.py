@@ -227,7 +227,7 @@ def test_bad_input_is_named():
     X, Y = generated()
     for params, message in [
         ({"estimator": GaussianNB()}, "LinearSVC or LogisticRegression"),
-        ({"threshold": 2}, "from 0 to 1"),
+        ({"threshold": 2}, "between 0 and 1"),
         ({"threshold": [0.5, 0.5]}, "each of the 200 labels"),
         ({"min_labels": 201}, "has 200 labels"),
     ]:

@@ -120,3 +120,56 @@ def newton_optimum(X, y, loss, costs):
         if gradient @ step < 1e-24 * value:
             break
     return weights[:-1], weights[-1]
+
+
+def least_objective(X, y, loss, epsilon, costs, penalty):
+    """The minimum for a piecewise quadratic loss, by SciPy on the weights' two signed parts.
+
+    The epsilon-insensitive loss has a corner, so its minimum comes from the dual.
+    """
+    rows, (l2, l1) = np.column_stack([X, np.ones(len(X))]), penalty.strengths
+    is_penalised = np.append(np.ones(X.shape[1]), penalty.penalize_intercept)
+    if loss == "epsilon_insensitive":
+        return _tube_dual(rows * is_penalised, y, epsilon, costs * np.ones(len(y)), penalty)
+
+    def objective(parts):
+        up, down = np.split(parts, 2)
+        weights = up - down
+        error = y - rows @ weights
+        if loss == "modified_huber":
+            slack = np.maximum(0, y * error)
+            values, pulls = np.where(slack > 2, 4 * slack - 4, slack**2), 2 * y * slack.clip(0, 2)
+        elif loss == "squared_epsilon_insensitive":
+            excess = np.sign(error) * np.maximum(0, abs(error) - epsilon)
+            values, pulls = excess**2, 2 * excess
+        else:
+            pulls = error.clip(-epsilon, epsilon) if loss == "huber" else error
+            values = pulls * (error - pulls / 2)
+        value = np.sum(costs * values) + is_penalised @ (l2 * weights**2 / 2 + l1 * (up + down))
+        gradient = l2 * is_penalised * weights - (costs * pulls) @ rows
+        return value, np.append(l1 * is_penalised + gradient, l1 * is_penalised - gradient)
+
+    bounds = [(0, None)] * len(is_penalised)
+    bounds += [(0, 0 if penalty.positive and own else None) for own in is_penalised]
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    return minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options).fun
+
+
+def _tube_dual(rows, y, epsilon, costs, penalty):
+    signed, gains = np.vstack([rows, -rows]), np.append(y, -y) - epsilon
+    signs = np.repeat([1.0, -1.0], len(y))
+
+    def negated(duals):
+        weights = duals @ signed
+        return weights @ weights / 2 - gains @ duals, signed @ weights - gains
+
+    balanced = {"type": "eq", "fun": lambda duals: signs @ duals, "jac": lambda _: signs}
+    return -minimize(
+        negated,
+        np.zeros(len(gains)),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, cost) for cost in np.tile(costs, 2)],
+        constraints=[balanced] * penalty.has_free_intercept,
+        options={"ftol": 1e-12, "maxiter": 1000},
+    ).fun

@@ -212,3 +212,10 @@ def class_sets(codes: Array, n_classes: int) -> LabelSets:
         read_only(np.empty(0, np.int32)),
         n_classes,
     )
+
+
+def single_label(is_positive: Array) -> LabelSets:
+    offsets, nothing = np.zeros((2, len(is_positive) + 1), np.int64)
+    np.cumsum(is_positive, out=offsets[1:])
+    labels = read_only(np.zeros(offsets[-1], np.int32))
+    return LabelSets(read_only(offsets), labels, read_only(nothing), labels[:0], 1)

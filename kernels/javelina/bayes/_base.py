@@ -17,21 +17,19 @@ from javelina._core.validation import (
     encode_classes,
 )
 from javelina._data.fitted import require_array
-from javelina._data.label_sets import LabelSets, class_sets
+from javelina._data.label_sets import class_sets
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.bayes._dense_scores import PANEL, TILE_ROWS, winners
 from javelina.bayes._derived import derived
-from javelina.bayes._gaussian_scores import UNEXPANDED, UNEXPANDED_OUTPUTS
 from javelina.bayes._group_sums import SufficientStatistic, Sums, group_sums
-from javelina.bayes._sums import add_class_sums, add_sums, among_classes, label_sides
+from javelina.bayes._labels import BLOCK_ENTRIES, BayesLabels
+from javelina.bayes._sums import add_class_sums, add_sums, among_classes
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
-from javelina.runtime.parallel.team import Team, stop_if_cancelled
+from javelina.runtime.parallel.team import Team
 
 Arrays = Mapping[str, Array]
 
-CERTAIN = 36.0  # log-odds beyond which a probability rounds to one
-_BLOCK_ENTRIES = 1 << 16  # of the temporaries of estimating and scoring, which stay in cache
 _MIN_BLOCK_ROWS = 2 * TILE_ROWS
 _UNBLOCKED_ROWS = 512  # so few sparse rows are scored at once, whatever their width
 _DENSE_BLOCK_WORK = 1 << 20  # entries times panels: half a millisecond, or three threads' starts
@@ -74,7 +72,6 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         **Estimator._parameter_constraints,
         "class_weight": CLASS_WEIGHT,
     }
-    _scores_are_log_odds: ClassVar[bool] = True
     class_weight: Any
     classes_: Array
 
@@ -105,7 +102,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _kept(self, compute: Callable[..., dict[str, Array]], *names: str) -> dict[str, Array]:
         """`compute` of the named fitted arrays, which a large model keeps between calls."""
         if len(self.classes_) * self.n_features_in_ < _MIN_KEPT_WEIGHTS:
-            return compute(*(getattr(self, name) for name in names))
+            return compute(*(vars(self)[name] for name in names))
         return derived(self, names, compute)
 
     @all_or_nothing
@@ -197,7 +194,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         if not counts.any():
             raise ValueError("class_weight leaves no row with any weight.")
         for name, stack in self._estimate(counts, moments, sums.shift).items():
-            setattr(self, name, stack[0] if stack.ndim > 1 else float(stack[0]))
+            vars(self)[name] = stack[0] if stack.ndim > 1 else float(stack[0])  # nobody else's
         self.classes_ = classes
         self._sums: dict[str, Array] = sums.stored()
 
@@ -214,60 +211,8 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         factors = np.array([class_weights(self.class_weight, classes, own) for own in counts])
         return counts * factors, moments * factors[:, :, None, None]
 
-    def _label_sums(
-        self, X: Matrix, labels: LabelSets, sample_weight: Any, rows: Array | None, team: Team
-    ) -> Sums:
-        return group_sums(X, labels, sample_weight, rows, self._sufficient_statistic(), team)
-
-    def _label_model(self, sums: Sums, n_labels: int) -> dict[str, Array]:
-        """Each label's log-odds, as terms. A label that lacks a side gets a constant."""
-        self._require_finite(sums)
-        job = f"A model of {n_labels:,} labels and {len(sums.shift):,} features"
-        needed = n_labels * sums.moments[0].nbytes
-        require_memory(needed, job, "Drop rare features, or fit the labels in groups.")
-        step = max(1, _BLOCK_ENTRIES // (2 * sums.moments[0].size))
-        state: dict[str, Array] = {}
-        unexpanded: dict[str, list[Array]] = {}
-        for first in range(0, n_labels, step):
-            stop_if_cancelled()
-            last = min(first + step, n_labels)
-            for name, part in self._label_terms(sums, n_labels, first, last).items():
-                if name in UNEXPANDED:
-                    offset = first if name == UNEXPANDED_OUTPUTS else 0
-                    unexpanded.setdefault(name, []).append(part + offset)
-                else:
-                    if not first:
-                        state[name] = np.empty((n_labels, *part.shape[1:]))
-                    state[name][first:last] = part
-        return state | {name: np.concatenate(parts) for name, parts in unexpanded.items()}
-
-    def _label_terms(self, sums: Sums, n_labels: int, first: int, last: int) -> dict[str, Array]:
-        counts, moments = self._weighted(np.arange(2), *label_sides(sums, n_labels, first, last))
-        fitted = self._estimate(counts, moments, sums.shift)
-        log_prior = self._log_prior(fitted)
-        possible = (counts > 0) & np.isfinite(log_prior)
-        two_sided = possible[:, :1] & possible[:, 1:]
-        terms = self._terms(fitted, two_sided * np.array([-1.0, 1.0]))
-        side_log_prior = np.where(two_sided, log_prior, CERTAIN * possible)
-        terms["constant"] += side_log_prior[:, 1] - side_log_prior[:, 0]
-        return terms
-
-    def _fit_labels(
-        self,
-        X: Matrix,
-        labels: LabelSets,
-        sample_weight: Array | None,
-        rows: Array | None,
-        n_jobs: int | None,
-    ) -> dict[str, Array]:
-        self._check_values(X)
-        with Team(n_jobs) as team:
-            sums = self._label_sums(X, labels, sample_weight, rows, team)
-        return self._label_model(sums, labels.n_labels)
-
-    def _label_memory(self, X: Matrix, n_labels: int) -> int:
-        """One thread's sums, with room for unknowns."""
-        return int(8 * (1 + 2 * n_labels) * (1 + self._sufficient_statistic().squares) * X.shape[1])
+    def __javelina_labels__(self) -> BayesLabels:
+        return BayesLabels(self)
 
     def _by_blocks(
         self, X: Any, finish: Callable[[Array], Array], *, per_class: bool = True
@@ -321,13 +266,13 @@ def _block_rows(X: Matrix, n_classes: int) -> int:
     n_rows, n_features = X.shape
     if isinstance(X, np.ndarray):
         by_work = _DENSE_BLOCK_WORK / (n_features * -(-n_classes // PANEL))
-        n_tiles = int(min(_BLOCK_ENTRIES / n_classes, by_work) / TILE_ROWS)
+        n_tiles = int(min(BLOCK_ENTRIES / n_classes, by_work) / TILE_ROWS)
         return max(_MIN_BLOCK_ROWS, TILE_ROWS * n_tiles)
     if n_rows <= _UNBLOCKED_ROWS:
         return _UNBLOCKED_ROWS
     row_entries = 1 + stored_entries(X) / n_rows
-    min_rows = _WEIGHT_REUSE * min(n_features / row_entries, _BLOCK_ENTRIES / n_classes)
-    return int(max(_BLOCK_ENTRIES / (row_entries + n_classes), min_rows, 1))
+    min_rows = _WEIGHT_REUSE * min(n_features / row_entries, BLOCK_ENTRIES / n_classes)
+    return int(max(BLOCK_ENTRIES / (row_entries + n_classes), min_rows, 1))
 
 
 def _class_sums(shard: Shard, statistic: SufficientStatistic, team: Team) -> tuple[Array, Sums]:

@@ -60,7 +60,7 @@ class _CountingNB(NaiveBayes):
     force_alpha: bool
     fit_prior: bool
     class_prior: Any
-    feature_log_prob_ = Watched()
+    feature_log_prob_: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -261,6 +261,8 @@ class BernoulliNB(_CountingNB):
         self.class_prior = class_prior
         self.class_weight = class_weight
         self.n_jobs = n_jobs
+
+    feature_log_prob_ = Watched()
 
     def _sufficient_statistic(self) -> SufficientStatistic:
         return SufficientStatistic(threshold=self.binarize)

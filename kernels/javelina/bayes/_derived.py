@@ -1,11 +1,10 @@
 """Keeping what is derived from fitted arrays, for as long as nobody can have edited them.
 
 Users edit fitted arrays in place, and to notice that by reading them would cost as much as the
-model is large. So a result is kept only if the estimator alone holds the arrays, and is dropped
-when one of them is read as an attribute, which is how anyone else comes to hold it.
+model is large. So an attribute lends its array, as a view that every further view keeps alive.
+Lending drops what was derived, and nothing is kept until the loan has ended.
 """
 
-import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -16,9 +15,21 @@ from javelina._data.rows import Array
 
 Result = TypeVar("Result")
 
-# By an array's id: a weak reference that removes the entry, and a list that holds the result.
-# It is no part of an estimator, whose stored state and copies must not carry it.
-_kept: dict[int, tuple[Any, list[Any]]] = {}
+
+class _Record:
+    def __init__(self) -> None:
+        self.loan: Callable[[], Array | None] = lambda: None  # a weak reference, once it is lent
+        self.kept: list[Any] = []  # the result, in a list that all its arrays share
+
+
+# By an array's id. It is no part of an estimator, whose stored state and copies must not carry it.
+_records: dict[int, _Record] = {}
+
+
+def _record_of(array: Array) -> _Record:
+    if id(array) not in _records:
+        weakref.finalize(array, _records.pop, id(array), None)
+    return _records.setdefault(id(array), _Record())
 
 
 class Watched:
@@ -32,12 +43,18 @@ class Watched:
             return self
         if self._name not in vars(estimator):
             raise AttributeError(f"{owner.__name__!r} object has no attribute {self._name!r}")
-        array = vars(estimator)[self._name]
-        _kept.pop(id(array), None)
-        return array
+        if not isinstance(array := vars(estimator)[self._name], np.ndarray):
+            return array
+        record = _record_of(array)
+        if (lent := record.loan()) is None:
+            lent = np.asarray(array.data)  # a view of a plain view would refer to the array itself
+        record.loan, record.kept = weakref.ref(lent), []
+        return lent
 
-    def __set__(self, estimator: Any, array: Array) -> None:
-        _kept.pop(id(vars(estimator).get(self._name)), None)
+    def __set__(self, estimator: Any, array: Any) -> None:
+        if isinstance(array, np.ndarray):  # whoever assigns an array may hold it for ever
+            record = _record_of(array)
+            record.loan, record.kept = weakref.ref(array), []
         vars(estimator)[self._name] = array
 
     def __delete__(self, estimator: Any) -> None:
@@ -45,36 +62,16 @@ class Watched:
         del vars(estimator)[self._name]
 
 
-def _reference_counts(attributes: dict[str, Any], name: str) -> list[int]:
-    """Those of an array, and of the arrays that it is a view of."""
-    counts = []
-    array = attributes[name]
-    while isinstance(array, np.ndarray):
-        counts.append(sys.getrefcount(array))
-        array = array.base
-    return counts
-
-
-# What an array with one holder counts depends on the version of Python.
-_ONE_HOLDER = {_reference_counts({"probe": np.empty(0)}, "probe")[0]}
-
-
 def derived(estimator: Any, names: Sequence[str], compute: Callable[..., Result]) -> Result:
     """`compute` of the named `Watched` arrays. The result must not refer to them, or change."""
-    attributes = vars(estimator)
-    keys = [id(attributes[name]) for name in names]
-    slots = [_kept.get(key, (None, []))[1] for key in keys]
-    if slots[0] and all(slot is slots[0] for slot in slots):
-        return cast(Result, slots[0][0])
-    slot: list[Any] = []
-    if all(set(_reference_counts(attributes, name)) == _ONE_HOLDER for name in names):
-        for key, name in zip(keys, names, strict=True):  # first, so that a read meanwhile counts
-            _kept[key] = weakref.ref(attributes[name], _remover(key)), slot
-    result = compute(*(attributes[name] for name in names))
-    slot.append(result)
-    return result
-
-
-def _remover(key: int) -> Callable[[object], object]:
-    kept = _kept  # a module's names may be gone when Python exits
-    return lambda _: kept.pop(key, None)
+    arrays = [vars(estimator)[name] for name in names]
+    if not all(isinstance(array, np.ndarray) for array in arrays):
+        return compute(*arrays)
+    records = [_record_of(array) for array in arrays]
+    if (kept := records[0].kept) and all(record.kept is kept for record in records):
+        return cast(Result, kept[0])
+    kept = []
+    for record in records:  # first, so that a loan made meanwhile drops the result
+        record.kept = kept if record.loan() is None else []
+    kept.append(compute(*arrays))
+    return cast(Result, kept[0])

@@ -1,8 +1,8 @@
 """The losses of linear models, each defined once for every solver.
 
 A loss is a run-time code, so that a new one adds no specialisation of a kernel. To add one, give it
-a code, a name, its `Properties`, a function in `derivatives` and, for dual descent, a step in
-`dual_step`.
+a code, a name and its `Properties`. Then give it a line in `_pieces` if it is piecewise quadratic,
+or else a case in `derivatives`. Its value must not be negative, since fits stop on relative gaps.
 
 A loss function takes a row's score, its target (±1 for a class) and its cost. It returns the cost
 times each of the value, the negative gradient and the Hessian, as functions of the score. These are
@@ -10,18 +10,20 @@ all scalars (SGD) or all vectors (Newton, Pegasos); what a caller ignores is not
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from javelina._data.rows import Array
 from javelina.runtime import simd
 from javelina.runtime.compiler.dispatch import by_first_argument
 from javelina.runtime.compiler.jit import inline
 from javelina.runtime.simd import vector_math
 
-# MULTINOMIAL couples a row's scores, so only Newton's method has it.
-HINGE, SQUARED_HINGE, LOGISTIC, SQUARED_ERROR, HUBER, MULTINOMIAL = range(6)
+HINGE, SQUARED_HINGE, LOGISTIC, SQUARED_ERROR, HUBER = range(5)
 PERCEPTRON, MODIFIED_HUBER, EPSILON_INSENSITIVE, SQUARED_EPSILON_INSENSITIVE = range(6, 10)
 
-# The losses that have a dual step, and so an exact solver.
 CLASSIFICATION_LOSSES = {"hinge": HINGE, "squared_hinge": SQUARED_HINGE, "log_loss": LOGISTIC}
 REGRESSION_LOSSES = {
     "squared_error": SQUARED_ERROR,
@@ -37,10 +39,22 @@ LOSSES = {
 }
 
 
+def _mean(targets: Array, costs: Array) -> float:
+    return float(np.average(targets, weights=costs))
+
+
+def _median(targets: Array, costs: Array) -> float:
+    return float(np.quantile(targets, 0.5, weights=costs, method="inverted_cdf"))
+
+
 class Properties(NamedTuple):
     """What a solver's outer loop, or an estimator, may ask about a loss."""
 
-    max_hessian: float  # infinite at a corner
+    max_hessian: float  # infinite at a corner, or if there is no bound
+    has_corner: bool = False
+    has_flat_part: bool = False  # rows enter and leave the Hessian
+    has_dual: bool = True  # `dual_step` and `fenchel_gap` know it, for dual descent and for L1
+    best_constant: Callable[[Array, Array], float] = _mean  # the score, for real targets
     scores_are_log_odds: bool = False
     scores_are_mean_signs: bool = False  # clipped to ±1, a score estimates 2 P(positive) − 1
     has_unbounded_gradient: bool = False  # too long a step makes the next one longer
@@ -48,7 +62,7 @@ class Properties(NamedTuple):
 
     @property
     def is_smooth(self) -> bool:
-        return self.max_hessian < math.inf
+        return not self.has_corner
 
     @property
     def has_probabilities(self) -> bool:
@@ -56,20 +70,40 @@ class Properties(NamedTuple):
 
 
 PROPERTIES = {
-    HINGE: Properties(math.inf),
-    SQUARED_HINGE: Properties(2.0, has_unbounded_gradient=True),
+    HINGE: Properties(math.inf, has_corner=True),
+    SQUARED_HINGE: Properties(2.0, has_flat_part=True, has_unbounded_gradient=True),
     LOGISTIC: Properties(0.25, scores_are_log_odds=True),
     SQUARED_ERROR: Properties(1.0, has_unbounded_gradient=True),
-    HUBER: Properties(1.0),
-    MULTINOMIAL: Properties(0.5, scores_are_log_odds=True),
-    PERCEPTRON: Properties(math.inf, is_scale_free=True),
-    MODIFIED_HUBER: Properties(2.0, scores_are_mean_signs=True),
-    EPSILON_INSENSITIVE: Properties(math.inf),
-    SQUARED_EPSILON_INSENSITIVE: Properties(2.0, has_unbounded_gradient=True),
+    HUBER: Properties(1.0, has_flat_part=True, best_constant=_median),
+    PERCEPTRON: Properties(math.inf, has_corner=True, is_scale_free=True),
+    MODIFIED_HUBER: Properties(2.0, has_flat_part=True, scores_are_mean_signs=True),
+    EPSILON_INSENSITIVE: Properties(math.inf, has_corner=True, best_constant=_median),
+    SQUARED_EPSILON_INSENSITIVE: Properties(2.0, has_flat_part=True, has_unbounded_gradient=True),
 }
 
+
+class Loss(NamedTuple):
+    """A loss with its parameter."""
+
+    code: int
+    epsilon: float = 0.0
+
+    @property
+    def properties(self) -> Properties:
+        return PROPERTIES[self.code]
+
+
+def best_of_classes(loss: Loss, class_costs: Array) -> Array:
+    """The least loss of a constant score, from each class's total cost along the first axis."""
+    total = class_costs.sum(axis=0) + 1e-300
+    if loss.properties.scores_are_log_odds:
+        return np.asarray(-(class_costs * np.log(class_costs / total + 1e-300)).sum(axis=0))
+    if loss.properties.has_corner:
+        return np.asarray(2 * class_costs.min(axis=0))
+    return np.asarray(4 * class_costs[0] / total * class_costs[1])
+
+
 Terms = tuple[Any, Any, Any]
-DualStep = tuple[Any, Any, Any, Any]
 
 _TINY = 1e-30  # keeps a float32 divisor, or a logarithm's argument, a normal number
 _SHRINKING_MARGIN = 0.1  # how far from the margin a row at its bound must be to become inactive
@@ -87,42 +121,76 @@ _where = by_first_argument(simd.is_vector, _vector_where, _scalar_where)
 
 
 @inline
-def _hinge_value(margin: Any) -> Any:
-    """max(0, 1 − margin). A NaN stays one, so that a diverged fit shows in its loss."""
-    slack = 1.0 - margin
-    return _where(slack < 0, 0.0, slack)
+def _clip(value: Any, lower: Any, upper: Any) -> Any:
+    """A NaN stays one, so that a diverged fit shows in its loss."""
+    clipped = _where(value < lower, lower, value)
+    return _where(clipped > upper, upper, clipped)
+
+
+class Pieces(NamedTuple):
+    """A piecewise quadratic loss, by its conjugate. Of a residual r, the loss is
+
+        max over lower ≤ a ≤ upper of    a r − tube |a| − softness a² / 2,
+
+    and the best a is its slope. The residual is `margin` − target × score, or target − score.
+    """
+
+    lower: float
+    upper: float
+    softness: float  # 0 gives a corner
+    tube: float
+    margin: float  # NaN for real targets
 
 
 @inline
-def hinge(score: Any, target: Any, cost: Any) -> Terms:
-    """max(0, 1 − margin), where the margin is target × score."""
-    margin = score * target
-    return cost * _hinge_value(margin), _where(margin >= 1, 0.0, cost * target), cost * 0.0
+def _pieces(loss: int, epsilon: float) -> Pieces:
+    if loss == HINGE:
+        return Pieces(0.0, 1.0, 0.0, 0.0, 1.0)
+    if loss == SQUARED_HINGE:
+        return Pieces(0.0, math.inf, 0.5, 0.0, 1.0)
+    if loss == MODIFIED_HUBER:
+        return Pieces(0.0, 4.0, 0.5, 0.0, 1.0)
+    if loss == PERCEPTRON:
+        return Pieces(0.0, 1.0, 0.0, 0.0, 0.0)
+    if loss == SQUARED_ERROR:
+        return Pieces(-math.inf, math.inf, 1.0, 0.0, math.nan)
+    if loss == HUBER:
+        return Pieces(-epsilon, epsilon, 1.0, 0.0, math.nan)
+    if loss == EPSILON_INSENSITIVE:
+        return Pieces(-1.0, 1.0, 0.0, epsilon, math.nan)
+    if loss == SQUARED_EPSILON_INSENSITIVE:
+        return Pieces(-math.inf, math.inf, 0.5, epsilon, math.nan)
+    raise ValueError("Unknown loss code.")
 
 
 @inline
-def _squared_hinge(score: Any, target: Any, cost: Any) -> Terms:
-    """max(0, 1 − margin)², with the generalised Hessian."""
-    slack = _hinge_value(score * target)
-    hessian = _where(slack > 0, cost * 2.0, 0.0)
-    return cost * (slack * slack), slack * 2.0 * (cost * target), hessian
+def _residual(pieces: Pieces, score: Any, target: Any) -> tuple[Any, Any]:
+    """The residual, and the sign that turns its slope into the score's negative gradient."""
+    if pieces.margin >= 0:
+        return pieces.margin - score * target, target
+    return target - score, target * 0.0 + 1.0
 
 
 @inline
-def _perceptron(score: Any, target: Any, cost: Any) -> Terms:
-    """max(0, −margin). A margin of zero is a mistake, or a model of zeros would never move."""
-    margin = score * target
-    value = _where(margin > 0, 0.0, -margin)
-    return cost * value, _where(margin > 0, 0.0, cost * target), cost * 0.0
+def _beyond(value: Any, tube: Any) -> Any:
+    return value - _clip(value, -tube, tube)
 
 
 @inline
-def _modified_huber(score: Any, target: Any, cost: Any) -> Terms:
-    """The squared hinge down to a margin of −1, and its tangent from there."""
-    slack = _hinge_value(score * target)
-    clipped = _where(slack > 2, 2.0, slack)
-    hessian = _where((slack > 0) & (slack <= 2), cost * 2.0, 0.0)
-    return cost * (clipped * (slack * 2.0 - clipped)), clipped * 2.0 * (cost * target), hessian
+def _piecewise(pieces: Pieces, residual: Any) -> Terms:
+    """The value, the slope and the second derivative."""
+    excess, zero = _beyond(residual, pieces.tube) if pieces.tube else residual, residual * 0.0
+    if not pieces.softness:
+        # At a margin of zero the perceptron is mistaken, or a model of zeros would never move.
+        rises = excess >= 0 if pieces.margin == 0 else excess > 0
+        slope = _where(rises, pieces.upper, _where(excess < 0, pieces.lower, zero))
+        return slope * excess, slope, zero
+    curvature = 1 / pieces.softness
+    slope = _clip(excess * curvature, pieces.lower, pieces.upper)
+    is_curved = (excess * curvature > pieces.lower) & (excess * curvature <= pieces.upper)
+    is_curved = is_curved & (excess != 0) if pieces.tube else is_curved
+    value = slope * (excess - slope * (pieces.softness / 2))
+    return value, slope, _where(is_curved, curvature, zero)
 
 
 @inline
@@ -170,120 +238,75 @@ _logistic = by_first_argument(simd.is_vector, _vector_logistic, _scalar_logistic
 
 
 @inline
-def _squared_error(score: Any, target: Any, cost: Any) -> Terms:
-    """½ (target − score)²."""
-    error = target - score
-    return cost * (error * (error / 2)), cost * error, cost
-
-
-@inline
-def _clip(error: Any, epsilon: float) -> Any:
-    clipped = _where(error < -epsilon, -epsilon, error)
-    return _where(clipped > epsilon, epsilon, clipped)
-
-
-@inline
-def _huber(score: Any, target: Any, cost: Any, epsilon: float) -> Terms:
-    """The squared error up to an error of `epsilon`, and its tangent from there."""
-    error = target - score
-    clipped = _clip(error, epsilon)
-    hessian = _where(clipped == error, cost, 0.0)
-    return cost * (clipped * (error - clipped / 2)), cost * clipped, hessian
-
-
-@inline
-def _epsilon_insensitive(score: Any, target: Any, cost: Any, epsilon: float) -> Terms:
-    """max(0, |target − score| − epsilon)."""
-    error = target - score
-    excess = error - _clip(error, epsilon)
-    negative_gradient = _where(excess > 0, cost, _where(excess < 0, -cost, 0.0))
-    return negative_gradient * excess, negative_gradient, cost * 0.0
-
-
-@inline
-def _squared_epsilon_insensitive(score: Any, target: Any, cost: Any, epsilon: float) -> Terms:
-    """max(0, |target − score| − epsilon)², with the generalised Hessian."""
-    error = target - score
-    excess = error - _clip(error, epsilon)
-    return cost * (excess * excess), cost * (excess * 2.0), _where(excess == 0, 0.0, cost * 2.0)
-
-
-@inline
 def derivatives(loss: int, score: Any, target: Any, cost: Any, epsilon: float) -> Terms:
     """`cost` times the value, the negative gradient and the Hessian."""
-    if loss == HINGE:
-        return hinge(score, target, cost)
-    if loss == SQUARED_HINGE:
-        return _squared_hinge(score, target, cost)
     if loss == LOGISTIC:
         return _logistic(score, target, cost)  # type: ignore[no-any-return]
-    if loss == SQUARED_ERROR:
-        return _squared_error(score, target, cost)
-    if loss == HUBER:
-        return _huber(score, target, cost, epsilon)
-    if loss == PERCEPTRON:
-        return _perceptron(score, target, cost)
-    if loss == MODIFIED_HUBER:
-        return _modified_huber(score, target, cost)
-    if loss == EPSILON_INSENSITIVE:
-        return _epsilon_insensitive(score, target, cost, epsilon)
-    if loss == SQUARED_EPSILON_INSENSITIVE:
-        return _squared_epsilon_insensitive(score, target, cost, epsilon)
-    raise ValueError("Unknown loss code.")
+    pieces = _pieces(loss, epsilon)
+    residual, sign = _residual(pieces, score, target)
+    value, slope, hessian = _piecewise(pieces, residual)
+    return cost * value, slope * (cost * sign), cost * hessian
+
+
+@inline
+def hinge(score: Any, target: Any, cost: Any) -> Terms:
+    return derivatives(HINGE, score, target, cost, 0.0)
+
+
+@inline
+def _piecewise_gap(pieces: Pieces, residual: Any, dual: Any) -> tuple[Any, Any]:
+    """The loss, and Fenchel's gap in a form that does not cancel."""
+    value, slope, _ = _piecewise(pieces, residual)
+    gap = (slope - dual) * (residual - (slope + dual) * (pieces.softness / 2))
+    return value, gap - (simd.abs(slope) - simd.abs(dual)) * pieces.tube if pieces.tube else gap
+
+
+@inline
+def _logistic_gap(margin: Any, odds: Any, dual: Any) -> tuple[Any, Any]:
+    """The loss and Fenchel's gap. The conjugate is the negative entropy of `dual`."""
+    value = _logistic_value(margin, odds)
+    conjugate = dual * vector_math.log(dual + _TINY)
+    conjugate += (1.0 - dual) * _log1p(-simd.minimum(dual, 1 - 1e-7))
+    return value, value + dual * margin + conjugate
+
+
+@inline
+def fenchel_gap(loss: Loss, score: Any, target: Any, pull: Any) -> Any:
+    """A row's part of the duality gap, with `pull` for the negative gradient. For vectors."""
+    if loss.code == LOGISTIC:
+        margin = score * target
+        return _logistic_gap(margin, _odds_and_error(margin)[0], pull * target)[1]
+    pieces = _pieces(loss.code, loss.epsilon)
+    residual, sign = _residual(pieces, score, target)
+    return _piecewise_gap(pieces, residual, pull * sign)[1]
 
 
 @inline
 def smoothed(
-    loss: int, score: Any, target: Any, cost: Any, centre: Any, sharpness: Any
+    loss: Loss, score: Any, target: Any, cost: Any, centre: Any, sharpness: Any
 ) -> tuple[Terms, Terms]:
     """A loss with its corner rounded, for the method of multipliers. For vectors.
 
-    The hinge becomes the max over 0 ≤ a ≤ 1 of a (1 − margin) − (a − centre)² / 2 sharpness, raised
-    by a constant to be positive. Returns its `derivatives`; then the best a, and `cost` times the
-    true loss and the row's part of the duality gap at a.
+    The conjugate gains (a − centre)² / 2 sharpness, less a constant that keeps the loss positive.
+    Returns its `derivatives`; then the best a, and `cost` times the true loss and the gap at a.
     """
-    if loss != HINGE:
-        raise ValueError("This loss code has no smoothed form.")
-    margin = score * target
-    slack, true_value = 1.0 - margin, _hinge_value(margin)
-    unbounded = simd.fma(sharpness, slack, centre)
-    dual = simd.minimum(simd.maximum(unbounded, 0.0), 1.0)
+    pieces = _pieces(loss.code, loss.epsilon)
+    residual, sign = _residual(pieces, score, target)
+    pulled = simd.fma(sharpness, residual, centre)
+    unbounded = _beyond(pulled, sharpness * pieces.tube)
+    dual = _clip(unbounded, pieces.lower, pieces.upper)
     value = dual * (unbounded - dual * 0.5) / sharpness
-    hessian = simd.where(unbounded == dual, cost * sharpness, 0.0)
-    terms = cost * value, dual * (cost * target), hessian
-    return terms, (dual, cost * true_value, cost * (true_value - dual * slack))
-
-
-@inline
-def _near_or_inside(margin: Any, dual: Any) -> Any:
-    return (dual > 0) | (margin < 1 + _SHRINKING_MARGIN)
-
-
-@inline
-def _hinge_step(margin: Any, dual: Any, q_ii: Any) -> DualStep:
-    """The conjugate is −dual on [0, 1]."""
-    slack, value = 1.0 - margin, _hinge_value(margin)
-    best = simd.minimum(simd.maximum(dual + slack / (q_ii + _TINY), 0.0), 1.0)
-    active = _near_or_inside(margin, dual) & ((dual < 1) | (margin > 1 - _SHRINKING_MARGIN))
-    return best, value, value - dual * slack, active
-
-
-@inline
-def _squared_hinge_step(margin: Any, dual: Any, q_ii: Any) -> DualStep:
-    """The conjugate is dual² / 4 − dual, for dual ≥ 0."""
-    slack, clipped = 1.0 - margin, _hinge_value(margin)
-    best = simd.maximum(dual + (slack - dual * 0.5) / (q_ii + 0.5), 0.0)
-    miss = clipped - dual * 0.5
-    gap = miss * miss + dual * (clipped - slack)
-    return best, clipped * clipped, gap, _near_or_inside(margin, dual)
+    is_curved = (unbounded == dual) & (simd.abs(pulled) >= sharpness * pieces.tube)
+    true_value, gap = _piecewise_gap(pieces, residual, dual)
+    terms = cost * value, dual * (cost * sign), simd.where(is_curved, cost * sharpness, 0.0)
+    return terms, (dual, cost * true_value, cost * gap)
 
 
 @inline
 def _logistic_step(margin: Any, dual: Any, q_ii: Any, exact: bool) -> Terms:
-    """The conjugate is the negative entropy of `dual`, which has no closed-form step.
+    """One Newton step on the dual, with the steepest slope that the sigmoid has on the way.
 
-    This is one Newton step, with the steepest slope that the sigmoid has on the way. It cannot
-    overshoot, it becomes exact near the optimum, and it needs no logarithm.
+    It cannot overshoot, it becomes exact near the optimum, and it needs no logarithm.
     """
     odds, wrong = _odds_and_error(margin)
     middle = simd.minimum(simd.maximum(simd.minimum(wrong, dual), 0.5), simd.maximum(wrong, dual))
@@ -293,26 +316,29 @@ def _logistic_step(margin: Any, dual: Any, q_ii: Any, exact: bool) -> Terms:
     if not exact:  # quadratics for log(1 + odds) on [0, 1], and for the gap around its zero
         value = odds * simd.fma(odds, -0.3, 1.0) + simd.maximum(-margin, 0.0)
         return best, value, miss * (miss / simd.fma(slope, 2.0, 1e-7))
-    value = _logistic_value(margin, odds)
-    conjugate = dual * vector_math.log(dual + _TINY)
-    conjugate += (1.0 - dual) * _log1p(-simd.minimum(dual, 1 - 1e-7))
-    return best, value, value + dual * margin + conjugate
+    value, gap = _logistic_gap(margin, odds, dual)
+    return best, value, gap
 
 
 @inline
-def dual_step(loss: int, margin: Any, dual: Any, cost: Any, norm: Any, exact: bool) -> DualStep:
+def dual_step(loss: Loss, score: Any, target: Any, dual: Any, q_ii: Any, exact: bool) -> Any:
     """One coordinate of the dual problem, whose variable is α = cost × `dual`. For vectors.
 
-    `norm` is the row's squared length. Returns the best `dual`; the loss and the row's part of the
-    duality gap, loss(margin) + conjugate(−dual) + dual × margin, both before the step, without the
-    cost, and only estimates unless `exact`; and whether the row stays in the active set.
+    `q_ii` is the cost times the row's squared length. Returns the best `dual`; the sign with which
+    it enters the weights; the loss and the row's part of the duality gap, both before the step,
+    without the cost, and only estimates unless `exact`; and whether the row stays active.
     """
-    q_ii = cost * norm
-    if loss == LOGISTIC:
-        best, value, gap = _logistic_step(margin, dual, q_ii, exact)
-        return best, value, gap, cost > 0  # no dual ever reaches its bound
-    if loss == HINGE:
-        return _hinge_step(margin, dual, q_ii)
-    if loss == SQUARED_HINGE:
-        return _squared_hinge_step(margin, dual, q_ii)
-    raise ValueError("This loss code has no dual step.")
+    if loss.code == LOGISTIC:
+        best, value, gap = _logistic_step(score * target, dual, q_ii, exact)
+        return best, target, value, gap, q_ii >= 0  # no dual ever reaches its bound
+    pieces = _pieces(loss.code, loss.epsilon)
+    lower, upper, softness, tube, _ = pieces
+    residual, sign = _residual(pieces, score, target)
+    reach, pull = 1.0 / (q_ii + (softness + _TINY)), residual - dual * softness
+    best, near = simd.fma(pull, reach, dual), _SHRINKING_MARGIN * (tube or pieces.margin > 0)
+    active = ((dual > lower) | (pull > -near - tube)) & ((dual < upper) | (pull < near + tube))
+    if tube:
+        best = _beyond(best, reach * tube)
+        active &= (dual != 0) | (simd.abs(residual) > tube - near)
+    value, gap = _piecewise_gap(pieces, residual, dual)
+    return _clip(best, lower, upper), sign, value, gap, active

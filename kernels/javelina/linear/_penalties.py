@@ -4,8 +4,12 @@ Every penalty is an elastic net, `l2 / 2 * ||w||_2**2 + l1 * ||w||_1`. Kernels t
 strengths as run-time values, so a penalty needs no specialisation of its own.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from javelina._data.rows import Array
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 
@@ -41,6 +45,54 @@ def penalty_value(penalty: Penalty, squared_norm: Any, l1_norm: Any = 0.0) -> An
 
 
 compiled_penalty_value = inline(penalty_value)
+
+
+class Regulariser(NamedTuple):
+    """The penalty of an exact solver's problem. Its methods take only weights that it covers."""
+
+    fit_intercept: bool
+    penalize_intercept: bool
+    strengths: Penalty = RIDGE
+    positive: bool = False  # no penalised weight may be negative
+
+    @property
+    def has_free_intercept(self) -> bool:
+        return self.fit_intercept and not self.penalize_intercept
+
+    def value(self, weights: Array, strength: float = 1.0) -> float:
+        if self.positive and (weights < 0).any():
+            return np.inf
+        norms = np.square(weights, dtype=float).sum(), np.abs(weights).sum()
+        return float(strength * penalty_value(self.strengths, *norms))
+
+    def shape(self) -> tuple[float, float, float]:
+        """The curvature, and the slopes just below and just above zero, for `proximal_step`."""
+        l2, l1 = self.strengths
+        return l2, -np.inf if self.positive else -l1, l1
+
+    def violations(self, gradient: Array) -> Array:
+        """By how much the loss's pull on a weight of zero exceeds what holds it there."""
+        return np.maximum((-gradient if self.positive else np.abs(gradient)) - self.strengths.l1, 0)
+
+    def gap(self, weights: Array, gradient: Array, loss_gap: Callable[[float], float]) -> float:
+        """The better of two dual points: the loss's gradient, and that scaled until none violates.
+
+        `loss_gap(scale)` is the loss's part of the duality gap at the second.
+        """
+        (l2, l1), excess = self.strengths, self.violations(gradient)
+        value, inner, worst = self.value(weights), float((gradient * weights).sum()), excess.max()
+        if not worst:
+            return value + inner
+        scale = float(l1 / (l1 + worst))
+        gap = value + scale * inner + loss_gap(scale)
+        return min(gap, value + inner + float(np.square(excess).sum()) / (2 * l2)) if l2 else gap
+
+
+@inline
+def proximal_step(pull: float, curvature: float, below: float, above: float) -> float:
+    """The w that minimises curvature × w² / 2 − pull × w, plus a kink with these two slopes."""
+    excess = pull - min(max(pull, below), above)
+    return excess / curvature if excess and curvature > 0 else 0.0
 
 
 @inline

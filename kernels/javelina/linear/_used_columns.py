@@ -88,6 +88,16 @@ def compacted(X: SparseMatrix, rows: Array | None, marks: Array, team: Team) -> 
     team.map_rows(
         lambda a, b: _renumber(*pattern, numbers[a:b], marks, ranks, indices),
         len(numbers),
-        X.nnz / X.shape[0] * len(numbers),
+        X.nnz / max(X.shape[0], 1) * len(numbers),
     )
     return csr_from(X.data, indices, X.indptr, (X.shape[0], count_marks(marks)))
+
+
+def without_unused(
+    X: SparseMatrix, rows: Array | None, team: Team, least_unused: int = 0
+) -> tuple[SparseMatrix, Array | None]:
+    """`X` on the columns that `rows` use, and those columns; or as it is, if too few are unused."""
+    marks = column_marks(X, rows)
+    if X.shape[1] - count_marks(marks) < least_unused:
+        return X, None
+    return compacted(X, rows, marks, team), marked_columns(marks)

@@ -11,10 +11,11 @@ from javelina._data.label_sets import label_sets
 from javelina._data.rows import Array
 from javelina._data.scores import linear_scores_kernel
 from javelina._data.structure import checked_matrix, require_finite
-from javelina.linear._exact.fit import fit_labels
-from javelina.linear._exact.problem import Regulariser
+from javelina.linear._exact.fit import fit
 from javelina.linear._exact.solve import Settings
-from javelina.linear._losses import CLASSIFICATION_LOSSES
+from javelina.linear._exact.targets import Labels
+from javelina.linear._losses import CLASSIFICATION_LOSSES, Loss
+from javelina.linear._penalties import Regulariser
 
 __all__ = ["fit_linear", "linear_scores", "linear_scores_kernel"]
 
@@ -72,6 +73,7 @@ def fit_linear(
             f"{X.shape} and {(labels.n_rows, labels.n_labels)}."
         )
     penalty = Regulariser(fit_intercept=True, penalize_intercept=True)
-    settings = Settings(CLASSIFICATION_LOSSES[loss], float(C), penalty, float(tol), int(max_iter))
-    fit = fit_labels(X, labels, settings, n_jobs=n_jobs)
-    return fit.coef, fit.intercept, ~fit.unconverged
+    code = CLASSIFICATION_LOSSES[loss]
+    settings = Settings(Loss(code), float(C), penalty, float(tol), int(max_iter))
+    fitted = fit(X, Labels(labels), settings, n_jobs=n_jobs)
+    return fitted.coef, fitted.intercept, ~fitted.unconverged

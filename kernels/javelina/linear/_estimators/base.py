@@ -1,10 +1,8 @@
 """What the estimators of the exact solvers share: parameters, warnings, and fitting."""
 
 import warnings
-from collections.abc import Callable
-from copy import copy
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -25,31 +23,18 @@ from javelina._core.validation import (
     one_of,
     require_two_classes,
 )
-from javelina._data.label_sets import LabelSets
-from javelina._data.rows import Array, Matrix, stored_entries
-from javelina._data.scores import linear_scorer
+from javelina._data.rows import Array, Matrix
 from javelina._data.structure import require_finite
-from javelina.linear._exact.fit import (
-    BlockFit,
-    ClassFactors,
-    LinearFit,
-    Start,
-    block_memory,
-    class_labels,
-    fit_blocks,
-    fit_labels,
-)
-from javelina.linear._exact.problem import Regulariser
+from javelina.linear._estimators.labels import LinearLabels
+from javelina.linear._exact.fit import LinearFit, Start, fit
 from javelina.linear._exact.solve import Outcome, Settings
-from javelina.linear._exact.table import table_of
+from javelina.linear._exact.targets import ClassFactors, Labels, Targets, class_labels
+from javelina.linear._losses import Loss
 from javelina.linear._model import LinearClassifier, dense_coef
-from javelina.linear._penalties import Penalty
-
-Kept = TypeVar("Kept")
+from javelina.linear._penalties import Penalty, Regulariser
 
 # scikit-learn's default for a parameter that is on its way out. It stands for ours.
 DEPRECATED = Hidden(one_of("deprecated"))
-_ABSENT_AND_PRESENT = np.array([0, 1])
 
 
 def unless_deprecated(value: Any, default: Any) -> Any:
@@ -91,7 +76,9 @@ class ExactClassifier(LinearClassifier):
         fit_intercept = bool(self.fit_intercept)
         penalty = Regulariser(fit_intercept, fit_intercept and penalised, strengths)
         scaling = unless_deprecated(self.intercept_scaling, 1) if penalty.penalize_intercept else 1
-        return Settings(loss, C, penalty, float(self.tol), int(self.max_iter), seed, float(scaling))
+        return Settings(
+            Loss(loss), C, penalty, float(self.tol), int(self.max_iter), seed, float(scaling)
+        )
 
     def _check_training_set(
         self, X: Any, y: Any, sample_weight: Any
@@ -110,12 +97,12 @@ class ExactClassifier(LinearClassifier):
             raise ValueError("class_weight and sample_weight leave no row with a positive weight.")
         return X, codes, factors, weights
 
-    def _warn_of(self, outcome: Outcome, n_models: int) -> None:
+    def _warn_of(self, outcome: Outcome) -> None:
         def warn(message: str) -> None:
             warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=5)
 
         def which(count: int) -> str:
-            return f" for {count} of {n_models} models" if n_models > 1 else ""
+            return f" for {count} of {outcome.n_problems} models" if outcome.n_problems > 1 else ""
 
         if outcome.n_unconverged:
             warn(
@@ -137,7 +124,6 @@ class LabelLearner(ExactClassifier):
         **ExactClassifier._parameter_constraints,
         "warm_start": ["boolean"],
     }
-    _scores_are_log_odds: ClassVar[bool] = False
     warm_start: bool
 
     @all_or_nothing
@@ -157,11 +143,11 @@ class LabelLearner(ExactClassifier):
         self
         """
         X, codes, factors, weights = self._check_training_set(X, y, sample_weight)
-        fit = self._fit_classes(X, codes, factors, weights)
-        self._warn_of(fit.outcome, len(fit.n_iter))
-        self.coef_ = fit.coef
-        self.intercept_ = fit.intercept
-        self.n_iter_ = self._reported_iterations(fit.n_iter)
+        fitted = self._fit_classes(X, codes, factors, weights)
+        self._warn_of(fitted.outcome)
+        self.coef_ = fitted.coef
+        self.intercept_ = fitted.intercept
+        self.n_iter_ = self._reported_iterations(fitted.n_iter)
         return self
 
     def _settings(self) -> Settings:
@@ -198,82 +184,17 @@ class LabelLearner(ExactClassifier):
     def _fit_each_class(
         self, X: Matrix, codes: Array, class_factors: ClassFactors | None, weights: Array | None
     ) -> LinearFit:
-        return fit_labels(
-            X,
-            class_labels(codes, len(self.classes_)),
-            self._settings(),
-            class_factors=class_factors,
-            sample_weight=weights,
-            start=self._start(),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        labels = Labels(class_labels(codes, len(self.classes_)), class_factors)
+        return self._fit_targets(X, labels, weights, self._start())
 
-    def _label_factors(self) -> ClassFactors | None:
-        """`class_weight` for problems whose classes are a label's absence and presence."""
-        class_weight = self.class_weight
-
-        def factors(labels: Array, totals: Array) -> Array:
-            each = [class_weights(class_weight, _ABSENT_AND_PRESENT, pair) for pair in totals.T]
-            return np.stack(each, axis=1)
-
-        return None if class_weight is None else factors
+    def _fit_targets(
+        self, X: Matrix, targets: Targets, weights: Array | None, start: Start | None
+    ) -> LinearFit:
+        options = {"start": start, "n_jobs": self.n_jobs, "verbose": self.verbose}
+        return fit(X, targets, self._settings(), sample_weight=weights, **options)
 
     def _label_settings(self) -> Settings:
         return self._settings()
 
-    def _fit_labels(
-        self,
-        X: Matrix,
-        labels: LabelSets,
-        sample_weight: Array | None,
-        rows: Array | None,
-        n_jobs: int | None,
-    ) -> dict[str, Array]:
-        fit = fit_labels(
-            X,
-            labels,
-            self._label_settings(),
-            class_factors=self._label_factors(),
-            sample_weight=sample_weight,
-            rows=rows,
-            n_jobs=n_jobs,
-            verbose=self.verbose,
-        )
-        self._warn_of(fit.outcome, labels.n_labels)
-        return {"coef": fit.coef, "intercept": fit.intercept, "n_iter": fit.n_iter}
-
-    def _fit_label_blocks(
-        self,
-        X: Matrix,
-        labels: LabelSets,
-        sample_weight: Array | None,
-        rows: Array | None,
-        n_jobs: int | None,
-        finish: Callable[[BlockFit], Kept],
-    ) -> list[Kept]:
-        """As `_fit_labels`, keeping only what `finish` makes of each block of labels."""
-        kept, outcome = fit_blocks(
-            X,
-            labels,
-            self._label_settings(),
-            finish,
-            class_factors=self._label_factors(),
-            sample_weight=sample_weight,
-            rows=rows,
-            n_jobs=n_jobs,
-            verbose=self.verbose,
-        )
-        self._warn_of(outcome, labels.n_labels)
-        return kept
-
-    def _label_scorer(self, state: dict[str, Array]) -> Callable[[Matrix], Array]:
-        return linear_scorer(state["coef"], state["intercept"])
-
-    def _label_memory(self, X: Matrix, n_labels: int) -> int:
-        # A copy, so that asking draws nothing from the caller's RandomState.
-        settings = copy(self).set_params(random_state=None)._label_settings()
-        table = table_of(X, None, 1, 1)
-        renumbered = 0 if table.columns is None else 4 * stored_entries(X)
-        divided = 0 if settings.intercept_scaling == 1 else 8 * stored_entries(X)
-        return block_memory(table.X, n_labels, settings) + renumbered + divided
+    def __javelina_labels__(self) -> LinearLabels:
+        return LinearLabels(self)

@@ -10,9 +10,11 @@ from javelina._core.public import public
 from javelina._core.validation import NON_NEGATIVE, between, one_of
 from javelina._data.rows import Array, Matrix
 from javelina.linear._estimators.base import DEPRECATED, LabelLearner, unless_deprecated
+from javelina.linear._estimators.labels import label_factors
 from javelina.linear._estimators.logistic_base import LogisticModel
-from javelina.linear._exact.fit import LinearFit, Start, fit_multinomial
+from javelina.linear._exact.fit import LinearFit, Start
 from javelina.linear._exact.solve import Settings
+from javelina.linear._exact.targets import Classes
 from javelina.linear._penalties import PENALTIES, RIDGE, Penalty, penalty_of
 
 
@@ -85,7 +87,6 @@ class LogisticRegression(LogisticModel, LabelLearner):
         "alpha": [NON_NEGATIVE],
         "l1_ratio": [between(0, 1, "both"), None],
     }
-    _scores_are_log_odds: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -175,7 +176,7 @@ class LogisticRegression(LogisticModel, LabelLearner):
             return super()._fit_classes(X, codes, factors, weights)
         # As in scikit-learn's "ovr", each problem is balanced by itself, but a dict weighs rows.
         if self.class_weight == "balanced":
-            return self._fit_each_class(X, codes, self._label_factors(), weights)
+            return self._fit_each_class(X, codes, label_factors(self.class_weight), weights)
         return self._fit_each_class(X, codes, None, self._row_weights(codes, factors, weights))
 
     def _fit_softmax(self, X: Matrix, codes: Array, weights: Array | None) -> LinearFit:
@@ -183,16 +184,8 @@ class LogisticRegression(LogisticModel, LabelLearner):
         n_classes, start = len(self.classes_), self._start()
         if n_classes == 2 and start is not None:
             start = Start(*(np.concatenate([-part, part]) for part in start))
-        fit = fit_multinomial(
-            X,
-            codes,
-            n_classes,
-            self._settings(),
-            sample_weight=weights,
-            start=start,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        fit = self._fit_targets(X, Classes(codes, n_classes), weights, start)
+        fit = fit._replace(n_iter=fit.n_iter[:1])
         if n_classes > 2:
             return fit
         return fit._replace(

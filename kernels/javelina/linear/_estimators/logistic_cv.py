@@ -1,7 +1,6 @@
 """`LogisticRegressionCV`."""
 
 import warnings
-from functools import reduce
 from itertools import product
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -22,15 +21,10 @@ from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.linear._estimators.base import DEPRECATED, unless_deprecated
 from javelina.linear._estimators.fold_scores import path_scores
 from javelina.linear._estimators.logistic_base import LogisticModel
-from javelina.linear._exact.fit import (
-    LinearFit,
-    Start,
-    fit_labels,
-    fit_multinomial,
-    single_label,
-)
+from javelina.linear._exact.fit import Start, fit
 from javelina.linear._exact.path import Path, fit_path, paths_at_once
 from javelina.linear._exact.solve import Outcome, Settings
+from javelina.linear._exact.targets import Classes, Labels, Targets, class_labels
 from javelina.linear._penalties import PENALTIES, penalty_of
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
@@ -60,6 +54,10 @@ def _numbers(values: Any, name: str, low: float, high: float) -> Array:
 
 def _installed_version() -> tuple[int, ...]:
     return tuple(map(int, sklearn.__version__.split(".")[:2]))
+
+
+def _targets(codes: Array, n_classes: int) -> Targets:
+    return Classes(codes, n_classes) if n_classes > 2 else Labels(class_labels(codes, 2))
 
 
 def _inverse(values: Any) -> Any:
@@ -246,11 +244,15 @@ class LogisticRegressionCV(LogisticModel):
         model, outcome = Start(mean[:, :-1].copy(), mean[:, -1].copy()), search.outcome
         if self.refit:
             C, l1_ratio = Cs[best_C[0]], l1_ratios[best_ratio[0]]
-            fit = self._refit(X, codes, weights, settings[best_ratio[0]]._replace(C=C), model)
-            model, outcome = Start(fit.coef, fit.intercept), outcome.merge(fit.outcome)
+            chosen, targets = settings[best_ratio[0]]._replace(C=C), _targets(codes, len(factors))
+            last = fit(X, targets, chosen, sample_weight=weights, start=model, n_jobs=self.n_jobs)
+            model, outcome = (
+                Start(last.coef, last.intercept),
+                Outcome.total([outcome, last.outcome]),
+            )
         else:
             C, l1_ratio = self._mean_C(Cs[best_C]), l1_ratios[best_ratio].mean()
-        self._warn_of(outcome, search.scores.size + bool(self.refit))
+        self._warn_of(outcome)
         self.coef_, self.intercept_ = model
         self.Cs_ = Cs
         self.alphas_ = _inverse(Cs)
@@ -346,14 +348,13 @@ class LogisticRegressionCV(LogisticModel):
         if not folds:
             raise ValueError("cv gave no folds.")
         classes, scoring, n_jobs = self.classes_, self._scoring(), self.n_jobs
+        targets = _targets(codes, len(classes))
 
         def run(task: tuple[list[Array], Settings]) -> tuple[Path, Array]:
             (train, test), one = task
             if weights is not None and not weights[train].any():
                 raise ValueError("A fold of cv has no row with a positive weight to fit.")
-            path = fit_path(
-                X, codes, len(classes), one, Cs, sample_weight=weights, rows=train, n_jobs=n_jobs
-            )
+            path = fit_path(X, targets, one, Cs, sample_weight=weights, rows=train, n_jobs=n_jobs)
             return path, path_scores(scoring, path.models, X, codes, classes, test, for_scorer)
 
         tasks = list(product(folds, settings))
@@ -362,7 +363,7 @@ class LogisticRegressionCV(LogisticModel):
             run,
             tasks,
             n_jobs=1 if is_small else n_jobs,
-            most_at_once=paths_at_once(X, len(classes), settings, len(Cs), len(folds)),
+            most_at_once=paths_at_once(X, targets, settings, len(Cs), len(folds)),
             uses_blas=False,
             verbose=self.verbose,
             label="folds",
@@ -373,16 +374,8 @@ class LogisticRegressionCV(LogisticModel):
             models.reshape(*grid, *models.shape[2:]),
             np.reshape([scores for _, scores in results], grid),
             np.reshape([path.n_iter for path, _ in results], grid),
-            reduce(Outcome.merge, [path.outcome for path, _ in results]),
+            Outcome.total([path.outcome for path, _ in results]),
         )
-
-    def _refit(
-        self, X: Matrix, codes: Array, weights: Array | None, settings: Settings, start: Start
-    ) -> LinearFit:
-        options: dict[str, Any] = {"sample_weight": weights, "start": start, "n_jobs": self.n_jobs}
-        if len(self.classes_) == 2:
-            return fit_labels(X, single_label(codes), settings, **options)
-        return fit_multinomial(X, codes, len(self.classes_), settings, **options)
 
     def _is_legacy(self) -> bool:
         if not isinstance(self.use_legacy_attributes, str):

@@ -1,5 +1,5 @@
 """Solvers that run to a linear model's optimum.
 
-`block` and the `*_kernels` are compiled. Each `*_solver` offers `solve(problem, state)` on the
-types of `problem`, and `fit` turns a table and its labels into such problems.
+`fit` turns a table and its `targets` into problems, and `solve` hands each to a solver. The four
+solvers have a package each, whose `solver` module offers `solve(problem, state, control)`.
 """

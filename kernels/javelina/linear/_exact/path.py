@@ -1,4 +1,4 @@
-"""Logistic models of growing C on the same rows, each started from the one before."""
+"""Models of growing C on the same rows, each started from the one before."""
 
 import math
 from typing import NamedTuple
@@ -6,38 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.linear._exact.fit import (
-    block_memory,
-    lanes_for,
-    multinomial_memory,
-    prepare,
-    rows_for,
-    set_up_block,
-    single_label,
-)
-from javelina.linear._exact.problem import rescaled, set_up_multinomial, weights_by_output
 from javelina.linear._exact.solve import Outcome, Settings, solve
-from javelina.linear._exact.table import table_of
+from javelina.linear._exact.table import Table, working_memory
+from javelina.linear._exact.targets import Classes, Targets
 from javelina.runtime.limits import available_memory
 from javelina.runtime.memory import require_memory
 
 
 class Path(NamedTuple):
     models: Array  # (Cs, outputs, features + 1), with the intercept last
-    n_iter: Array  # (Cs,)
+    n_iter: Array  # (Cs,): the most that any output took
     outcome: Outcome
 
 
 def paths_at_once(
-    X: Matrix, n_classes: int, settings: list[Settings], n_Cs: int, n_folds: int
+    X: Matrix, targets: Targets, settings: list[Settings], n_Cs: int, n_folds: int
 ) -> int | None:
     """How many paths fit in memory beside all their results. Refuses the job if none does."""
-    n_models = n_folds * len(settings) * n_Cs * (1 if n_classes == 2 else n_classes)
+    n_models = n_folds * len(settings) * n_Cs * targets.n_outputs
     results = 2 * 8 * n_models * (X.shape[1] + 1)  # by path, and gathered
-    used = table_of(X, None, 1, 1).X
     each = 12 * stored_entries(X) // n_folds + max(  # a scorer gets a copy of the held-out rows
-        block_memory(used, 1, one) if n_classes == 2 else multinomial_memory(used, n_classes, one)
-        for one in settings
+        working_memory(X, targets.n_outputs, one, isinstance(targets, Classes)) for one in settings
     )
     require_memory(
         results + each,
@@ -50,40 +39,30 @@ def paths_at_once(
 
 def fit_path(
     X: Matrix,
-    codes: Array,
-    n_classes: int,
+    targets: Targets,
     settings: Settings,
     Cs: Array,
     *,
-    sample_weight: Array | None,
-    rows: Array,
-    n_jobs: int | None,
+    sample_weight: Array | None = None,
+    rows: Array | None = None,
+    n_jobs: int | None = None,
 ) -> Path:
     """A model for each of `Cs`, which take the place of `settings.C` and may be in any order."""
     # The rows are set up at the largest C, so that the check for overflow covers them all.
     largest = float(Cs[np.isfinite(Cs)].max(initial=1))
-    table, settings = prepare(X, settings._replace(C=largest), rows, n_jobs)
-    data = rows_for(table.X, settings, sample_weight, rows, n_jobs)
-    n_outputs = 1 if n_classes == 2 else n_classes
-    if n_classes == 2:
-        problem, state = set_up_block(data, single_label(codes), np.arange(1), 1, settings)
-    else:
-        lanes = lanes_for(table.X, n_classes, settings)
-        problem, state = set_up_multinomial(data, codes, n_classes, lanes, settings.penalty)
-
-    models, n_iter = np.zeros((len(Cs), n_outputs, X.shape[1] + 1)), np.empty(len(Cs), np.int32)
-    columns = slice(-1) if table.columns is None else table.columns
-    is_solvable, outcome = state.active.copy(), Outcome()
-    for index in np.argsort(Cs, kind="stable").tolist():
-        factor = float(Cs[index]) / largest
-        state.active = is_solvable.copy()
-        state.n_iter = np.zeros_like(state.n_iter)
-        step = rescaled(problem, factor if math.isfinite(factor) else 1 / settings.C)
-        step_settings = settings._replace(C=settings.C * factor)
-        outcome = outcome.merge(solve(step, state, step_settings, n_jobs))
-        state.is_warm = True
-        weights = weights_by_output(state.weights, n_outputs)
-        models[index][:, columns] = table.unscaled(weights[:, :-1])
-        models[index, :, -1] = weights[:, -1]
-        n_iter[index] = state.n_iter[0]
-    return Path(models, n_iter, outcome)
+    table = Table(X, targets, settings._replace(C=largest), sample_weight, rows, n_jobs)
+    models = np.zeros((len(Cs), targets.n_outputs, X.shape[1] + 1))
+    columns = np.arange(X.shape[1]) if table.columns is None else table.columns
+    n_iter, outcomes = np.zeros(len(Cs), np.int32), []
+    for group in table.groups:
+        problem, state = table.set_up(group)
+        for index in np.argsort(Cs, kind="stable").tolist():
+            C = float(Cs[index])
+            state.active, state.n_iter = problem.constant.is_solvable, np.zeros_like(state.n_iter)
+            step = problem.rescaled(C / largest if math.isfinite(C) else 1 / table.settings.C)
+            outcomes.append(solve(step, state, C, settings.control(n_jobs), len(group)))
+            state.is_warm = True
+            coef, models[index, group, -1] = table.callers_models(state, len(group))
+            models[index][group[:, np.newaxis], columns] = coef
+            n_iter[index] = max(n_iter[index], state.n_iter.max())
+    return Path(models, n_iter, Outcome.total(outcomes))

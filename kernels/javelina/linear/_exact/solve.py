@@ -1,24 +1,32 @@
 """From what the user asked for to a solver, and what there is to tell of its result."""
 
 import math
-import operator
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array
-from javelina.linear._exact.auto_solver import AutoSolver, solve_in_stages
-from javelina.linear._exact.problem import Problem, Regulariser, State
-from javelina.linear._exact.proximal_solver import ProximalNewton
-from javelina.linear._exact.score_loss import constant_models, objective_of
-from javelina.linear._exact.unpenalised_solver import Unpenalised
-from javelina.linear._penalties import Penalty
-from javelina.runtime.parallel.team import Team
+from javelina._data.rows import Array, Matrix, stored_entries
+from javelina.linear._exact.choice import solve_penalised
+from javelina.linear._exact.lbfgs import solver as lbfgs
+from javelina.linear._exact.newton import solver as newton
+from javelina.linear._exact.problem import Control, Problem, State
+from javelina.linear._exact.proximal import solver as proximal
+from javelina.linear._exact.row_loss import RowLoss
+from javelina.linear._exact.unpenalised import solve_unpenalised
+from javelina.linear._losses import Loss
+from javelina.linear._penalties import Regulariser
+from javelina.runtime.memory import round_up
+from javelina.runtime.parallel.team import INLINE_WORK, Team
+from javelina.runtime.simd import LANES
+
+# Up to this many outputs, one at a time is faster than 16 lanes that are mostly empty.
+_FEW_DENSE_OUTPUTS = 4
+_FEW_SPARSE_OUTPUTS = 2
+_FEW_FEATURES = 1000  # 16 lanes of this many weights stay in cache
 
 
 class Settings(NamedTuple):
-    loss: int  # of the binary problems
+    loss: Loss
     C: float  # infinite for no penalty
     penalty: Regulariser
     tol: float
@@ -27,30 +35,43 @@ class Settings(NamedTuple):
     intercept_scaling: float = 1.0  # the constant feature, if its weight is penalised
 
     @property
-    def has_l1(self) -> bool:
-        return self.penalty.strengths.l1 > 0 and math.isfinite(self.C)
+    def is_proximal(self) -> bool:
+        return self.penalty.positive or (self.penalty.strengths.l1 > 0 and math.isfinite(self.C))
 
-    @property
-    def is_plain_ridge(self) -> bool:
-        """Whether `AutoSolver` alone, on `X` as it is, gives the model."""
-        return math.isfinite(self.C) and not self.has_l1 and self.intercept_scaling == 1
+    def control(self, n_jobs: int | None) -> Control:
+        return Control(self.tol, self.max_iter, self.seed, n_jobs)
+
+    def lanes_for(self, X: Matrix, n_outputs: int) -> int:
+        if self.is_proximal or n_outputs == 1:  # outputs with zeros of their own share no work
+            return 1
+        if stored_entries(X) < INLINE_WORK // LANES and X.shape[1] < _FEW_FEATURES:
+            return LANES  # a small job is mostly its outer loop, so run only one
+        few = _FEW_DENSE_OUTPUTS if isinstance(X, np.ndarray) else _FEW_SPARSE_OUTPUTS
+        return 1 if n_outputs <= few else LANES
 
 
 class Outcome(NamedTuple):
-    """What an estimator may have to warn of, over all the problems of a fit."""
+    """What an estimator may have to warn of, in counts of problems."""
 
+    n_problems: int = 0
     n_unconverged: int = 0
     n_separable: int = 0
 
-    def merge(self, other: "Outcome") -> "Outcome":
-        return Outcome(*map(operator.add, self, other))
+    @classmethod
+    def total(cls, outcomes: list["Outcome"]) -> "Outcome":
+        return cls(*map(sum, zip(*outcomes, strict=True)))
 
 
-def _as_asked(problem: Problem, settings: Settings) -> Problem:
-    """An infinite C is no penalty, beside the costs of C = 1."""
-    if math.isfinite(settings.C):
-        return problem
-    return problem._replace(penalty=problem.penalty._replace(strengths=Penalty()))
+def block_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: bool) -> int:
+    """The most bytes that the solvers need for one block."""
+    lanes = settings.lanes_for(X, n_outputs)
+    width = round_up(n_outputs, lanes) if is_multinomial else lanes
+    if settings.is_proximal:
+        return proximal.memory(X, width)
+    row_bytes = 8 * width if is_multinomial else 24 * width + 48  # dual descent needs fewer
+    if math.isinf(settings.C):  # each stage's scores are kept for the next
+        row_bytes += 64 * n_outputs if is_multinomial else 8 * width + 64
+    return int(row_bytes * X.shape[0]) + max(newton.memory(X, width), lbfgs.memory(X, width))
 
 
 def warm_start(
@@ -60,37 +81,22 @@ def warm_start(
 
     From a model of other data, on which the loss is flat, Newton's method may find no way back.
     """
-    problem = _as_asked(problem, settings)
+
+    def objective(loss: RowLoss, own: Array) -> float:
+        penalised = own if problem.penalty.penalize_intercept else own[:, :-1]
+        penalty = problem.penalty.value(penalised, math.isfinite(settings.C))
+        return loss.evaluate(loss.scores_of(own)) + penalty
+
     with Team(n_jobs) as team, np.errstate(over="ignore", invalid="ignore"):
-        for lane in np.flatnonzero(state.active[: 1 if problem.n_classes else None]).tolist():
-            own = models if problem.n_classes else models[lane : lane + 1]
-            constant = objective_of(problem, constant_models(problem, lane), lane, team)
-            if objective_of(problem, own, lane, team) < constant:
-                panels, lanes = np.divmod(lane + np.arange(len(own)), len(state.active))
-                state.weights[panels, :, lanes] = own
+        for lane in problem.open_lanes(state.active):
+            loss, outputs = RowLoss(problem.block, team, lane), problem.outputs_of(lane)
+            if objective(loss, models[outputs]) < objective(loss, state.models()[outputs]):
+                state.put(lane, models[outputs])
                 state.is_warm = True
 
 
-def solve(
-    problem: Problem,
-    state: State,
-    settings: Settings,
-    n_jobs: int | None,
-    on_step: Callable[[], object] | None = None,
-) -> Outcome:
-    """Improve `state` with the solver for the penalty. Without one, the costs are of C = 1."""
-
-    def solve_ridge(problem: Problem, state: State, tol: float, max_iter: int) -> None:
-        AutoSolver(tol, max_iter, settings.seed, n_jobs, on_step).solve(problem, state)
-
-    tol, max_iter = settings.tol, settings.max_iter
-    if math.isinf(settings.C):
-        problem = _as_asked(problem, settings)
-        Unpenalised(solve_ridge, tol, max_iter, n_jobs).solve(problem, state)
-    elif settings.has_l1:
-        solver = ProximalNewton(tol, max_iter, settings.seed, n_jobs, on_step)
-        solve_in_stages(solver, problem, state)
-    elif max_iter:
-        solve_ridge(problem, state, tol, max_iter)
-    unconverged = state.active[:1] if problem.n_classes else state.active
-    return Outcome(int(np.count_nonzero(unconverged)), state.n_separable)
+def solve(problem: Problem, state: State, C: float, control: Control, n_outputs: int) -> Outcome:
+    """Improve `state`. For an infinite `C`, the problem's costs are those of C = 1."""
+    (solve_unpenalised if math.isinf(C) else solve_penalised)(problem, state, control)
+    n_problems = 1 if problem.n_classes else n_outputs
+    return Outcome(n_problems, len(problem.open_lanes(state.active)), state.n_separable)

@@ -14,12 +14,12 @@ _CLEAR = 0.03  # a model that gains this part of the objective needs no smaller 
 _LEAST_SHARE = 1e-23  # so that an optimum of no weights can be reached
 
 
-def allowed_gaps(tol: float, value: float, ridge: float, constant: float) -> tuple[float, float]:
+def allowed_gaps(tol: float, value: float, ridge: float, baseline: float) -> tuple[float, float]:
     """The whole gap, and what a step of the intercept alone may still promise.
 
-    `ridge` is the L2 term of the objective's `value`, and `constant` a constant model's loss.
+    `ridge` is the L2 term of the objective's `value`, and `baseline` a constant model's loss.
     """
-    gain = max(constant - value, ridge) / (value + 1e-300)
+    gain = max(baseline - value, ridge) / (value + 1e-300)
     share = min(max(gain / _AMPLE, (gain / _CLEAR) ** 2, _LEAST_SHARE), 1.0)
     whole = tol / (1 + tol) * value
     return whole * share, whole * min(max(gain * gain / _AMPLE, _LEAST_SHARE), 1.0)

@@ -1,71 +1,134 @@
-"""The table that the solvers see in place of `X`, and the way back from their weights.
+"""The table that the solvers see in place of `X`, and the problems that are set up on it.
 
 A hashed matrix loses the columns that no row uses, whose weights are zero at the optimum, so that a
 fit costs by use and not by width. And a constant feature of s, whose weight is penalised, is one of
 1 beside `X / s`, so that no solver need know `intercept_scaling`.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from javelina._data.layouts import csr_from
-from javelina._data.rows import Array, Matrix
-from javelina.linear._used_columns import column_marks, compacted, count_marks, marked_columns
+from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
+from javelina.linear._exact.block import Block, squared_norms
+from javelina.linear._exact.problem import Problem, State
+from javelina.linear._exact.proximal.columns import columns_of
+from javelina.linear._exact.solve import Settings, block_memory
+from javelina.linear._exact.targets import Classes, Targets
+from javelina.linear._penalties import Penalty
+from javelina.linear._used_columns import without_unused
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
 
 # Renumbering copies 4 bytes an entry, and a column costs a solver 64 bytes or more.
-_ENTRIES_A_COLUMN = 16
+_ENTRIES_PER_COLUMN = 16
 _NARROW = 4096  # so few columns stay in cache, used or not
+_LARGEST_SCALE = 1e100  # of cost × ‖x‖²: its square must not overflow
 
 
-class Table(NamedTuple):
-    X: Matrix
-    columns: Array | None  # those of the caller's matrix that `X` has; None for all
-    width: int  # of the caller's matrix
-    scale: float  # by which the caller's values were divided
-
-    def unscaled(self, coef: Array) -> Array:
-        return coef if self.scale == 1 else coef / self.scale
-
-    def widened(self, coef: Array) -> Array:
-        """The caller's float64 weights, from the solvers' (outputs, columns)."""
-        if self.columns is None:
-            return np.array(self.unscaled(coef), np.float64, order="C")
-        wide = np.zeros((len(coef), self.width))
-        wide[:, self.columns] = self.unscaled(coef)
-        return wide
-
-    def narrowed(self, coef: Array) -> Array:
-        """The solvers' weights, from the caller's."""
-        return (coef if self.columns is None else coef[:, self.columns]) * self.scale
-
-
-def _marks(X: Matrix, rows: Array | None) -> Array | None:
-    """A bit for each column that `rows` use, or None unless dropping the others would pay."""
+def _narrowed(X: Matrix, rows: Array | None, team: Team) -> tuple[Matrix, Array | None]:
+    """`X` on the columns that `rows` use, and those columns, if dropping the others pays."""
     width = X.shape[1]
-    if isinstance(X, np.ndarray) or width <= max(_NARROW, X.nnz // _ENTRIES_A_COLUMN):
-        return None
-    marks = column_marks(X, rows)
-    unused = width - count_marks(marks)
-    return marks if unused >= max(width // 2, X.nnz // _ENTRIES_A_COLUMN) else None
+    if isinstance(X, np.ndarray) or width <= max(_NARROW, X.nnz // _ENTRIES_PER_COLUMN):
+        return X, None
+    return without_unused(X, rows, team, max(width // 2, X.nnz // _ENTRIES_PER_COLUMN))
 
 
-def _divided(X: Matrix, scale: float) -> Matrix:
-    values = X if isinstance(X, np.ndarray) else X.data
+def _divided(X: Matrix, settings: Settings) -> tuple[Matrix, Settings]:
+    """The weights grow by `intercept_scaling`, and the whole objective by its square."""
+    scale, values = settings.intercept_scaling, X if isinstance(X, np.ndarray) else X.data
+    if scale == 1:
+        return X, settings
+    C, (l2, l1) = settings.C * scale * scale, settings.penalty.strengths
+    if math.isfinite(settings.C) and not 0 < C < math.inf:
+        raise ValueError(f"C times the square of intercept_scaling={scale:g} is out of range.")
     require_memory(8 * values.size, "intercept_scaling's copy of X", "Leave it at 1.")
-    with np.errstate(over="ignore"):  # `training_rows` refuses an infinity
+    with np.errstate(over="ignore"):  # `costs_and_norms` refuses an infinity
         values = np.divide(values, scale, dtype=np.float64)
-    return values if isinstance(X, np.ndarray) else csr_from(values, X.indices, X.indptr, X.shape)
+    X = values if isinstance(X, np.ndarray) else csr_from(values, X.indices, X.indptr, X.shape)
+    penalty = settings.penalty._replace(strengths=Penalty(l2, l1 * scale))
+    return X, settings._replace(C=C, penalty=penalty)
 
 
-def table_of(X: Matrix, rows: Array | None, scale: float, n_jobs: int | None) -> Table:
-    """What the solvers get for `rows` of a checked `X`. Most often it is `X` itself."""
-    width, columns = X.shape[1], None
-    marks = _marks(X, rows)
-    if marks is not None and not isinstance(X, np.ndarray):
-        columns = marked_columns(marks)
+def costs_and_norms(
+    X: Rows, rows: Array, C: float, sample_weight: Array | None, team: Team
+) -> tuple[Array, Array]:
+    """C times the weight of each of `rows`, and its squared length."""
+    costs, norms = np.empty(len(rows)), np.empty(len(rows))
+
+    def fill(first: int, last: int) -> tuple[float, float]:
+        costs[first:last] = C if sample_weight is None else C * sample_weight[rows[first:last]]
+        squared_norms(X, rows, first, last, norms)
+        return float(costs[first:last].max(initial=0)), float(norms[first:last].max(initial=0))
+
+    peaks = team.map_rows(fill, len(rows), stored_entries(X) / X.shape[0] * len(rows))
+    max_cost = max(cost for cost, _ in peaks)
+    if not all(max_cost * (norm + 1) < _LARGEST_SCALE for _, norm in peaks):
+        raise ValueError(
+            "X, C or sample_weight holds values so large that the fit would overflow. "
+            "Scale them down."
+        )
+    return read_only(costs), read_only(norms)
+
+
+def working_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: bool) -> int:
+    """The most bytes of a table and one block on it."""
+    with Team(1) as team:
+        used, columns = _narrowed(X, None, team)
+    entry_bytes = 4 * (columns is not None) + 8 * (settings.intercept_scaling != 1)
+    return entry_bytes * stored_entries(X) + block_memory(used, n_outputs, settings, is_multinomial)
+
+
+class Table:
+    """What all the problems of one fit share. Its `settings` give the caller's model on it."""
+
+    def __init__(
+        self,
+        X: Matrix,
+        targets: Targets,
+        settings: Settings,
+        sample_weight: Array | None = None,
+        rows: Array | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._targets, self._scale = targets, settings.intercept_scaling
         with Team(n_jobs) as team:
-            X = compacted(X, rows, marks, team)
-    return Table(X if scale == 1 else _divided(X, scale), columns, width, scale)
+            X, self.columns = _narrowed(X, rows, team)
+            X, self.settings = _divided(X, settings)
+            require_memory(
+                block_memory(X, targets.n_outputs, settings, isinstance(targets, Classes)),
+                f"Fitting linear models of {X.shape[1]:,} features to {X.shape[0]:,} rows",
+                "Drop rare features, or use SGDClassifier.",
+            )
+            self._lanes = settings.lanes_for(X, targets.n_outputs)
+            self.groups = targets.groups(self._lanes)
+            rows = np.arange(X.shape[0]) if rows is None else rows
+            rows = read_only(rows if sample_weight is None else rows[sample_weight[rows] > 0])
+            self._X, self._rows, self._by_column = as_rows(X), rows, None
+            C = self.settings.C if math.isfinite(settings.C) else 1
+            self._costs, self._norms = costs_and_norms(self._X, rows, C, sample_weight, team)
+            if settings.is_proximal:
+                may_centre = settings.penalty.has_free_intercept
+                self._by_column = columns_of(self._X, rows, may_centre=may_centre, team=team)
+        self._mean_norm = float(self._norms.sum()) / max(len(rows), 1)
+
+    def set_up(self, group: Array) -> tuple[Problem, State]:
+        """The problem of one of `groups`, and a start at its constant model."""
+        loss, penalty, rows = self.settings.loss, self.settings.penalty, self._rows
+        targets, constant = self._targets.encode(
+            group, self._lanes, rows, self._costs, loss, penalty
+        )
+        block = Block(self._X, rows, targets, loss)
+        problem = Problem(block, penalty, constant, self._norms, self._mean_norm, self._by_column)
+        return problem, State.at_constant(problem)
+
+    def solvers_models(self, coef: Array, intercept: Array) -> Array:
+        """(outputs, columns + 1), from the caller's weights."""
+        used = coef if self.columns is None else coef[:, self.columns]
+        return np.column_stack([used * self._scale, intercept])
+
+    def callers_models(self, state: State, n_outputs: int) -> tuple[Array, Array]:
+        """The weights of `columns` on the caller's scale, and the intercepts."""
+        models = state.models()[:n_outputs]
+        return models[:, :-1] if self._scale == 1 else models[:, :-1] / self._scale, models[:, -1]

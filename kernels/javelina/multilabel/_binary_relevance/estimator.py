@@ -278,7 +278,8 @@ class BinaryRelevance(LabelPredictor):
     def _training_set(
         self, adapter: Adapter, X: Matrix, labels: LabelSets, weights: Array | None
     ) -> TrainingSet:
-        given_thresholds(self.threshold, adapter, labels.n_labels)  # fail before the work
+        # A bad threshold fails before the work.
+        given_thresholds(self.threshold, labels.n_labels, adapter.gives_probabilities)
         adapter.check_values(X)
         X, limit = arrange(
             X,

@@ -60,7 +60,7 @@ class LabelPredictor(LearnerWrapper):
         has_odds = adapter.gives_probabilities
         if isinstance(self.threshold, str):
             return np.array(expit(self._tuned_cutoffs()) if has_odds else self._tuned_cutoffs())
-        given = given_thresholds(self.threshold, adapter, self._n_labels)
+        given = given_thresholds(self.threshold, self._n_labels, adapter.gives_probabilities)
         return np.full(self._n_labels, 0.5 * has_odds) if given is None else given
 
     @thresholds_.setter
@@ -134,7 +134,7 @@ class LabelPredictor(LearnerWrapper):
         self._check_decisions(self._n_labels, self.classes_ if self._has_classes else None)
         if isinstance(self.threshold, str):
             return self._fitted(self._tuned_cutoffs())
-        given = given_thresholds(self.threshold, adapter, self._n_labels)
+        given = given_thresholds(self.threshold, self._n_labels, adapter.gives_probabilities)
         if given is not None and adapter.gives_probabilities:
             given = adapter.log_odds(given)
         return self._fitted(None if given is None else np.maximum(given, NEVER))

@@ -15,7 +15,6 @@ from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array, read_only
 from javelina.bayes._group_sums import merge_in_waves
 from javelina.multilabel._label_scores import bin_known_scores
-from javelina.multilabel._learners.protocol import Adapter
 from javelina.multilabel._model_selection.folds import IterativeStratifiedKFold
 from javelina.multilabel._one_sided import NEVER
 from javelina.multilabel._targets import positive_pattern
@@ -32,7 +31,7 @@ _BIN_WORK = 16  # of scoring and binning one label of one row, in multiply-adds
 RowScorer = Callable[[Array], Array]  # from row numbers to their scores
 
 
-def given_thresholds(threshold: Any, adapter: Adapter, n_labels: int) -> Array | None:
+def given_thresholds(threshold: Any, n_labels: int, are_probabilities: bool) -> Array | None:
     """The checked threshold of each label, if numbers were given."""
     if threshold is None or isinstance(threshold, str):
         return None
@@ -42,12 +41,26 @@ def given_thresholds(threshold: Any, adapter: Adapter, n_labels: int) -> Array |
             f"threshold must be a number, or one number for each of the {n_labels} labels, "
             f"got {threshold!r}."
         )
-    if adapter.gives_probabilities and not 0 <= given.min() <= given.max() <= 1:
+    if are_probabilities and not 0 <= given.min() <= given.max() <= 1:
         raise ValueError(
-            f"threshold must lie between 0 and 1, since {type(adapter.learner).__name__} "
-            f"gives probabilities; got {threshold!r}."
+            "threshold must lie between 0 and 1, since the model gives probabilities; "
+            f"got {threshold!r}."
         )
-    return np.full(n_labels, given)
+    return np.broadcast_to(given, n_labels)
+
+
+def best_cutoff(
+    scores: Array, below: Array, hits: Array, predicted: Array, n_positives: float
+) -> tuple[float, float]:
+    """The cut-off of highest F1, and that F1. It lies midway between a score and the one `below`.
+
+    `hits` and `predicted` are the weights of the positives, and of all, from each score upwards.
+    """
+    is_cut = (scores > below) & (scores > NEVER)  # nothing parts equal scores
+    f1 = 2 * is_cut * hits / (predicted + n_positives)
+    best = np.argmax(f1)
+    midway = (scores[best] + below[best]) / 2 if below[best] > NEVER else scores[best] - 1
+    return float(min(midway, np.nextafter(scores[best], -np.inf))), float(f1[best])
 
 
 def _blocks(rows: Array, block_rows: int) -> Iterator[Array]:
@@ -134,15 +147,8 @@ def best_cutoffs(
         own = slice(offsets[group], offsets[group + 1])
         true_positives = np.cumsum(weight[row[own]][::-1])[::-1]
         predicted = np.cumsum(mass[own.start + group + 1 : own.stop + group + 1][::-1])[::-1]
-        half_f1 = (edges[own] > NEVER) * true_positives / (predicted + true_positives[0])
-        if not half_f1.any() or (n_groups > 1 and 2 * half_f1.max() < LEAST_F1):
-            continue
-        best = own.start + np.argmax(half_f1)  # the first of tied scores wins
-        lowest_predicted, highest_rejected = edges[best], highest[best + group]
-        midway = (
-            (lowest_predicted + highest_rejected) / 2
-            if highest_rejected > NEVER
-            else lowest_predicted - 1
-        )
-        cutoffs[group] = min(midway, np.nextafter(lowest_predicted, -np.inf))
+        below = highest[own.start + group : own.stop + group]
+        cutoff, f1 = best_cutoff(edges[own], below, true_positives, predicted, true_positives[0])
+        if f1 > 0 and (n_groups == 1 or f1 >= LEAST_F1):
+            cutoffs[group] = cutoff
     return np.full(labels.n_labels, cutoffs)

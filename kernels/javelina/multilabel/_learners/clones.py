@@ -17,7 +17,7 @@ from javelina._core.sklearn_internals import check_method_params
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, read_only, stored_entries
 from javelina._data.sparse_weights import Prune, Pruning, is_kept
-from javelina.bayes._base import CERTAIN
+from javelina.bayes._labels import CERTAIN
 from javelina.multilabel._interop import (
     input_tags,
     read_only_matrix,

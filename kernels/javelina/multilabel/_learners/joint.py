@@ -1,13 +1,14 @@
 """What the adapters share whose learner fits all labels together, and copies nothing of `X`."""
 
 from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import expit, logit
 
 from javelina._core.base import validate_params
+from javelina._data.label_sets import LabelSets, single_label
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.linear._exact.fit import single_label
 from javelina.multilabel._layout import tasks_within
 from javelina.multilabel._learners.protocol import (
     Adapter,
@@ -44,18 +45,39 @@ def cut_into_strips(
     return strips
 
 
-class JointAdapter(Adapter):
-    """One score a label, from `_state`, gives the decision and any probability.
+class JointLearner(Protocol):
+    """What a learner's `__javelina_labels__()` returns. An adapter reaches it in no other way."""
 
-    The learner has `_fit_labels`, `_label_scorer`, `_label_memory` and `_scores_are_log_odds`.
-    """
+    gives_probabilities: bool  # its scores are log-odds
+
+    def fit(
+        self,
+        X: Matrix,
+        labels: LabelSets,
+        weights: Array | None,
+        rows: Array | None,
+        n_jobs: int | None,
+    ) -> dict[str, Array]: ...
+
+    def scorer(self, state: dict[str, Array]) -> Scorer: ...
+
+    def memory(self, X: Matrix, n_labels: int) -> int:
+        """The bytes that one thread of a fit needs."""
+
+
+class JointAdapter(Adapter):
+    """One score a label, from `_state`, gives the decision and any probability."""
 
     copies_rows = False
     uses_blas = False
 
+    def __init__(self, learner: Any) -> None:
+        super().__init__(learner)
+        self.joint: JointLearner = learner.__javelina_labels__()
+
     @property
     def gives_probabilities(self) -> bool:
-        return bool(self.learner._scores_are_log_odds)
+        return self.joint.gives_probabilities
 
     def configure(self, verbose: int | None) -> None:
         if verbose is not None and hasattr(self.learner, "verbose"):
@@ -66,14 +88,13 @@ class JointAdapter(Adapter):
         """`n_jobs`, within the memory limit."""
         if data.memory_limit is None:
             return data.n_jobs
-        each = self.learner._label_memory(data.X, data.labels.n_labels)
+        each = self.joint.memory(data.X, data.labels.n_labels)
         job = f"{type(self.learner).__name__} on one thread"
         most = tasks_within(data.memory_limit, each, least=0 if first_is_free else each, job=job)
         return min(thread_count(data.n_jobs), most or 1)
 
     def scorer(self, fitted: Fitted) -> Scorer:
-        score: Scorer = self.learner._label_scorer(fitted.state)
-        return score
+        return self.joint.scorer(fitted.state)
 
     def threshold_scorer(self, fitted: Fitted) -> Scorer:
         return self.scorer(fitted)
@@ -111,7 +132,7 @@ class JointAdapter(Adapter):
         self, X: Matrix, y: Array, weights: Array | None
     ) -> Callable[[Array], PairModel]:
         target = single_label(y)
-        return lambda rows: self.learner._fit_labels(X, target, weights, rows, 1)
+        return lambda rows: self.joint.fit(X, target, weights, rows, 1)
 
     def predict_pair(self, model: PairModel, block: Matrix) -> Array:
-        return np.ravel(self.learner._label_scorer(model)(block)) > 0
+        return np.ravel(self.joint.scorer(model)(block)) > 0

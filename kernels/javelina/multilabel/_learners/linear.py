@@ -7,9 +7,7 @@ import numpy as np
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
-from javelina.linear._exact.batch_kernels import Batch
-from javelina.linear._exact.block import KNOWN_SHIFT
-from javelina.multilabel._learners.batches import BatchLearner
+from javelina.linear._estimators.labels import Batch, LinearLabels
 from javelina.multilabel._learners.joint import JointAdapter, cut_into_strips, distinct_rows
 from javelina.multilabel._learners.protocol import (
     Adapter,
@@ -30,6 +28,7 @@ _WEIGHT_COPIES = 2.0  # as fitted, and as packed for scoring
 class LinearAdapter(JointAdapter):
     """`_state` holds "coef" (labels, features), "intercept" and "n_iter"."""
 
+    joint: LinearLabels
     makes_many_passes = True
 
     def pruning(self, prune: Prune) -> Adapter:
@@ -39,7 +38,7 @@ class LinearAdapter(JointAdapter):
         rows, weights = distinct_rows(data, rows)
         threads = self._threads(data, first_is_free=False)
         labels, never = settle(data.labels, weights, rows)
-        state = self.learner._fit_labels(data.X, labels, weights, rows, threads)
+        state = self.joint.fit(data.X, labels, weights, rows, threads)
         state["coef"][never], state["intercept"][never] = 0, NEVER
         return {"_state": state}
 
@@ -53,18 +52,18 @@ class LinearAdapter(JointAdapter):
         return fitted.state["coef"].dtype
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
-        solver = self.learner._label_memory(X, labels.n_labels)
+        solver = self.joint.memory(X, labels.n_labels)
         model = _WEIGHT_COPIES * X.dtype.itemsize * labels.n_labels * X.shape[1]
         return FoldMemory(model, thread=solver, solver=solver)
 
     def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
-        learner = BatchLearner(self.learner)
+        fit = self.joint.batch_fitter()
 
         def fit_batch(y: Array, row_lists: list[Array]) -> list[PairModel]:
             rows = np.concatenate(row_lists)
-            targets = y[rows].astype(np.uint32) | np.uint32(1 << KNOWN_SHIFT)
-            batch = Batch(np.cumsum([0, *map(len, row_lists)]), rows, targets)
-            fitted = learner.fit(X, batch, 1, weights, np.float64)
+            offsets, positive = np.cumsum([0, *map(len, row_lists)]), y[rows].astype(np.uint32)
+            batch = Batch(offsets, rows, positive, np.ones_like(positive))
+            fitted = fit(X, batch, 1, weights, np.float64)
             return [{"coef": model[:-1].T, "intercept": model[-1]} for model in fitted]
 
         return fit_batch

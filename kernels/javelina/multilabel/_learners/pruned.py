@@ -16,7 +16,7 @@ from javelina._data.sparse_weights import (
     keep_large,
     sparse_scorer,
 )
-from javelina.linear._exact.fit import BlockFit
+from javelina.linear._estimators.labels import BlockFit, LinearLabels
 from javelina.multilabel._learners.joint import JointAdapter, distinct_rows
 from javelina.multilabel._learners.protocol import Fitted, FoldMemory, Model, Scorer, TrainingSet
 from javelina.multilabel._one_sided import NEVER, settle
@@ -35,6 +35,7 @@ class PrunedAdapter(JointAdapter):
     Each block of labels is pruned as soon as it is solved, so labels × features never exists.
     """
 
+    joint: LinearLabels
     makes_many_passes = True
 
     def __init__(self, learner: Any, prune: Prune = 0.0) -> None:
@@ -65,7 +66,9 @@ class PrunedAdapter(JointAdapter):
             return kept, block.labels, block.intercept.astype(np.float64), block.n_iter, squares
 
         threads = self._threads(data, first_is_free=False)
-        blocks = self.learner._fit_label_blocks(data.X, settled, weights, rows, threads, finish)
+        blocks = self.joint.fit_blocks(
+            data.X, settled, finish, sample_weight=weights, rows=rows, n_jobs=threads
+        )
         parts, labels, intercepts, iterations, squares = zip(*blocks, strict=True)
         order = np.argsort(np.concatenate(labels))
         state = join_weights(list(parts), data.X.shape[1], data.labels.n_labels)._asdict()
@@ -88,7 +91,7 @@ class PrunedAdapter(JointAdapter):
         return 1 + stored_entries(X) / X.shape[0], 1
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
-        solver = self.learner._label_memory(X, labels.n_labels)
+        solver = self.joint.memory(X, labels.n_labels)
         # A large weight is nearly always of a feature in one of the label's own rows.
         in_own_rows = len(labels.positive_labels) * stored_entries(X) / X.shape[0]
         kept = min(in_own_rows, labels.n_labels * X.shape[1])

@@ -8,7 +8,8 @@ import numpy as np
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina.bayes._gaussian_scores import UNEXPANDED
-from javelina.bayes._group_sums import Sums, group_sums
+from javelina.bayes._group_sums import Sums
+from javelina.bayes._labels import BayesLabels
 from javelina.bayes._sums import add_sums, subtract_sums
 from javelina.multilabel._learners.joint import JointAdapter, cut_into_strips, distinct_rows
 from javelina.multilabel._learners.protocol import (
@@ -45,12 +46,14 @@ def _terms_of(terms: dict[str, Array], labels: slice) -> dict[str, Array]:
 class StatisticsAdapter(JointAdapter):
     """`_state` holds the terms of each label's log-odds, and `_sums` the statistics."""
 
+    joint: BayesLabels
+
     @property
     def can_extend(self) -> bool:
         return True
 
     def check_values(self, X: Matrix) -> None:
-        self.learner._check_values(X)
+        self.joint.check_values(X)
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
         rows, weights = distinct_rows(data, rows)
@@ -75,18 +78,13 @@ class StatisticsAdapter(JointAdapter):
         return self._model(sums, data.labels.n_labels)
 
     def row_sums(self) -> RowSums:
-        statistic = self.learner._sufficient_statistic()
-
-        def partial(X: Matrix, labels: LabelSets, weights: Array | None, team: Team) -> Sums:
-            return group_sums(X, labels, weights, None, statistic, team)
-
-        return RowSums(partial, add_sums, self._model)
+        return RowSums(self.joint.sums, add_sums, self._model)
 
     def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
         return cut_into_strips(fitted, n_labels, width, lambda part: _terms_of(fitted.state, part))
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
-        sums = self.learner._label_memory(X, labels.n_labels)
+        sums = self.joint.memory(X, labels.n_labels)
         return FoldMemory(model=_SUMS_A_FOLD * sums, thread=sums)
 
     def _model(self, sums: Sums, n_labels: int) -> Model:
@@ -100,7 +98,7 @@ class StatisticsAdapter(JointAdapter):
         ):
             sums = sums._replace(counts=sums.counts.copy(), moments=sums.moments.copy())
             sums.counts[-n_labels:][absent] = sums.moments[-n_labels:][absent] = 0
-        terms: dict[str, Array] = self.learner._label_model(sums, n_labels)
+        terms = self.joint.model(sums, n_labels)
         terms["constant"][positives == 0] = NEVER
         return terms
 
@@ -117,6 +115,5 @@ class StatisticsAdapter(JointAdapter):
         rows: Array | None,
         shift: Array | None = None,
     ) -> Sums:
-        statistic = self.learner._sufficient_statistic()
         with Team(self._threads(data, first_is_free=True)) as team:  # one set of sums is the model
-            return group_sums(data.X, data.labels, weights, rows, statistic, team, shift=shift)
+            return self.joint.sums(data.X, data.labels, weights, team, rows, shift)

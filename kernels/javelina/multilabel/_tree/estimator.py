@@ -23,9 +23,8 @@ from javelina._core.validation import (
 )
 from javelina._data.fitted import named_classes
 from javelina._data.rows import Array, Matrix, read_only
-from javelina.multilabel._binary_relevance.thresholds import RULES
+from javelina.multilabel._binary_relevance.thresholds import RULES, given_thresholds
 from javelina.multilabel._class_targets import as_label_matrix, class_probabilities
-from javelina.multilabel._learners.batches import BatchLearner
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._one_sided import settle
 from javelina.multilabel._targets import check_label_matrix, require_room_for_labels
@@ -34,7 +33,7 @@ from javelina.multilabel._tree.growing import Options, grow_forest
 from javelina.multilabel._tree.prediction import BeamSearch
 from javelina.multilabel._tree.search import Forest
 from javelina.multilabel._tree.stored import require_forest
-from javelina.multilabel._tree.thresholds import given_thresholds, tuned_thresholds
+from javelina.multilabel._tree.thresholds import DEFAULT_THRESHOLD, tuned_thresholds
 from javelina.multilabel._wrapper import LearnerWrapper
 
 # Log-odds for each unit of an SVM's score. At the minimum of the squared hinge, a score s stands
@@ -179,7 +178,7 @@ class LabelTree(LearnerWrapper):
             rule = RULES[self.threshold]
             self._tuned[rule] = tuned_thresholds(rule, grow, X, labels, weights, options.seed)
         else:
-            given_thresholds(self.threshold, labels.n_labels)
+            given_thresholds(self.threshold, labels.n_labels, are_probabilities=True)
         forest = grow(weights).forest
         self._keep(forest)
         self.n_weights_ = len(forest.packed)
@@ -202,7 +201,7 @@ class LabelTree(LearnerWrapper):
             )
         adapter.configure(None)
         return adapter.learner, Options(
-            BatchLearner(adapter.learner),
+            adapter.joint.batch_fitter(),
             slope=1.0 if adapter.gives_probabilities else _MARGIN_SLOPE,
             prune=self.prune or 0.0,
             n_trees=int(self.n_trees),
@@ -218,7 +217,8 @@ class LabelTree(LearnerWrapper):
 
     def _thresholds(self) -> Array:
         if not isinstance(self.threshold, str):
-            return given_thresholds(self.threshold, self._forest["n_labels"])
+            given = given_thresholds(self.threshold, self._forest["n_labels"], True)
+            return np.asarray(DEFAULT_THRESHOLD) if given is None else given
         if RULES.get(self.threshold) not in self._tuned:
             raise NotFittedError(f"threshold={self.threshold!r} was set after fit: fit again.")
         return self._tuned[RULES[self.threshold]]

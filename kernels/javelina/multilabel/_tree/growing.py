@@ -8,8 +8,8 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.layouts import csr_from, sparse_layout
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune, Pruning
+from javelina.linear._estimators.labels import BatchFitter
 from javelina.multilabel._interop import read_only_matrix
-from javelina.multilabel._learners.batches import BatchLearner
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.multilabel._tree import shape
 from javelina.multilabel._tree.clustering import label_directions, label_orders
@@ -25,7 +25,7 @@ _LABEL_BYTES = 100  # in a tree: its place, its intercept and its part of the no
 
 
 class Options(NamedTuple):
-    learner: BatchLearner
+    learner: BatchFitter
     slope: float
     prune: Prune
     n_trees: int

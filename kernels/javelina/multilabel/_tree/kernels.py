@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.row_algebra import row_axpy, row_dot
-from javelina._data.rows import Array, Rows, entry, span
+from javelina._data.rows import Array, Rows
 from javelina.multilabel._tree.search import CHILD_BITS, NODE_SHIFT
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
@@ -32,29 +32,6 @@ def add_rows(X: Rows, rows: Array, scales: Array, first: int, last: int, vector:
 def row_dots(X: Rows, rows: Array, vector: Array, first: int, last: int, out: Array) -> None:
     for index in range(first, last):
         out[index] = row_dot(X, rows[index], vector, 0)
-
-
-@kernel
-def gather_rows(
-    X: Rows, rows: Array, at: int, n_used: int, numbers: Array, used: Array, data: Array, out: Array
-) -> int:
-    """Copy rows to `data` and `out` from `at` on, numbering the columns as they first occur.
-
-    `numbers` holds each column's new number plus one, or 0; `used` lists the `n_used` old numbers.
-    Returns the new `n_used`.
-    """
-    for row in rows:
-        start, stop = span(X, row)
-        for position in range(start, stop):
-            column, value = entry(X, start, position)
-            if not read(numbers, column):
-                write(used, n_used, column)
-                n_used += 1
-                write(numbers, column, n_used)
-            write(out, at, read(numbers, column) - 1)
-            write(data, at, value)
-            at += 1
-    return n_used
 
 
 @kernel

@@ -11,7 +11,12 @@ import numpy as np
 
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
-from javelina.multilabel._binary_relevance.thresholds import LEAST_F1, N_FOLDS, tuning_folds
+from javelina.multilabel._binary_relevance.thresholds import (
+    LEAST_F1,
+    N_FOLDS,
+    best_cutoff,
+    tuning_folds,
+)
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.multilabel._tree.prediction import BeamSearch
 
@@ -21,30 +26,8 @@ _HEAD_A_POSITIVE = 4
 _SHORTEST_HEAD = 20
 
 
-def given_thresholds(threshold: Any, n_labels: int) -> Array:
-    """One checked number, or one a label."""
-    given = np.asarray(DEFAULT_THRESHOLD if threshold is None else threshold, np.float64)
-    if given.shape not in ((), (n_labels,)) or not 0 <= given.min() <= given.max() <= 1:
-        raise ValueError(
-            f"threshold must be a number from 0 to 1, or one for each of the {n_labels} labels, "
-            f"got {threshold!r}."
-        )
-    return given
-
-
 def _is_listed(pattern: Any, rows: Array, labels: Array) -> Array:
     return np.asarray(pattern[rows, labels] != 0)
-
-
-def _best_cutoff(
-    scores: Array, hits: Array, weights: Array, positive_weight: float
-) -> tuple[float, float]:
-    """Midway between two of the `scores`, which descend; and its F1."""
-    half_f1 = np.cumsum(weights * hits) / (np.cumsum(weights) + positive_weight)
-    half_f1[:-1][scores[:-1] == scores[1:]] = 0  # no threshold parts equal scores
-    best = int(np.argmax(half_f1))
-    below_best = np.nextafter(scores[best], 0)
-    return float(min(np.mean(scores[best : best + 2]), below_best)), 2 * float(half_f1[best])
 
 
 def tuned_thresholds(
@@ -75,7 +58,9 @@ def tuned_thresholds(
     def best_of(own: Array, positive_weight: float) -> tuple[float, float]:
         if np.count_nonzero(hits[own]) < N_FOLDS:
             return DEFAULT_THRESHOLD, 0.0
-        return _best_cutoff(scores[own], hits[own], row_weights[own], positive_weight)
+        below = np.append(scores[own[1:]], np.nextafter(scores[own[-1]], 0))
+        counts = np.cumsum(row_weights[own] * hits[own]), np.cumsum(row_weights[own])
+        return best_cutoff(scores[own], below, *counts, positive_weight)
 
     order, positive_weights = np.argsort(-scores, kind="stable"), weights @ positives
     cutoffs = np.full(labels.n_labels, best_of(order, positive_weights.sum())[0])

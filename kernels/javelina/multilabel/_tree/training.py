@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.layouts import csr_from
-from javelina._data.rows import Array, as_rows
+from javelina._data.rows import Array
 from javelina._data.sparse_weights import Pruning
-from javelina.linear._exact.batch_kernels import Batch
-from javelina.linear._exact.block import KNOWN_SHIFT
-from javelina.multilabel._learners.batches import BatchLearner
+from javelina.linear._estimators.labels import Batch, BatchFitter
+from javelina.linear._used_columns import without_unused
 from javelina.multilabel._tree import kernels
 from javelina.multilabel._tree.kernels import NodeWeights
 from javelina.multilabel._tree.shape import Node
 from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.team import shard_ranges, stop_if_cancelled
+from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 
 _LEAST_WEIGHT = float(np.finfo(np.float32).tiny)
@@ -50,8 +48,8 @@ def _listed(pattern: Any, labels: Array, children: Array) -> tuple[Array, Array]
     return pattern.indices[shifts.repeat(counts) + np.arange(counts.sum())], children.repeat(counts)
 
 
-def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Array, Array]:
-    """The rows that reach a node, its (blocks, rows) targets, and the children that any row has.
+def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Batch, Array]:
+    """The rows that reach a node, its problems on them, and the children that any row has.
 
     A child is unknown only if all its labels are. Otherwise a few gaps in each row would leave the
     upper nodes without negatives.
@@ -67,63 +65,48 @@ def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Array, Ar
     )
     n_blocks = -(-len(sizes) // LANES)
     is_seen = np.bincount(child, minlength=n_blocks * LANES) > 0
-    known = (is_seen.reshape(n_blocks, LANES) << np.arange(LANES)).sum(axis=1) << KNOWN_SHIFT
-    targets = known.astype(np.uint32).repeat(len(rows))
+    seen = (is_seen.reshape(n_blocks, LANES) << np.arange(LANES)).sum(axis=1)
+    positive, known = (
+        np.zeros(n_blocks * len(rows), np.uint32),
+        seen.astype(np.uint32).repeat(len(rows)),
+    )
     bits = (1 << np.arange(len(sizes)) % LANES).astype(np.uint32)
-    np.bitwise_or.at(targets, child // LANES * len(rows) + places, bits[child])
+    np.bitwise_or.at(positive, child // LANES * len(rows) + places, bits[child])
     if data.unknowns.nnz:
         listed, child = _listed(data.unknowns, labels, children)
         pairs, counts = np.unique(child * data.X.shape[0] + listed, return_counts=True)
         child, listed = np.divmod(pairs, data.X.shape[0])
         is_unknown = (counts == sizes[child]) & np.isin(listed, rows)
         child, places = child[is_unknown], np.searchsorted(rows, listed[is_unknown])
-        masks = ~(bits[child] << KNOWN_SHIFT)
-        np.bitwise_and.at(targets, child // LANES * len(rows) + places, masks)
-    return rows, targets.reshape(n_blocks, len(rows)), is_seen[: len(sizes)]
-
-
-def _compacted(X: Any, rows: Array) -> tuple[Any, Array]:
-    """A copy of some rows with only the columns that they use, and those columns."""
-    if len(rows) == X.shape[0]:
-        return X, np.arange(X.shape[1], dtype=X.indices.dtype)
-    indptr = np.zeros(len(rows) + 1, X.indptr.dtype)
-    np.cumsum(X.indptr[rows + 1] - X.indptr[rows], out=indptr[1:])
-    n_entries, index = int(indptr[-1]), X.indices.dtype
-    data, indices = np.empty(n_entries, X.dtype), np.empty(n_entries, index)
-    numbers, used = np.zeros(X.shape[1], index), np.empty(min(X.shape[1], n_entries), index)
-    n_used = 0
-    for first, last in shard_ranges(len(rows), n_entries, most=1 + n_entries // 2**22):
-        stop_if_cancelled()
-        n_used = kernels.gather_rows(
-            as_rows(X), rows[first:last], int(indptr[first]), n_used, numbers, used, data, indices
-        )
-    return csr_from(data, indices, indptr, (len(rows), max(n_used, 1))), used[:n_used]
+        np.bitwise_and.at(known, child // LANES * len(rows) + places, ~bits[child])
+    offsets, own = np.arange(n_blocks + 1) * len(rows), np.tile(np.arange(len(rows)), n_blocks)
+    return rows, Batch(offsets, own, positive, known), is_seen[: len(sizes)]
 
 
 def fit_node(
-    data: TreeData, node: Node, order: Array, learner: BatchLearner, pruning: Pruning
+    data: TreeData, node: Node, order: Array, learner: BatchFitter, pruning: Pruning
 ) -> NodeModel:
     """A child that no row has gets no weights, and an intercept of minus infinity."""
-    rows, targets, is_seen = _targets(data, node, order)
-    X, columns = _compacted(data.X, rows)
-    n_blocks = len(targets)
+    rows, batch, is_seen = _targets(data, node, order)
+    X, columns, n_blocks = data.X, None, len(batch.offsets) - 1
+    if len(rows) < X.shape[0]:
+        with Team(1) as team:
+            X, columns = without_unused(X[rows], None, team)
     require_memory(
         n_blocks * (4 * LANES * X.shape[1] + _ROW_BYTES * len(rows)),
         f"A node of {len(rows):,} rows and {X.shape[1]:,} features",
         "Drop rare features, or lower n_jobs.",
     )
     if is_seen.any():
-        offsets = np.arange(n_blocks + 1) * len(rows)
-        batch = Batch(offsets, np.tile(np.arange(len(rows)), n_blocks), targets.ravel())
         row_weights = None if data.weights is None else data.weights[rows]
-        weights = learner.fit(X, batch, LANES, row_weights, np.float32)
+        weights = learner(X, batch, LANES, row_weights, np.float32)
     else:
         weights = np.zeros((n_blocks, X.shape[1] + 1, LANES), np.float32)
     intercepts = np.where(is_seen, weights[:, -1].ravel()[: len(is_seen)].astype(float), -np.inf)
 
     if data.stretch != 1:
         weights *= data.stretch
-    counts, squares = np.empty(len(columns), np.uint8), np.empty(2)
+    counts, squares = np.empty(X.shape[1], np.uint8), np.empty(2)
 
     def count_kept(least: float) -> tuple[float, float]:
         counts[:] = 0
@@ -136,7 +119,8 @@ def fit_node(
     counts[counts >= _FILLED_FROM * len(is_seen)] = len(is_seen)
     kept = NodeWeights(features, counts, np.empty(counts.sum(dtype=np.int64), np.uint32))
     kernels.pack_kept(weights, weights.view(np.uint32), least, len(is_seen), kept)
-    return NodeModel(kept._replace(features=columns[features]), intercepts, *squares)
+    kept = kept if columns is None else kept._replace(features=columns[features])
+    return NodeModel(kept, intercepts, *squares)
 
 
 def weights_by_feature(models: list[NodeModel], n_features: int) -> tuple[Array, ...]:

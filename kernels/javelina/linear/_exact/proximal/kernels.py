@@ -1,8 +1,8 @@
-"""The passes over the columns that minimise a quadratic model of the loss plus an elastic net.
+"""The passes over the columns that minimise a quadratic model of the loss plus a penalty.
 
 A coordinate is one output's weight for one column. The model's Hessian is never formed: a kernel
 keeps the `change` of the scores that the step makes, so a coordinate costs its column's entries.
-Arrays along the rows are (outputs, rows), as in `score_kernels`.
+Arrays along the rows are (outputs, rows), as in `row_loss`.
 """
 
 from typing import Any, NamedTuple
@@ -12,13 +12,14 @@ import numpy as np
 from javelina._data.random import shuffle_in_place
 from javelina._data.row_algebra import row_axpy, row_dot
 from javelina._data.rows import Array, Rows, entry, is_dense, span, values
+from javelina.linear._penalties import proximal_step
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read
 
 # The rows of `Model.terms`, each with an element a coordinate.
-GRADIENT, DIAGONAL, L1, L2, WEIGHTS = range(5)
+GRADIENT, DIAGONAL, L2, BELOW, ABOVE, WEIGHTS = range(6)
 # The rows of the conjugate gradients' vectors. INVERSE, the preconditioner, is 0 off the face.
 STEP, RESIDUAL, DIRECTION, PRODUCT, INVERSE = range(5)
 DAMPING = 1e-12  # of the diagonal: collinear columns would make the Hessian singular
@@ -28,7 +29,7 @@ class Model(NamedTuple):
     columns: Rows
     starts: Array  # (outputs + 1,): where each output's coordinates begin
     members: Array  # each coordinate's column
-    terms: Array  # the loss's gradient and Hessian diagonal, the strengths, and the new weights
+    terms: Array  # the loss's gradient and Hessian diagonal, the penalty's shape, and the weights
     hessian: Array
     coupling: Array
     change: Array
@@ -152,10 +153,9 @@ def _sweep_output(model: Model, output: int, order: Array) -> float:
         if len(model.coupling):
             slope -= row_dot(columns, column, model.work, change.shape[1])
         curvature = terms[DIAGONAL, at] + terms[L2, at]
-        unbounded = curvature * weight - slope
-        excess = abs(unbounded) - terms[L1, at]
-        best = np.copysign(excess, unbounded) / curvature if min(excess, curvature) > 0 else 0.0
-        if curvature == 0 and terms[L1, at] == 0:  # a free intercept that no row feels
+        below, above = terms[BELOW, at], terms[ABOVE, at]
+        best = proximal_step(curvature * weight - slope, curvature, below, above)
+        if curvature == 0 and below == above:  # a free intercept that no row feels
             best = weight
         if best != weight:
             terms[WEIGHTS, at] = best

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array, Csr, Matrix, Rows, entry, read_only, span, stored_entries
+from javelina._data.rows import Array, Csr, Rows, entry, read_only, span, stored_entries
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team, shard_ranges
 from javelina.runtime.simd.machine import read, write
@@ -21,10 +21,6 @@ class Columns(NamedTuple):
     transposed: Rows  # (features + 1, rows); the last is the intercept's column of ones
     means: Array  # (features,): what was subtracted from each column
     shards: list[tuple[int, int]]  # ranges of columns with about equal numbers of entries
-
-
-def columns_memory(X: Matrix) -> int:
-    return (stored_entries(X) + int(X.shape[0])) * (8 if isinstance(X, np.ndarray) else 12)
 
 
 @kernel

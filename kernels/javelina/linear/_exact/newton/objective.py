@@ -5,39 +5,32 @@ from typing import Any
 
 import numpy as np
 
+from javelina._data.costs import as_work
 from javelina._data.rows import Array, Matrix, Rows, is_dense, stored_entries
-from javelina.linear._exact.cg_kernels import (
+from javelina.linear import _costs
+from javelina.linear._exact.newton.conjugate import (
     CONJUGATE_STEP,
     System,
     conjugate_gradients,
     inner_products,
     set_up_system,
 )
-from javelina.linear._exact.newton_kernels import GROUP, PASSES, Curvature, Smoothing
+from javelina.linear._exact.newton.passes import GROUP, PASSES, Curvature, Smoothing
 from javelina.linear._exact.problem import Problem
-from javelina.linear._losses import PROPERTIES
 from javelina.runtime.compiler.jit import kernel, kernel_factory
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges, stop_if_cancelled
 
-# Counts of arrays of the weights' size.
-_VECTORS = 16  # the system, one shard's sums, the line search and NumPy's temporaries
-_SUMS_A_SHARD = 4  # three moments and a Hessian product
-_ROW_OVERHEAD = 10  # in entries
+_INTERCEPT_DAMPING = 0.01  # of one row's curvature
+SUMS_PER_SHARD = 4  # arrays of the weights' size: three moments and a Hessian product
 
 
-def _shards(X: Matrix | Rows, n_rows: int, height: int, width: int) -> list[tuple[int, int]]:
+def shards_of(X: Matrix | Rows, n_rows: int, width: int) -> list[tuple[int, int]]:
     """Few enough that their sums are no larger than the data."""
     entries = stored_entries(X) / X.shape[0] * n_rows
-    most = max(1, int(entries // (_SUMS_A_SHARD * height * width)))
-    return shard_ranges(n_rows, (entries + _ROW_OVERHEAD * n_rows) * (1 + width / 4), most=most)
-
-
-def newton_memory(X: Matrix, width: int) -> int:
-    """The bytes of the vectors along the features, for `width` lanes in all."""
-    height = X.shape[1] + 1
-    further_shards = len(_shards(X, X.shape[0], height, width)) - 1
-    return int(8 * height * width * (_VECTORS + _SUMS_A_SHARD * further_shards))
+    most = max(1, int(entries // (SUMS_PER_SHARD * (X.shape[1] + 1) * width)))
+    cost = (_costs.NEWTON_ENTRY * entries + _costs.NEWTON_ROW * n_rows) * (1 + width / 4)
+    return shard_ranges(n_rows, as_work(cost), most=most)
 
 
 @kernel_factory
@@ -59,7 +52,7 @@ class Objective:
         self._variant = lanes, is_dense(problem.block.X)
         self._evaluate, self._hessian_product = PASSES[self._variant]
 
-        self._shards = _shards(problem.block.X, n_rows, height, width)
+        self._shards = shards_of(problem.block.X, n_rows, width)
         n_shards = len(self._shards)
         step_work = (stored_entries(problem.block.X) + n_rows + height) * width
         self._is_tiny = n_shards == 1 and step_work < INLINE_WORK
@@ -70,9 +63,9 @@ class Objective:
         self._losses = np.zeros((n_shards, 3, lanes))
         self.gradient = self._moments[0, 0]
 
-        self.is_smoothed = not PROPERTIES[problem.block.loss].is_smooth
+        self.is_smoothed = problem.block.loss.properties.has_corner
         centres, duals = aligned_zeros((2, n_rows * self.is_smoothed, lanes), np.float64)
-        self.smoothing = Smoothing(centres, duals, sharpness=np.ones(lanes))
+        self.smoothing = Smoothing(centres, duals, sharpness=1 / problem.constant.spread)
         self._curvature = Curvature(
             np.empty(n_rows, np.int64), aligned_zeros((n_rows, width), np.float64)
         )
@@ -81,7 +74,10 @@ class Objective:
         self._is_penalised[-1] = intercept_penalty
         step, residual, direction, product, means, inverse = aligned_zeros((6, *shape), np.float64)
         vectors = step, residual, direction, product, means, inverse
-        self._system = System(*vectors, np.zeros((2, lanes)), intercept_penalty, self._n_classes)
+        curvature, loss = intercept_penalty, problem.block.loss.properties
+        if not curvature and (loss.has_corner or loss.has_flat_part):  # no row may curve it
+            curvature = _INTERCEPT_DAMPING * problem.hessian * problem.mean_cost
+        self._system = System(*vectors, np.zeros((2, lanes)), float(curvature), self._n_classes)
         # Views are made once: on small data, making them would cost more than the passes.
         self._passes = [
             (*rows, work, self._curvature, self.smoothing, moments, losses)
@@ -126,10 +122,10 @@ class Objective:
             self.ridge = self.inner(penalised, penalised) / 2
         return value
 
-    def unsmoothed(self, weights: Array) -> tuple[Array, Array]:
-        """The true value at the `weights` last evaluated, and the gap that smoothing adds."""
-        loss, smoothing_gap = self._losses[0, 1:]
-        return loss + self.inner(weights, weights) / 2, smoothing_gap
+    def unsmoothed(self, value: Array) -> tuple[Array, Array]:
+        """The true value for the last one evaluated, and the gap that smoothing adds."""
+        smoothed_loss, loss, smoothing_gap = self._losses[0]
+        return value - smoothed_loss + loss, smoothing_gap
 
     def system(self) -> System:
         """Newton's equations at the last point, with their preconditioner."""

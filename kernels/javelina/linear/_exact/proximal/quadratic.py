@@ -1,4 +1,4 @@
-"""Minimising a quadratic model of the loss, plus an elastic net, over a working set.
+"""Minimising a quadratic model of the loss, plus a penalty, over a working set.
 
 Coordinate descent finds which weights are zero, and is all that nearly orthogonal columns need.
 Where it crawls, the signs are held, which makes the model smooth, and conjugate gradients with a
@@ -9,12 +9,14 @@ Programming Problems with Bound Constraints".
 import numpy as np
 
 from javelina._data.rows import Array, Rows
-from javelina.linear._exact.proximal_kernels import (
+from javelina.linear._exact.line_search import backtrack
+from javelina.linear._exact.proximal.kernels import (
+    ABOVE,
+    BELOW,
     DIAGONAL,
     DIRECTION,
     GRADIENT,
     INVERSE,
-    L1,
     L2,
     RESIDUAL,
     STEP,
@@ -29,15 +31,13 @@ from javelina.linear._exact.proximal_kernels import (
 )
 from javelina.runtime.parallel.team import SHARD_WORK, Team, stop_if_cancelled
 
-_SWEEPS_A_ROUND = 4
-# Beyond these the model is better renewed than refined: 10 and 100 took thrice as long on digits.
+_SWEEPS_PER_ROUND = 4
+# Beyond these the model is better renewed than refined.
 _MAX_ROUNDS = 3
 _MAX_CONJUGATE_STEPS = 30
 _CRAWLING = 0.5  # a sweep's progress beside the last one's
 _MAX_FACES = 3  # in a round; each has fewer nonzero weights than the last
-_BACKTRACK = 0.25
-_MAX_BACKTRACKS = 4
-_SUFFICIENT_DECREASE = 0.01
+_MAX_BACKTRACKS = 5
 
 
 def dot(left: Array, right: Array) -> float:
@@ -56,39 +56,40 @@ def minimise(model: Model, forcing: float, seed: int, team: Team) -> None:
     size = len(model.members)
     work = entries_of(model.columns, model.members)
     team.map_rows(lambda a, b: fill_diagonal(model, a, b), size, work)
-    passes_a_call = max(1, SHARD_WORK // (work + model.change.size + 1))
-    order, progress = np.arange(size), np.empty(_SWEEPS_A_ROUND)
+    passes_per_call = max(1, SHARD_WORK // (work + model.change.size + 1))
+    order, progress = np.arange(size), np.empty(_SWEEPS_PER_ROUND)
     sweep(model, order, seed, 0.0, progress[:1])
     enough = forcing * progress[0]
     for count in range(_MAX_ROUNDS):
-        for first in range(0, _SWEEPS_A_ROUND, passes_a_call):
+        for first in range(0, _SWEEPS_PER_ROUND, passes_per_call):
             stop_if_cancelled()
-            part = progress[first : first + passes_a_call]
-            made = sweep(model, order, seed + 1 + count * _SWEEPS_A_ROUND + first, enough, part)
+            part = progress[first : first + passes_per_call]
+            made = sweep(model, order, seed + 1 + count * _SWEEPS_PER_ROUND + first, enough, part)
             if part[made - 1] <= enough:
                 return
         if progress[-1] > _CRAWLING**2 * progress[-3]:
             for _ in range(_MAX_FACES):
-                if _minimise_on_face(model, enough / 4, passes_a_call):
+                if _minimise_on_face(model, enough / 4, passes_per_call):
                     break
 
 
-def _minimise_on_face(model: Model, enough: float, passes_a_call: int) -> bool:
+def _minimise_on_face(model: Model, enough: float, passes_per_call: int) -> bool:
     """Move the nonzero weights, none of them past zero. Returns False if some have reached it."""
     terms, weights = model.terms, model.terms[WEIGHTS]
     vectors = np.zeros((5, len(weights)))
     curvature = terms[DIAGONAL] + terms[L2]
-    on_face = ((weights != 0) | (terms[L1] == 0)) & (curvature > 0)
+    on_face = ((weights != 0) | (terms[BELOW] == terms[ABOVE])) & (curvature > 0)
     np.divide(1, curvature, out=vectors[INVERSE], where=on_face)
     slope = np.empty(len(weights))
     apply_hessian(model.hessian, model.coupling, model.change, model.work)
     face_products(model, vectors[INVERSE], slope)
-    slope += (terms[GRADIENT] + terms[L2] * weights + terms[L1] * np.sign(weights)) * on_face
+    kink = np.where(weights < 0, terms[BELOW], terms[ABOVE])
+    slope += (terms[GRADIENT] + terms[L2] * weights + kink) * on_face
     vectors[RESIDUAL] = -slope
     vectors[DIRECTION] = -slope * vectors[INVERSE]
-    for first in range(0, _MAX_CONJUGATE_STEPS, passes_a_call):
+    for first in range(0, _MAX_CONJUGATE_STEPS, passes_per_call):
         stop_if_cancelled()
-        count = min(passes_a_call, _MAX_CONJUGATE_STEPS - first)
+        count = min(passes_per_call, _MAX_CONJUGATE_STEPS - first)
         if conjugate_steps(model, vectors, count, enough):
             break
     return _projected_search(model, vectors[STEP], slope)
@@ -98,19 +99,23 @@ def _projected_search(model: Model, step: Array, slope: Array) -> bool:
     """Backtrack along `step`, stopping each weight at zero. Returns whether none met it."""
     terms, weights = model.terms, model.terms[WEIGHTS]
     reaches_zero = np.full(len(step), np.inf)
-    np.divide(-weights, step, out=reaches_zero, where=(weights * step < 0) & (terms[L1] > 0))
+    crosses = (weights * step < 0) & (terms[BELOW] < terms[ABOVE])
+    np.divide(-weights, step, out=reaches_zero, where=crosses)
     first_zero = float(reaches_zero.min())
-    # The model falls all the way to the first zero, so that length needs no luck.
-    lengths = [_BACKTRACK**count for count in range(_MAX_BACKTRACKS)]
-    for length in [*(one for one in lengths if one > first_zero), min(first_zero, 1.0)]:
+    move, scores = np.zeros(len(step)), np.zeros_like(model.change)
+
+    def change_at(length: float) -> float:
         stop_if_cancelled()
-        move = np.where(reaches_zero <= length, -weights, length * step)
-        scores = np.zeros_like(model.change)
+        # The model falls all the way to the first zero, so no shorter step is tried.
+        length = max(length, min(first_zero, 1.0))
+        move[:] = np.where(reaches_zero <= length, -weights, length * step)
+        scores.fill(0)
         add_scores(model.columns, model.starts, model.members, move, scores)
         form = apply_hessian(model.hessian, model.coupling, scores, model.work)
-        linear = dot(slope, move)
-        if linear + (form + dot(terms[L2] * move, move)) / 2 < _SUFFICIENT_DECREASE * linear:
-            weights += move
-            np.add(model.change, scores, out=model.change)
-            return first_zero > 1
-    return True
+        return dot(slope, move) + (form + dot(terms[L2] * move, move)) / 2
+
+    if not backtrack(change_at, 0.0, dot(slope, step), _MAX_BACKTRACKS) < 0:
+        return True
+    weights += move
+    np.add(model.change, scores, out=model.change)
+    return first_zero > 1

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.linear._exact.gradient_kernels import LOSS, MASS
-from javelina.linear._exact.hessian_kernels import Preconditioner, precondition
+from javelina.linear._exact.lbfgs.hessian import Preconditioner, precondition
+from javelina.linear._exact.lbfgs.tiles import axpy, dot, rescale
+from javelina.linear._exact.line_search import MAX_TRIALS, SUFFICIENT_DECREASE
+from javelina.linear._exact.row_loss import LOSS, MASS
 from javelina.linear._exact.stopping import ROUNDING, compiled_allowed_gaps
-from javelina.linear._exact.tiles import axpy, dot, rescale
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd.machine import read, write
@@ -31,21 +32,19 @@ MODEL = np.dtype(
         ("passes", np.int64),  # likewise
         ("has_backtracked", np.int64),  # likewise
         ("sample_size", np.float64),  # for the next Hessian
-        ("constant_loss", np.float64),
+        ("baseline", np.float64),
         *((name, np.float64) for name in ("value", "decrease", "slope", "least_gain", "length")),
         # The lengths that bracket the line's minimum, with the value and the slope at each.
         *((end + part, np.float64) for end in ("low", "high") for part in ("", "_value", "_slope")),
     ]
 )
 
-_SUFFICIENT_DECREASE = 1e-4  # Wolfe's two constants, at their usual values
-_CURVATURE = 0.9
+_CURVATURE = 0.9  # Wolfe's second constant, at its usual value
 _EXPANSION = 4.0
 _NEAREST_TO_LOW = 0.01  # the part of a bracket in which a trial may fall
 _NEAREST_TO_HIGH = 0.9
-_MAX_TRIALS = 40
 _MAX_IDLE_STEPS = 3
-_STEPS_AN_ITERATION = 10
+_STEPS_PER_ITERATION = 10
 # A step's promised gain estimates the distance to the minimum. It must be this far under `tol`.
 _SAFETY = 1e-3
 _FAST_PROGRESS = 0.05  # the ratio of two gains at which a new Hessian is not worth its cost
@@ -124,7 +123,7 @@ def _ends_line_search(model: Any, value: float, slope: float) -> bool:
     Conjugate Gradient Method with Guaranteed Descent and an Efficient Line Search".
     """
     change, noise = value - model.value, ROUNDING * model.value
-    is_lower = change <= _SUFFICIENT_DECREASE * model.length * model.slope
+    is_lower = change <= SUFFICIENT_DECREASE * model.length * model.slope
     if abs(change) <= noise:
         is_lower = slope <= -_CURVATURE * model.slope
     if not is_lower:
@@ -188,7 +187,7 @@ def _remember_step(search: Search, index: int, origin: int, size: int) -> None:
     axpy(-1.0, vectors[_GRADIENT], origin, change, origin, size)
     search.scalars[index, 0, slot] = 1 / dot(step, origin, change, origin, size)
     model.pairs += 1
-    model.n_iter += model.steps % _STEPS_AN_ITERATION == 0
+    model.n_iter += model.steps % _STEPS_PER_ITERATION == 0
     model.steps += 1
 
 
@@ -222,13 +221,11 @@ def _next_status(
     is_factored: bool,
 ) -> int:
     (gap, intercept_gain, ridge), gain = measures, -model.slope / 2
-    allowed, for_intercept = compiled_allowed_gaps(
-        policy.tol, model.value, ridge, model.constant_loss
-    )
+    allowed, for_intercept = compiled_allowed_gaps(policy.tol, model.value, ridge, model.baseline)
     looks_done = 0 <= gain <= _SAFETY * allowed and model.decrease < policy.last_decrease * allowed
     # One wild value hides the other rows' gain behind its own curvature, but not their gradient.
     # The curvature along the weights, which it does not raise, turns that into a gain.
-    looks_done &= gap * ridge <= allowed * (model.constant_loss - model.value)
+    looks_done &= gap * ridge <= allowed * (model.baseline - model.value)
     is_idle = ROUNDING * model.value >= gain > model.least_gain / 2
     model.idle_steps = model.idle_steps + 1 if is_idle else 0
     model.least_gain = gain if gain > ROUNDING * model.value else min(gain, model.least_gain)
@@ -243,7 +240,7 @@ def _next_status(
     is_stale = model.passes >= cost and gain > _FAST_PROGRESS * last_gain
     wants_hessian = model.steps > 0 and (is_stale or not gain > 0)
     if model.n_iter >= policy.max_iter and (
-        wants_hessian or model.steps % _STEPS_AN_ITERATION == 0
+        wants_hessian or model.steps % _STEPS_PER_ITERATION == 0
     ):
         return STOPPED
     if wants_hessian:
@@ -297,7 +294,7 @@ def advance(
                     search.thresholds[output] /= model.sample_size
             if model.status == FIRST_PASS:
                 model.status = HESSIAN
-            elif model.trials > _MAX_TRIALS:
+            elif model.trials > MAX_TRIALS:
                 model.status = CONVERGED if -model.slope <= ROUNDING * model.value else STOPPED
         if has_moved:
             last_gain = -model.slope / 2

@@ -1,7 +1,7 @@
 """The passes over `X` of a truncated Newton method.
 
-Weights are (panels, features + 1, lanes) float64. Binary problems have one panel and independent
-lanes; a multinomial model's classes fill the lanes of as many panels as they need. Rows go in
+Weights are (panels, features + 1, lanes) float64. Independent problems have one panel, and a lane
+each; a multinomial model's classes fill the lanes of as many panels as they need. Rows go in
 groups of four, which for dense data share each load and store of the weights.
 """
 
@@ -11,15 +11,16 @@ import numpy as np
 
 from javelina._data.row_algebra import four_lane_dots
 from javelina._data.rows import Array, Rows, values
-from javelina.linear._exact.block import AXPY, DOT, KNOWN_SHIFT, Block
-from javelina.linear._losses import MULTINOMIAL, derivatives, smoothed
+from javelina.linear._exact.block import AXPY, DOT, Block
+from javelina.linear._exact.targets import ACROSS_LANES, class_of
+from javelina.linear._losses import derivatives, smoothed
+from javelina.linear._softmax import class_terms, softmax_across_lanes
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
-from javelina.runtime.simd import LANES, vector_math
+from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
 GROUP = 4
-_LEAST_LOG_ODDS = -200  # a class less likely than this gets 0, which avoids denormals
 
 
 class Curvature(NamedTuple):
@@ -113,29 +114,25 @@ def _group_operations(lanes: int) -> tuple[Any, Any]:
 
 def _loss_terms(lanes: int) -> tuple[Any, Any]:
     """Each turns a row's scores in `work[0]` into gradients, and puts Hessians in `work[1]`."""
+    decode, (odds_of, is_true) = ACROSS_LANES[lanes], softmax_across_lanes(lanes)
 
     @inline
-    def binary(block: Block, index: int, work: Array, member: int, smoothing: Smoothing) -> Any:
+    def independent(
+        block: Block, index: int, work: Array, member: int, smoothing: Smoothing
+    ) -> Any:
         """Returns the row's loss, and if it is smoothed, the true loss and its part of the gap."""
-        target = np.int64(read(block.targets, index))
-        positive = simd.to_mask(target, lanes)
-        factors = block.factors
-        cost = simd.where(positive, simd.load(factors, lanes, lanes), simd.load(factors, 0, lanes))
-        known = simd.to_mask(target >> KNOWN_SHIFT, lanes)
-        cost = simd.where(known, cost * read(block.costs, index), 0.0)
+        target, cost, _ = decode(block.targets, index, -1, work)
         score = simd.load(work, member * lanes, lanes)
-        one = simd.full(1, np.float64, lanes)
-        sign = simd.where(positive, one, -one)
         true_loss = gap = simd.full(0, np.float64, lanes)
         if len(smoothing.centres):
             centre = simd.load(smoothing.centres, index * lanes, lanes)
             sharpness = simd.load(smoothing.sharpness, 0, lanes)
             terms, (dual, true_loss, gap) = smoothed(
-                block.loss, score, sign, cost, centre, sharpness
+                block.loss, score, target, cost, centre, sharpness
             )
             simd.store(smoothing.duals, index * lanes, dual)
         else:
-            terms = derivatives(block.loss, score, sign, cost, np.inf)
+            terms = derivatives(block.loss.code, score, target, cost, block.loss.epsilon)
         loss, negative_gradient, hessian = terms
         simd.store(work, member * lanes, -negative_gradient)
         simd.store(work, (GROUP + member) * lanes, hessian)
@@ -144,37 +141,25 @@ def _loss_terms(lanes: int) -> tuple[Any, Any]:
     @inline
     def softmax(block: Block, index: int, work: Array, member: int, terms: Array, slot: int) -> Any:
         """Returns the row's loss, and puts its curvature into `terms[slot]`."""
-        width = terms.shape[1]
-        cost = read(block.costs, index)
-        start = member * width
-        truth = start + np.int64(read(block.targets, index))
-        highest = simd.load(work, start, lanes)
-        for at in range(start + lanes, start + width, lanes):
-            highest = simd.maximum(highest, simd.load(work, at, lanes))
-        top = simd.max(highest)
-        shortfall = top - read(work, truth)
-        total = 0.0
-        for at in range(start, start + width, lanes):
-            shifted = simd.load(work, at, lanes) - top
-            odds = simd.where(shifted > _LEAST_LOG_ODDS, vector_math.exp(shifted), 0.0)
-            simd.store(work, at, odds)
-            total += simd.sum(odds)
-        for at in range(start, start + width, lanes):
-            probability = simd.load(work, at, lanes) * (1 / total)
-            simd.store(work, at, probability * cost)
-            simd.store(work, GROUP * width + at, probability * (1.0 - probability) * cost)
-            simd.store(terms, slot * width + at - start, probability * cost)
-        write(work, truth, read(work, truth) - cost)
-        return simd.full(cost * (shortfall + np.log(total)), np.float64, lanes)
+        (truth, cost), width = class_of(block.targets, index), terms.shape[1]
+        value, shares = odds_of(work, member * width, width // lanes, lanes, truth)
+        for panel in range(width // lanes):
+            at = member * width + panel * lanes
+            odds = simd.load(work, at, lanes)
+            chance, error, variance = class_terms(odds, is_true(truth, panel), shares)
+            simd.store(work, at, error * cost)
+            simd.store(work, GROUP * width + at, variance * cost)
+            simd.store(terms, slot * width + panel * lanes, chance * cost)
+        return value * cost
 
-    return binary, softmax
+    return independent, softmax
 
 
 @kernel_factory
 def _pass_kernels(lanes: int, dense: bool) -> tuple[Any, Any]:
     tiled = dense and lanes == LANES
     scores, axpys = (_four_dense_scores, _four_dense_axpys) if tiled else _group_operations(lanes)
-    binary, softmax = _loss_terms(lanes)
+    independent, softmax = _loss_terms(lanes)
 
     @kernel
     def evaluate(
@@ -198,11 +183,11 @@ def _pass_kernels(lanes: int, dense: bool) -> tuple[Any, Any]:
             count = min(GROUP, last - at)
             scores(block.X, block.rows, at, count, weights, work)
             for member in range(count):
-                if block.loss == MULTINOMIAL:
+                if block.targets.n_classes:
                     loss_sum += softmax(block, at + member, work, member, curvature.terms, slot)
-                    is_curved = read(block.costs, at + member) > 0
+                    is_curved = class_of(block.targets, at + member)[1] > 0
                 else:
-                    loss, true_loss, gap = binary(block, at + member, work, member, smoothing)
+                    loss, true_loss, gap = independent(block, at + member, work, member, smoothing)
                     loss_sum += loss
                     true_loss_sum += true_loss
                     gap_sum += gap
@@ -237,7 +222,7 @@ def _pass_kernels(lanes: int, dense: bool) -> tuple[Any, Any]:
             scores(block.X, curvature.rows, at, count, direction, work)
             for start in range(0, count * width, width):
                 mean = 0.0
-                if block.loss == MULTINOMIAL:
+                if block.targets.n_classes:
                     weighted = mass = simd.full(0, np.float64, lanes)
                     for lane in range(start, start + width, lanes):
                         term = simd.load(terms, at * width + lane, lanes)

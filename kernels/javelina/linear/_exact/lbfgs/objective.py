@@ -9,34 +9,23 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, Rows, stored_entries
-from javelina.linear._exact.gradient_kernels import EXTRA_SUMS, evaluate
-from javelina.linear._exact.hessian_kernels import (
+from javelina.linear import _costs
+from javelina.linear._exact.lbfgs.gradient import evaluate
+from javelina.linear._exact.lbfgs.hessian import (
     Preconditioner,
     Sample,
     draw_samples,
     factorise,
     form_hessians,
 )
+from javelina.linear._exact.lbfgs.tiles import WIDTH, tile_shape
 from javelina.linear._exact.problem import Problem
-from javelina.linear._exact.tiles import WIDTH, tile_shape
+from javelina.linear._exact.row_loss import EXTRA_SUMS
 from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
 Item = TypeVar("Item")
-
-# Costs are nanoseconds on one core of a Zen 3, fitted to timings of the kernels.
-_COPY = 0.3  # an entry into a tile
-_ROW = 4.0  # a row's overhead in a pass
-_PRODUCTS = 0.16  # an entry's two multiply-adds for an output
-_LOSS = 5.0  # of a row, for an output
-_SAMPLED_ROW = 25.0
-_GRAM = 0.035  # an entry of a symmetric outer product
-_CHOLESKY = 0.02  # times the width cubed
-_DRAW = 3.0  # a row's turn in the sampling
-_CALLS = 10_000.0  # Python's part of a pass, or of a Hessian
-_WORTH_THREADS = 800_000.0  # two threads were slower than one on passes of half this
-_LONGEST_CALL = 50e6  # so that Ctrl-C is prompt
 
 _WIDEST_FACTOR = 3000  # one call factors it, in about half a second
 _FACTOR_BYTES = 64 << 20  # factors may take this much, or 8 bytes for each entry of `X`
@@ -54,11 +43,11 @@ class Costs(NamedTuple):
 @lru_cache(maxsize=64)
 def costs_of(n_rows: int, n_features: int, n_outputs: int) -> Costs:
     width = tile_shape(n_features)[1]
-    shared = (_CALLS + n_rows * (_ROW + _COPY * width)) / n_outputs
+    shared = (_costs.CALLS + n_rows * (_costs.TILED_ROW + _costs.TILED_ENTRY * width)) / n_outputs
     return Costs(
-        shared + n_rows * (_LOSS + _PRODUCTS * width),
-        _SAMPLED_ROW + width * (3 * _COPY + _GRAM * width),
-        _CALLS / n_outputs + _DRAW * n_rows + _CHOLESKY * width**3,
+        shared + n_rows * (_costs.LOSS + _costs.PRODUCTS * width),
+        _costs.SAMPLED_ROW + width * (3 * _costs.TILED_ENTRY + _costs.GRAM_ENTRY * width),
+        _costs.CALLS / n_outputs + _costs.DRAWN_ROW * n_rows + _costs.CHOLESKY * width**3,
     )
 
 
@@ -75,7 +64,7 @@ def row_shards(n_rows: int, n_features: int, n_outputs: int) -> tuple[tuple[int,
     """By the shape alone, on whole vectors, and few enough that their sums are small."""
     work = costs_of(n_rows, n_features, n_outputs).one_pass * n_outputs
     most = n_rows // (4 * n_outputs + tile_shape(n_features)[0])
-    if work < _WORTH_THREADS or most < 2:
+    if work < _costs.WORTH_THREADS or most < 2:
         return ((0, n_rows),)
     count = len(shard_ranges(n_rows, work, most=most))
     ranges = shard_ranges(-(-n_rows // LANES), work, most=max(count - count % 2, 1))
@@ -124,7 +113,7 @@ class TiledObjective:
         self.uses_factors = True
 
     def _each(self, work: Callable[[Item], None], items: Sequence[Item], cost: float) -> None:
-        if cost >= _WORTH_THREADS:
+        if cost >= _costs.WORTH_THREADS:
             self._team.map(work, items)
             return
         stop_if_cancelled()
@@ -149,30 +138,30 @@ class TiledObjective:
             tile = aligned_zeros(self._tile.shape, np.float64)
             form_hessians(X, *task, sample, preconditioner, tile)
 
-        if costs.one_pass * len(outputs) < _WORTH_THREADS:
+        if costs.one_pass * len(outputs) < _costs.WORTH_THREADS:
             draw_samples(X, rows, outputs, thresholds, sample, preconditioner, self._tile)
         else:
             self._team.map(draw, list(outputs[:, np.newaxis]))
         if not self.uses_factors:
             return
         n_sampled = sum(sample.sizes[outputs].tolist())
-        if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _WORTH_THREADS:
+        if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _costs.WORTH_THREADS:
             form_hessians(X, outputs, 0, width, sample, preconditioner, self._tile)
             factorise(outputs, preconditioner)
             return
         singles = list(outputs[:, np.newaxis])
         tasks = [(one, *band) for one in singles for band in self._bands(one[0], len(singles))]
         self._team.map(form, tasks)
-        cost = len(outputs) * _CHOLESKY * width**3
+        cost = len(outputs) * _costs.CHOLESKY * width**3
         self._each(lambda one: factorise(one, preconditioner), singles, cost)
 
     def _bands(self, output: int, n_outputs: int) -> list[tuple[int, int]]:
         """Ranges of a Hessian's rows with about equal parts of its upper triangle."""
         width = self._tile.shape[1]
         work = self._sample.sizes[output] * self._costs.sampled_row
-        count = min(width // _NARROWEST_BAND, int(2 * work // _WORTH_THREADS))
+        count = min(width // _NARROWEST_BAND, int(2 * work // _costs.WORTH_THREADS))
         if count > 1:  # counting the cores would show in a small fit
             count = min(count, -(-self._team.size // n_outputs))
-        count = max(1, count, int(work // _LONGEST_CALL))
+        count = max(1, count, int(work // _costs.LONGEST_CALL))
         parts = (1 - math.sqrt(band / count) for band in range(count + 1))
         return list(pairwise(sorted({round(part * width / WIDTH) * WIDTH for part in parts})))

@@ -14,7 +14,16 @@ import numpy as np
 
 from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, Rows
-from javelina.linear._exact.tiles import WIDTH, add, add_gram, axpy, copy_row, dot, load, rescale
+from javelina.linear._exact.lbfgs.tiles import (
+    WIDTH,
+    add,
+    add_gram,
+    axpy,
+    copy_row,
+    dot,
+    load,
+    rescale,
+)
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd.machine import read, write

@@ -3,7 +3,7 @@
 Nocedal and Wright, "Numerical Optimization", Algorithm 5.3, for H s = −g. The residual r has the
 opposite sign to theirs. The preconditioner M is the Hessian's diagonal after the features are
 centred on their curvature-weighted means, which removes both their scales and their tie to the
-intercept. Arrays are (panels, features + 1, lanes), as in `newton_kernels`.
+intercept. Arrays are (panels, features + 1, lanes), as in `passes`.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class System(NamedTuple):
     means: Array
     inverse: Array  # of the centred diagonal; 0 holds an unknown at zero
     progress: Array  # (2, lanes): rho = rᵀM⁻¹r, and its goal
-    intercept_penalty: float
+    intercept_penalty: float  # or the damping of a free intercept
     n_classes: int  # of a multinomial model, whose lanes form one system; else 0
 
 

@@ -1,0 +1,29 @@
+"""What the steps of the linear solvers cost, in nanoseconds of one core.
+
+The estimates choose a solver and divide its work. `python -m bench.costs` measures them again.
+"""
+
+# A sweep of dual descent.
+SWEEP = 40_000.0
+SWEPT_ROW = 50.0
+SWEPT_DENSE_ENTRY = 0.4
+SWEPT_SPARSE_ENTRY = 1.5
+LONE_PROBLEM = 3e6  # to set up and steer a problem outside a batch
+
+# A pass of L-BFGS, and a Hessian.
+CALLS = 10_000.0  # Python's part of either
+TILED_ROW = 4.0
+TILED_ENTRY = 0.3  # its copy into a tile
+PRODUCTS = 0.16  # an entry's two multiply-adds for an output
+LOSS = 5.0  # of a row, for an output
+DRAWN_ROW = 3.0  # its turn in the sampling
+SAMPLED_ROW = 25.0
+GRAM_ENTRY = 0.035  # of a symmetric outer product
+CHOLESKY = 0.02  # times the width cubed
+WORTH_THREADS = 800_000.0  # a shorter pass is over before a second thread has helped
+
+# A pass of Newton's method.
+NEWTON_ROW = 5.0
+NEWTON_ENTRY = 0.5
+
+LONGEST_CALL = 30e6  # so that Ctrl-C is prompt

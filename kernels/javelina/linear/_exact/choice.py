@@ -1,0 +1,105 @@
+"""Choosing the solvers of a problem from its shape, by an estimate of each one's cost.
+
+Dual coordinate descent needs few sweeps while cost × ‖x‖² is small, and runs in float32 on one
+thread. L-BFGS works on rows as if they were dense, in float64, and does not mind their scale. The
+truncated Newton method takes what is too sparse for that, a loss with a corner, and whatever the
+others have not finished. The thread count has no part in the choice, so it changes no result.
+"""
+
+import math
+
+import numpy as np
+
+from javelina._data.rows import is_dense
+from javelina.linear import _costs
+from javelina.linear._exact.dual import solver as dual
+from javelina.linear._exact.lbfgs import solver as lbfgs
+from javelina.linear._exact.newton import solver as newton
+from javelina.linear._exact.problem import Control, Problem, Solver, State
+from javelina.linear._exact.proximal import solver as proximal
+
+# Limits on the condition of a coordinate, loss″ × Q_ii. Sweeps grow in proportion to it. Newton's
+# passes grow slowly, most so on dense data.
+_MAX_CONDITION_DENSE = 10.0
+_MAX_CONDITION_SPARSE = 40.0
+_MAX_CONDITION_ALONE = 4.0  # one lane's passes are cheap beside its sweeps, and threads share them
+_SWEEPS = 200
+_SWEEPS_IF_NEWTON_IS_SLOW = 400  # it must smooth a corner in stages, or the rows are separable
+_PATIENCE = 2  # descent may cost this many times the estimate for L-BFGS before it hands over
+# Typical counts, from the sweep of `bench/test_linear_tables.py`.
+_LEAST_SWEEPS = 5
+_SWEEPS_PER_CONDITION = 4
+_MOST_SWEEPS = 60
+
+_FIRST_STEPS = 200  # of a Newton method, before it is led through stages
+_EASY_CONDITION = 100.0
+_STAGE_GROWTH = 10.0
+_STAGE_STEPS = 50
+
+
+def solve_penalised(problem: Problem, state: State, control: Control) -> None:
+    """`control.max_iter` bounds `state.n_iter`: the sweeps and steps of all solvers together."""
+    if problem.columns is not None:
+        _solve_in_stages(proximal.solve, problem, state, control)
+        return
+    suits_lbfgs = problem.block.loss.properties.is_smooth and lbfgs.suits(problem.block.X)
+    if np.count_nonzero(state.active) and not state.is_warm:
+        _run(
+            dual.solve,
+            problem,
+            state,
+            control,
+            _sweeps_to_try(problem, state, control.tol, suits_lbfgs),
+        )
+    if suits_lbfgs:
+        _run(lbfgs.solve, problem, state, control)
+    _solve_in_stages(newton.solve, problem, state, control)
+
+
+def _run(
+    solver: Solver, problem: Problem, state: State, control: Control, most: float = math.inf
+) -> None:
+    remaining = int(min(most, control.max_iter - max(state.n_iter.tolist())))
+    if remaining > 0 and np.count_nonzero(state.active):
+        solver(problem, state, control._replace(max_iter=remaining))
+
+
+def _solve_in_stages(solver: Solver, problem: Problem, state: State, control: Control) -> None:
+    """If a Newton method proves slow at a large C, lead it there through smaller ones.
+
+    Each of its steps brings few rows to their margins, and a smaller C has nearly the same there.
+    """
+    if not np.count_nonzero(state.active):
+        return
+    condition = problem.hessian * problem.mean_cost * problem.mean_norm
+    n_stages = int(math.log(max(condition / _EASY_CONDITION, 1), _STAGE_GROWTH))
+    if n_stages and control.max_iter > 2 * _FIRST_STEPS:
+        _run(solver, problem, state, control, _FIRST_STEPS)
+        is_open = state.active
+        for stage in range(n_stages if is_open.any() else 0, 0, -1):
+            _run(solver, problem.rescaled(_STAGE_GROWTH**-stage), state, control, _STAGE_STEPS)
+            state.active = is_open
+    _run(solver, problem, state, control)
+
+
+def _sweeps_to_try(problem: Problem, state: State, tol: float, suits_lbfgs: bool) -> float:
+    block, mean_cost = problem.block, problem.mean_cost
+    condition = problem.hessian * mean_cost * problem.mean_norm
+    # With fewer rows than features, the rows' own Gram matrix conditions the dual.
+    is_wide = len(block.rows) < block.X.shape[1]
+    is_smooth = block.loss.properties.is_smooth
+    limit = _MAX_CONDITION_DENSE if is_dense(block.X) else _MAX_CONDITION_SPARSE
+    if is_smooth and len(state.active) == 1:
+        limit = _MAX_CONDITION_ALONE
+    if condition > limit and not is_wide:
+        return 0
+    if not dual.can_solve(problem, tol, mean_cost, problem.mean_norm):
+        return 0
+    if not is_smooth or (is_wide and not suits_lbfgs):
+        return _SWEEPS_IF_NEWTON_IS_SLOW
+    if not suits_lbfgs:
+        return _SWEEPS
+    expected = min(_LEAST_SWEEPS + _SWEEPS_PER_CONDITION * condition, _MOST_SWEEPS)
+    sweep = _costs.SWEEP + len(block.rows) * dual.row_cost(block.X)
+    rival = lbfgs.expected_cost(problem, state, expected) / sweep
+    return min(_PATIENCE * rival, _SWEEPS) if expected < rival else 0

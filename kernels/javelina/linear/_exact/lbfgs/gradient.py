@@ -1,0 +1,84 @@
+"""One pass over the rows for the loss and the gradient of several outputs, tile by tile.
+
+An output is a lane of a block of problems, or a class of a multinomial one. Weights are (outputs,
+tile width), with the intercept after the features. An output's sums begin with its gradient.
+"""
+
+from javelina._data.row_algebra import prefetch_rows
+from javelina._data.rows import Array
+from javelina.linear._exact.block import Block
+from javelina.linear._exact.lbfgs.tiles import (
+    WIDTH,
+    add,
+    copy_row,
+    four_dots,
+    four_row_sums,
+    rescale,
+    row_sum,
+)
+from javelina.linear._exact.row_loss import row_terms
+from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.simd import LANES
+from javelina.runtime.simd.machine import read, write
+
+_AHEAD = 16  # rows
+
+
+@kernel
+def _tile_scores(tile: Array, depth: int, weights: Array, outputs: Array, scores: Array) -> None:
+    for row in range(0, depth, 4):
+        for slot in range(len(outputs)):
+            origin = read(outputs, slot) * tile.shape[1]
+            four_dots(tile, row, weights, origin, scores, slot * len(tile) + row)
+
+
+@kernel
+def _add_gradients(tile: Array, depth: int, errors: Array, outputs: Array, sums: Array) -> None:
+    height, width = tile.shape
+    stride, in_fours = sums.shape[1], len(outputs) - len(outputs) % 4
+    for column in range(0, width, WIDTH):
+        for slot in range(0, in_fours, 4):
+            a, b, c, d = four_row_sums(errors, slot * height, (height, 1), tile, column, depth)
+            add(sums, read(outputs, slot) * stride + column, a)
+            add(sums, read(outputs, slot + 1) * stride + column, b)
+            add(sums, read(outputs, slot + 2) * stride + column, c)
+            add(sums, read(outputs, slot + 3) * stride + column, d)
+        for slot in range(in_fours, len(outputs)):
+            total = row_sum(errors, slot * height, tile, column, depth)
+            add(sums, read(outputs, slot) * stride + column, total)
+
+
+@kernel
+def evaluate(
+    block: Block,
+    weights: Array,
+    outputs: Array,
+    first: int,
+    last: int,
+    tile: Array,
+    scores: Array,
+    curvature: Array,
+    sums: Array,
+) -> None:
+    """Write the `sums` of some `outputs` over a range of rows, and each row's cost × loss″.
+
+    `first` is a multiple of `LANES`, and so is the width of `curvature` (outputs, rows). `scores`
+    is (outputs, tile rows). A multinomial model's loss goes to its first class.
+    """
+    X, (height, width) = block.X, tile.shape
+    for output in outputs:
+        for at in range(output * sums.shape[1], (output + 1) * sums.shape[1]):
+            write(sums, at, 0)
+    for start in range(first, last, height):
+        count = min(height, last - start)
+        for row in range(count):
+            ahead = read(block.rows, min(start + row + _AHEAD, last - 1))
+            prefetch_rows(X, ahead, ahead, 64)
+            copy_row(X, read(block.rows, start + row), tile, row * width)
+            write(tile, row * width + X.shape[1], 1)
+        depth = count + -count % LANES
+        rescale(0.0, tile, count * width, tile, count * width, (depth - count) * width)
+        _tile_scores(tile, depth, weights, outputs, scores)
+        rows = start, start + count, start
+        row_terms(block.loss, block.targets, outputs, rows, scores, curvature, curvature[:0], sums)
+        _add_gradients(tile, depth, scores, outputs, sums)

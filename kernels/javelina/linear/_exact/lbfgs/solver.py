@@ -1,0 +1,200 @@
+"""L-BFGS on factored Hessians, for a smooth loss and rows that are dense or short.
+
+Each output's own Hessian, from a sample of the rows, is the initial matrix of the quasi-Newton
+update, as in Byrd, Chin, Neveitt and Nocedal, "On the Use of Stochastic Hessian Information in
+Optimization Methods for Machine Learning". It is renewed whenever the passes since the last one
+have cost as much, each time from a larger sample. So with few features this is Newton's method,
+whatever their scales; with many it starts from the diagonal, and factors only if that proves slow.
+"""
+
+import math
+
+import numpy as np
+
+from javelina._data.random import stratified_rows
+from javelina._data.rows import Array, Matrix, Rows, read_only, stored_entries
+from javelina.linear._exact.lbfgs.objective import (
+    Costs,
+    TiledObjective,
+    costs_of,
+    factor_bytes,
+    row_shards,
+)
+from javelina.linear._exact.lbfgs.search import (
+    CONVERGED,
+    FIRST_PASS,
+    MODEL,
+    N_VECTORS,
+    STOPPED,
+    TRIAL,
+    WEIGHTS,
+    Policy,
+    Search,
+    advance,
+)
+from javelina.linear._exact.lbfgs.tiles import tile_shape
+from javelina.linear._exact.problem import Control, Problem, State
+from javelina.runtime.memory import aligned_zeros
+from javelina.runtime.parallel.team import Team
+
+_MEMORY = 20  # pairs of a step and the gradient's change
+# These were chosen on the everyday tables and the sweep of `bench/test_linear_tables.py`.
+_ROWS_PER_FEATURE = 6  # in the first Hessian's sample
+_LEAST_SAMPLE = 1000
+_SAMPLE_PER_PASS = 0.1  # on tall data, the first sample costs this part of a pass
+_PASSES_SAVED = 10  # by a factored Hessian over its diagonal, even where features are uncorrelated
+_PASSES_PER_DIAGONAL = 8.0
+# What a Hessian is charged, as a multiple of its cost, and `Policy.last_decrease`.
+_USUAL = 0.6, 1.0
+_COUPLED = 1.5, 1e-3  # a class's own Hessian is only a part of the whole
+_PARTLY_FLAT = 0.3, 0.0  # rows about to leave the Hessian make a step's gain no guide at all
+# A tall problem starts from the rough optimum of one row in `_THINNING`, if enough remain.
+_THINNING = 16
+_THIN_ROWS = 2000
+_THIN_ROWS_PER_WEIGHT = 10  # in the rarest class
+_THIN_TOL = 0.1
+_THIN_ITERATIONS = 10
+# A sparse row is worth expanding up to this many columns for each entry, and some more.
+_COLUMNS_PER_ENTRY = 16
+_FREE_COLUMNS = 64
+# Typical counts, for an estimate of the whole cost.
+_PASSES_IF_FACTORED = 8
+_HESSIANS = 2
+_PASSES_PER_SWEEP = 3  # with a diagonal Hessian, beside the sweeps of dual descent
+# On separable rows, those in a loss's flat part change for many steps.
+_SEPARABLE_ROWS_PER_FEATURE = 2
+_SLOWDOWN_IF_SEPARABLE = 5
+
+
+def suits(X: Matrix | Rows) -> bool:
+    n_rows, n_features = X.shape
+    return bool((n_features - _FREE_COLUMNS) * n_rows <= _COLUMNS_PER_ENTRY * stored_entries(X))
+
+
+def memory(X: Matrix, n_outputs: int) -> int:
+    """The most bytes that a solve needs."""
+    if not suits(X):
+        return 0
+    n_rows, n_features = X.shape
+    height, width = tile_shape(n_features)
+    n_shards = len(row_shards(n_rows, n_features, n_outputs))
+    vectors = n_outputs * (N_VECTORS + 2 * _MEMORY + 4) + n_shards * (n_outputs + height)
+    return int(8 * width * vectors + 16 * n_outputs * n_rows + factor_bytes(X, n_outputs))
+
+
+def _first_sample(costs: Costs, n_features: int) -> float:
+    tall = _SAMPLE_PER_PASS * costs.one_pass / costs.sampled_row
+    return max(_ROWS_PER_FEATURE * n_features, _LEAST_SAMPLE, tall)
+
+
+def _hessian_cost(problem: Problem, costs: Costs, n_outputs: int) -> float:
+    """Of one output's first factored Hessian; infinite if there is no room for the factors."""
+    X, n_rows = problem.block.X, len(problem.block.rows)
+    if not factor_bytes(X, n_outputs):
+        return math.inf
+    return costs.factor + min(_first_sample(costs, X.shape[1]), n_rows) * costs.sampled_row
+
+
+def expected_cost(problem: Problem, state: State, sweeps: float) -> float:
+    """In nanoseconds, for a problem on which dual descent would need so many `sweeps`."""
+    n_rows, n_features = len(problem.block.rows), problem.block.X.shape[1]
+    n_active = int(np.count_nonzero(state.active))
+    costs = costs_of(n_rows, n_features, n_active)
+    hessians = _HESSIANS * _hessian_cost(problem, costs, len(state.active))
+    factored = _PASSES_IF_FACTORED * costs.one_pass + hessians
+    cost = n_active * min(factored, _PASSES_PER_SWEEP * sweeps * costs.one_pass)
+    is_separable = n_rows < _SEPARABLE_ROWS_PER_FEATURE * n_features
+    is_slow = is_separable and problem.block.loss.properties.has_flat_part
+    return cost * _SLOWDOWN_IF_SEPARABLE if is_slow else cost
+
+
+def _thinned(problem: Problem, active: Array) -> Problem | None:
+    """The problem on a part of its rows, which stand for all; None if too few would remain."""
+    block, count = problem.block, len(problem.block.rows) // _THINNING
+    if count < _THIN_ROWS:
+        return None
+    by_class = problem.constant.class_costs[:, problem.open_lanes(active)]
+    rarest = count * (by_class / by_class.sum(axis=0)).min()
+    if rarest < _THIN_ROWS_PER_WEIGHT * (block.X.shape[1] + 1):
+        return None
+    kept = stratified_rows(len(block.rows), count)
+    targets = block.targets.sample(kept, _THINNING)
+    thin = block._replace(rows=read_only(block.rows[kept]), targets=targets)
+    # The sample's own constant is unknown, and any gain will do.
+    constant = problem.constant._replace(loss=problem.constant.loss * 2)
+    return problem._replace(block=thin, constant=constant)
+
+
+def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Search:
+    height, n_models = state.weights.shape[1], 1 if problem.n_classes else n_outputs
+    shape = n_outputs, tile_shape(height - 1)[1]
+    buffer = aligned_zeros((N_VECTORS + 2 * _MEMORY, *shape), np.float64)
+    vectors, history = buffer[:N_VECTORS], buffer[N_VECTORS:].reshape(2, _MEMORY, *shape)
+    weights = state.models()[:n_outputs]
+    if problem.n_classes:  # steps keep the sum over the classes, which is zero at the optimum
+        weights = weights - weights.sum(axis=0) / n_outputs
+    vectors[: TRIAL + 1, :, :height] = weights
+    models = np.zeros(n_models, MODEL)
+    models["status"] = np.where(state.active[:n_models], FIRST_PASS, CONVERGED)
+    models["baseline"] = problem.baseline()[:n_models]
+    models["sample_size"] = _first_sample(costs, height - 1)
+    return Search(models, vectors, history, np.empty((n_models, 2, _MEMORY)), np.empty(n_outputs))
+
+
+def _policy(problem: Problem, control: Control, factored: Costs | None) -> Policy:
+    """For diagonal Hessians, or for `factored` ones at these costs."""
+    alone = _PARTLY_FLAT if problem.block.loss.properties.has_flat_part else _USUAL
+    price, last_decrease = _COUPLED if problem.n_classes else alone
+    a_row, fixed = 0.0, _PASSES_PER_DIAGONAL
+    if factored is not None:
+        price /= factored.one_pass
+        a_row, fixed = price * factored.sampled_row, price * factored.factor
+    n_rows = len(problem.block.rows)
+    return Policy(control.tol, control.max_iter, last_decrease, a_row, fixed, n_rows)
+
+
+def solve(problem: Problem, state: State, control: Control) -> None:
+    """Improve the active lanes in float64, from any weights.
+
+    An iteration is up to ten steps with one Hessian. A lane stays active before `max_iter` only if
+    rounding has left it no way down.
+    """
+    with Team(control.n_jobs) as team:
+        _solve(problem, state, control, team)
+
+
+def _solve(problem: Problem, state: State, control: Control, team: Team) -> None:
+    is_cold = not state.weights[:, :-1].any()
+    if is_cold and (thinned := _thinned(problem, state.active)) is not None:
+        rough = State(state.weights, state.active, np.zeros_like(state.n_iter))
+        _solve(thinned, rough, Control(_THIN_TOL, _THIN_ITERATIONS), team)
+        state.weights = rough.weights
+
+    n_rows, n_outputs = len(problem.block.rows), problem.n_classes or len(state.active)
+    costs = costs_of(n_rows, problem.block.X.shape[1], n_outputs)
+    search = _start(problem, state, n_outputs, costs)
+    objective = TiledObjective(problem, search.vectors[TRIAL], costs, team)
+    passes_until_factors = _hessian_cost(problem, costs, n_outputs) / costs.one_pass
+    policy = _policy(problem, control, None)
+    waiting = np.empty((2, n_outputs), np.int64)
+
+    def take_in(has_new_hessians: bool) -> tuple[int, int]:
+        preconditioner, sums = objective.preconditioner, objective.sums
+        return advance(search, preconditioner, policy, sums, has_new_hessians, waiting)
+
+    outputs = np.arange(n_outputs) if problem.n_classes else state.active.nonzero()[0]
+    while len(outputs):
+        objective.evaluate(outputs)
+        for_pass, for_hessian = take_in(False)
+        if for_hessian:
+            if not objective.uses_factors and passes_until_factors <= _PASSES_SAVED:
+                objective.use_factors()
+                policy = _policy(problem, control, costs)
+            objective.estimate_hessians(waiting[1, :for_hessian], search.thresholds)
+            for_pass, _ = take_in(True)
+            control.on_step()
+        outputs = waiting[0, :for_pass]
+        passes_until_factors -= 1
+    state.put(0, search.vectors[WEIGHTS, :, : state.weights.shape[1]])
+    state.n_iter += search.models["n_iter"]
+    state.active = state.active & (search.models["status"] == STOPPED)

@@ -1,0 +1,1 @@
+"""A truncated Newton method, for long sparse rows and for losses with a corner."""

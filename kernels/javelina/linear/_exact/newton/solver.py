@@ -1,0 +1,90 @@
+"""A truncated Newton method with a line search, stopped by the duality gap.
+
+Nocedal and Wright, "Numerical Optimization", Algorithm 7.1, on the objective of `problem`,
+
+    f(w) = ½‖w‖² + Σᵢ costᵢ × loss(yᵢ, w·xᵢ + b).
+
+The Hessian I + XᵀDX is never formed, as in Lin, Weng and Keerthi, "Trust Region Newton Method for
+Large-Scale Logistic Regression". A loss with a corner is smoothed, and the method of multipliers
+moves the smoothing until the two have the same optimum.
+"""
+
+import numpy as np
+
+from javelina._data.rows import Array, Matrix
+from javelina.linear._exact.line_search import backtrack
+from javelina.linear._exact.newton.objective import SUMS_PER_SHARD, Objective, shards_of
+from javelina.linear._exact.problem import Control, Problem, State
+from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
+from javelina.runtime.parallel.team import Team
+
+_SHARPENING = 3.0  # at each move of the multipliers
+_MAX_SHARPNESS = 1e4  # it multiplies the Hessian's condition
+_NOISE = 1e-8  # of the objective: columns far from zero round away a gain this small
+_MAX_IDLE_STEPS = 2  # steps that promise less than rounding hides are the last that can help
+_VECTORS = 16  # of the weights' size: the system, one shard's sums, the line search and temporaries
+
+
+def memory(X: Matrix, width: int) -> int:
+    """The bytes of the vectors along the features, for `width` lanes in all."""
+    further_shards = len(shards_of(X, X.shape[0], width)) - 1
+    return int(8 * (X.shape[1] + 1) * width * (_VECTORS + SUMS_PER_SHARD * further_shards))
+
+
+def solve(problem: Problem, state: State, control: Control) -> None:
+    """Improve the active lanes in float64, from any weights."""
+    state.widen()
+    with Team(control.n_jobs) as team:
+        _iterate(problem, Objective(problem, state.weights.shape, team), state, control)
+
+
+def _search_line(
+    objective: Objective, weights: Array, step: Array, value: Array
+) -> tuple[Array, Array]:
+    """Move `weights` along `step`. Returns the new objective, and the lanes that were idle."""
+    start, slope = weights.copy(), objective.inner(objective.gradient, step)
+    reached = backtrack(
+        lambda length: objective.evaluate(np.add(start, step * length, out=weights)), value, slope
+    )
+    return reached, -slope <= np.where(reached < value, ROUNDING, _NOISE) * value
+
+
+def _iterate(problem: Problem, objective: Objective, state: State, control: Control) -> None:
+    weights, baseline, (centres, duals, sharpness) = (
+        state.weights,
+        problem.baseline(),
+        objective.smoothing,
+    )
+    value = objective.evaluate(weights)
+    idle_steps = np.zeros(len(value), np.int32)
+    least = max(min(control.tol / 2, _NOISE), ROUNDING)  # that smoothing can be asked to add
+    for count in range(control.max_iter + 1):
+        system = objective.system()
+        gap = objective.gap(system)
+        primal, smoothing_gap = (
+            objective.unsmoothed(value) if objective.is_smoothed else (value, gap)
+        )
+        lanes = zip(primal.tolist(), objective.ridge.tolist(), baseline.tolist(), strict=True)
+        allowed, for_intercept = np.array([allowed_gaps(control.tol, *lane) for lane in lanes]).T
+        if objective.is_smoothed:
+            # The multipliers move when it is the smoothing that keeps the gap open.
+            is_too_smooth = smoothing_gap > np.maximum(allowed / 2, least * primal)
+            moves = state.active & is_too_smooth & ((gap <= smoothing_gap) | (idle_steps > 0))
+            gap = np.where(is_too_smooth, np.inf, 2 * gap)
+        has_converged = (gap <= allowed) & (objective.intercept_gain(system) <= for_intercept)
+        state.active = state.active & ~has_converged & (idle_steps < _MAX_IDLE_STEPS)
+        if count == control.max_iter or not np.count_nonzero(state.active):
+            return
+        if objective.is_smoothed and moves.any():
+            np.copyto(centres, duals, where=moves)
+            sharpest = _MAX_SHARPNESS / problem.constant.spread
+            np.minimum(sharpness * _SHARPENING, sharpest, out=sharpness, where=moves)
+            idle_steps[moves] = 0
+            value = objective.evaluate(weights)
+            system = objective.system()
+
+        step = objective.newton_direction(system, value, state.active)
+        value, is_idle = _search_line(objective, weights, step, value)
+        idle_steps += is_idle
+        state.n_iter += state.active
+        control.on_step()

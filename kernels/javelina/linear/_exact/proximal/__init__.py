@@ -1,0 +1,1 @@
+"""A proximal Newton method, for a penalty that holds weights at zero."""
