@@ -50,7 +50,8 @@ def check_features(
             return check_matrix(X, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator)
         check_is_fitted(estimator, "n_features_in_")
     matrix = check_matrix(X, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator)
-    has_no_names = isinstance(X, np.ndarray) and "feature_names_in_" not in vars(estimator)
+    is_matrix = isinstance(X, np.ndarray) or sp.issparse(X)
+    has_no_names = is_matrix and "feature_names_in_" not in vars(estimator)
     if has_no_names and (reset or matrix.shape[1] == estimator.n_features_in_):
         estimator.n_features_in_ = matrix.shape[1]  # scikit-learn's way costs more than a row does
     else:
