@@ -4,7 +4,7 @@ A document's words are gathered once, tempered, into contiguous rows that stay i
 through all its iterations. Documents are independent, and each stops by itself.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,13 @@ from javelina.topics._em.factors import topic_scale
 from javelina.topics._em.primitives import FLOOR, QUAD, four_sums
 
 _MOST_STEPS = 100
-_TOLERANCE = 1e-3  # the L1 change of P(z|d) in a step
+
+
+class Settings(NamedTuple):
+    beta: float
+    power_of_topics: float  # It is β, or 1 if they are tempered already.
+    doc_prior: float
+    tolerance: float = 1e-3  # A step that changes P(z|d) by less, in L1, is the last.
 
 
 @inline
@@ -32,7 +38,7 @@ def _gather(
 
     Returns their number, and the count that a weight of one stands for.
     """
-    n_topics, width = topics.shape[1], len(scale)
+    stride, width = topics.shape[1], len(scale)
     start, stop = span(counts, doc)
     length = 0
     max_count = 0.0
@@ -40,7 +46,7 @@ def _gather(
         word = read(counts.indices, position)
         max_probability = simd.full(0, np.float32)
         for z in range(0, width, LANES):
-            given = simd.load_first(topics, word * n_topics + z, n_topics - z)
+            given = simd.load_first(topics, word * stride + z, stride - z)
             max_probability = simd.maximum(max_probability, given)
             given = simd.maximum(given, FLOOR)
             by = simd.load(scale, z)
@@ -111,17 +117,17 @@ def _fold_in(
     topics: Array,
     prior: Array,
     scale: Array,
-    settings: tuple[float, float, float],
+    settings: Settings,
     scratch: tuple[Array, Array, Array],
     mixtures: Array,
     first: int,
     last: int,
 ) -> None:
     rows, weights, state = scratch
-    beta, doc_prior, tolerance = settings
-    n_topics = topics.shape[1]
+    beta, power_of_topics, doc_prior, tolerance = settings
+    n_topics = mixtures.shape[1]
     for doc in range(first, last):
-        length, unit = _gather(counts, doc, topics, scale, beta, rows, weights)
+        length, unit = _gather(counts, doc, topics, scale, power_of_topics, rows, weights)
         for z in range(0, len(scale), LANES):
             simd.store(state, z, simd.maximum(simd.load(prior, z), FLOOR))
         smoothing = min(doc_prior / unit, 1 / FLOOR)
@@ -133,20 +139,19 @@ def _fold_in(
 
 
 def fold_in(
-    counts: Csr,
-    components: Array,
-    prior: Array,
-    beta: float,
-    team: Team,
-    doc_prior: float = 0.0,
-    tolerance: float = _TOLERANCE,
+    counts: Csr, components: Array, prior: Array, beta: float, team: Team, doc_prior: float = 0.0
 ) -> Array:
     """P(z|d) as float32. Words that no topic has are skipped; with none left, it is `prior`."""
     require_array(prior, "topic_prior_", (max(len(components), 1),))
     require_array(components, "components_", (len(prior), counts.shape[1]))
-    topics = read_only(np.ascontiguousarray(components.T, np.float32))
-    scale = topic_scale(np.maximum(prior, FLOOR) ** (1 - beta))
-    model = topics, topic_scale(prior), scale, (float(beta), float(doc_prior), tolerance)
+    topics = np.ascontiguousarray(components.T, np.float32)
+    return fold_in_rows(counts, topics, prior, Settings(beta, beta, doc_prior), team)
+
+
+def fold_in_rows(counts: Csr, topics: Array, prior: Array, settings: Settings, team: Team) -> Array:
+    """`fold_in` for float32 words × topics, whose rows may be padded."""
+    scale = topic_scale(np.maximum(prior, FLOOR) ** (1 - settings.beta))
+    model = read_only(topics), topic_scale(prior), scale, Settings(*map(float, settings))
     require_result(counts.shape[0], len(prior), 4)
     mixtures = np.empty((counts.shape[0], len(prior)), np.float32)
 

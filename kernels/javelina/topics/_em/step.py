@@ -31,7 +31,7 @@ SEARCHES_ALL = {"two_forward": False, "search_all": True}  # by scheduler
 _FINISHED = -1  # the scheduler's code for the end of a sweep
 _TALL = 1 << 16  # with more documents, a frequent word's sum is too long for float32
 _CARRY_QUADS_A_WORD = 8
-_STRIP = 2048  # floats: 8 kB, which stay in L1 between the two passes of `_temper`
+_STRIP = 2048  # floats: 8 kB, which stay in L1 between the two passes of `temper`
 
 
 class Side(NamedTuple):
@@ -101,7 +101,7 @@ def _add_quads(
 
 
 @inline
-def _temper(side: Side, start: int, stop: int, beta: float) -> None:
+def temper(side: Side, start: int, stop: int, beta: float) -> None:
     if len(side.saved):
         for at in range(start, stop, LANES):
             simd.store(side.saved, at, simd.load(side.factors, at))
@@ -195,10 +195,10 @@ def _run_blocks(
         write(bands.visits, row, row_visits + 1)
         write(bands.visits, n_bands + column, column_visits + 1)
         if row_visits == 0:
-            _temper(docs, top, bottom, beta)
+            temper(docs, top, bottom, beta)
             _rescale(docs.factors, top, bottom, scale)
         if column_visits == 0:
-            _temper(words, left, right, beta)
+            temper(words, left, right, beta)
         _run_block(blocks, row, column, docs, words, bands, scratch)
         if row_visits == n_bands - 1:
             for doc in range(top, bottom, width):

@@ -15,15 +15,16 @@ import numpy as np
 from javelina._data.rows import Array, Csr, read_only
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import prefetch, read, write
 from javelina.topics._em.blocks import build_blocks, even_edges
 from javelina.topics._em.counts import margins, require_tokens
-from javelina.topics._em.factors import padded
-from javelina.topics._em.fold_in import fold_in
+from javelina.topics._em.factors import padded, padded_width, topic_scale
+from javelina.topics._em.fold_in import Settings, fold_in_rows
 from javelina.topics._em.primitives import FLOOR
-from javelina.topics._em.step import em_step, new_side
+from javelina.topics._em.step import Side, em_step, new_side, temper
 from javelina.topics._solvers.state import Model
 
 # These were chosen on la12, kos, Debian's descriptions and planted topics.
@@ -92,24 +93,53 @@ def _own_words(counts: Csr) -> tuple[_Batch, Array]:
 @cache
 def _noise(n_topics: int) -> Array:
     """Factors of mean one. Topics that have become alike could never part without them."""
-    return np.random.default_rng(0).standard_exponential((_NOISE_ROWS, n_topics), np.float32)
+    rng = np.random.default_rng(0)
+    return padded(rng.standard_exponential((_NOISE_ROWS, n_topics), np.float32))
 
 
-def _surplus(batch: _Batch, topics: Array, model: Model, team: Team) -> Array:
-    """Each word's share of the batch beyond what the topics (words × topics) and chance explain."""
+@inline
+def _dot(rows: Array, origin: int, vector: Array) -> float:
+    total = simd.full(0, np.float32)
+    for z in range(0, len(vector), LANES):
+        total += simd.load(rows, origin + z) * simd.load(vector, z)
+    return float(simd.sum(total))
+
+
+@kernel
+def _take_rows(topics: Array, words: Array, prior: Array, rows: Array, shares: Array) -> None:
+    n_topics, width = topics.shape[1], len(prior)
+    for row in range(len(words)):
+        prefetch(topics, read(words, min(row + _ROWS_AHEAD, len(words) - 1)) * n_topics)
+        for z in range(0, width, LANES):
+            given = simd.load_first(topics, read(words, row) * n_topics + z, n_topics - z)
+            simd.store(rows, row * width + z, given)
+        write(shares, row, _dot(rows, row * width, prior))
+
+
+def _own_rows(model: Model, words: Array) -> tuple[Array, Array]:
+    """The words' P(w|z), as rows padded with zeros, and their P(w)."""
+    rows = aligned_zeros((len(words), padded_width(len(model.prior))), np.float32)
+    shares = np.empty(len(words))
+    _take_rows(read_only(model.components.T), words, topic_scale(model.prior), rows, shares)
+    return rows, shares
+
+
+def _surplus(batch: _Batch, rows: Array, shares: Array, model: Model, team: Team) -> Array:
+    """Each word's share of the batch beyond what the topics and chance explain."""
     counts, by_doc, by_word, n_docs = batch
     least = by_word / by_doc.sum() * (1 - _DEVIATIONS / np.sqrt(n_docs))
-    surplus: Array = np.maximum(least - np.einsum("wz,z->w", topics, model.prior), 0)
+    surplus: Array = np.maximum(least - shares, 0)
     if surplus.sum() < _NEW_SUBJECT:  # Most batches resemble the stream, and need no fold-in.
         return surplus
-    mixtures = fold_in(counts, topics.T, model.prior, model.beta, team, model.doc_prior, _TOLERANCE)
-    usage = np.einsum("d,dz->z", by_doc / by_doc.sum(), mixtures)
-    return np.asarray(np.maximum(least - np.einsum("wz,z->w", topics, usage), 0))
+    settings = Settings(model.beta, model.beta, model.doc_prior, _TOLERANCE)
+    mixtures = fold_in_rows(counts, rows, model.prior, settings, team)
+    usage = topic_scale(np.einsum("d,dz->z", by_doc / by_doc.sum(), mixtures))
+    return np.asarray(np.maximum(least - np.einsum("wz,z->w", rows, usage), 0))
 
 
 def _with_free_topic(model: Model, gain: float) -> tuple[Model, int | None]:
     """Merge the pair of topics that loses least by Ward's criterion, if that is below `gain`."""
-    roots, prior = np.sqrt(model.components), model.prior.copy()
+    roots, prior = np.sqrt(model.components, order="C"), model.prior.copy()
     losses = (1 - np.einsum("aw,bw->ab", roots, roots)) / (1 / prior + 1 / prior[:, None])
     np.fill_diagonal(losses, np.inf)
     if losses.min() >= gain:
@@ -134,85 +164,67 @@ def _parting_beta(topics: Array, by_word: Array, beta: float) -> float:
     return max(beta, float(np.interp(likeness, _LIKENESSES, _PARTING_BETAS)))
 
 
-def _expected_joint(batch: _Batch, topics: Array, model: Model, n_steps: int, team: Team) -> Array:
-    """The batch's padded P(w, z), from P(w|z) of its own words (words × topics).
+@kernel
+def _temper_all(side: Side, beta: float) -> None:
+    temper(side, 0, side.factors.size, beta)
+
+
+def _expect(batch: _Batch, rows: Array, model: Model, n_steps: int, team: Team) -> None:
+    """Turn the padded P(w|z) of the batch's words into its P(w, z).
 
     All topics are equally likely here, or one that fell behind early would never recover.
     """
-    counts, by_doc, *_ = batch
-    n_tokens, prior = float(by_doc.sum()), np.full_like(model.prior, 1 / len(model.prior))
-    beta = model.beta
-    mixtures = fold_in(counts, topics.T, prior, beta, team, model.doc_prior, _TOLERANCE)
+    counts, prior = batch.counts, np.full(len(model.prior), 1 / len(model.prior))
+    words = new_side(rows)  # An even prior cancels in the posterior, as a document's length does.
+    _temper_all(words, model.beta)  # The fold-in and the first step share this work.
+    settings = Settings(model.beta, 1, model.doc_prior, _TOLERANCE)
+    mixtures = fold_in_rows(counts, rows, prior, settings, team)
     if n_steps > 1:  # EM is slow to revive a topic that a document has dropped.
         mixtures = (mixtures + prior) / 2
-    docs = new_side(padded(mixtures * (by_doc / n_tokens).astype(np.float32)[:, None]))
-    words = new_side(padded(topics))  # An even prior cancels in the posterior.
-    blocks = build_blocks(counts, n_tokens, even_edges(counts, 1 if n_steps == 1 else 8), team)
-    sums = prior.astype(np.float64)
-    for _ in range(n_steps):
-        sums = em_step(blocks, docs, words, sums, beta, False, team).prior
-    return words.factors
+    docs = new_side(padded(mixtures**model.beta))
+    edges = even_edges(counts, 1 if n_steps == 1 else 8)
+    blocks = build_blocks(counts, float(batch.by_doc.sum()), edges, team)
+    for step in range(n_steps):
+        prior = em_step(blocks, docs, words, prior, model.beta if step else 1, False, team).prior
 
 
 @kernel
 def _add_background(
-    topics: Array, sums: Array, added: Array, scale: float, noise: Array, picks: Array
+    rows: Array, sums: Array, added: Array, scale: float, noise: Array, picks: Array, out: Array
 ) -> None:
-    """Give each topic a noisy part of each word's frequency. `topics` is words × topics."""
-    n_topics = len(sums)
-    for word in range(len(topics)):
-        origin, pick = word * n_topics, read(picks, word) % _NOISE_ROWS * n_topics
-        weight = np.float32(scale * (_dot(topics, origin, sums) + read(added, word)))
-        for z in range(0, n_topics, LANES):
-            own = simd.load_first(topics, origin + z, n_topics - z)
-            own += weight * simd.load_first(noise, pick + z, n_topics - z)
-            simd.store_first(topics, origin + z, own, n_topics - z)
-
-
-@inline
-def _dot(matrix: Array, origin: int, vector: Array) -> float:
-    total = simd.full(0, np.float32)
-    for z in range(0, len(vector), LANES):
-        left = len(vector) - z
-        total += simd.load_first(matrix, origin + z, left) * simd.load_first(vector, z, left)
-    return float(simd.sum(total))
+    """Give each topic a noisy part of each word's frequency."""
+    width = len(sums)
+    for row in range(len(rows)):
+        origin, pick = row * width, read(picks, row) % _NOISE_ROWS * width
+        weight = np.float32(scale * (_dot(rows, origin, sums) + read(added, row)))
+        for z in range(0, width, LANES):
+            own = simd.load(rows, origin + z) + weight * simd.load(noise, pick + z)
+            simd.store(out, origin + z, simd.maximum(own, FLOOR))
 
 
 @kernel
 def _move_rows(
-    topics: Array,
-    words: Array,
-    sums: Array,
-    added: Array,
-    pseudo_count: float,
-    joint: Array,
-    change: Array,
+    rows: Array, sums: Array, added: Array, prior: tuple[float, int], joint: Array, change: Array
 ) -> None:
     """Turn the batch's `joint` into its words' new rows of n(w, z), and sum what that changes."""
-    n_topics, width = len(sums), joint.shape[1]
-    for row in range(len(words)):
-        origin = read(words, row) * n_topics
-        prefetch(topics, read(words, min(row + _ROWS_AHEAD, len(words) - 1)) * n_topics)
-        earlier = _dot(topics, origin, sums)
+    (pseudo_count, n_topics), width = prior, len(sums)
+    for row in range(len(rows)):
+        origin = row * width
+        earlier = _dot(rows, origin, sums)
         total = earlier + read(added, row)
         part = read(added, row) / total
         step = max(part, min(_RECENCY * part, _MAX_STEP))
         pseudo = min(pseudo_count * n_topics, earlier)
-        expected = simd.full(0, np.float32)
-        for z in range(0, n_topics, LANES):
-            expected += simd.load_first(joint, row * width + z, n_topics - z)
+        smoothing = np.float32(step * pseudo / n_topics)
         kept = np.float32((1 - step) * total / max(earlier, FLOOR))
-        gained = np.float32(step * (total - pseudo) / max(simd.sum(expected), FLOOR))
-        for z in range(0, n_topics, LANES):
-            old = simd.load_first(topics, origin + z, n_topics - z) * simd.load_first(
-                sums, z, n_topics - z
-            )
-            new = (
-                kept * old
-                + gained * simd.load(joint, row * width + z)
-                + np.float32(step * pseudo / n_topics)
-            )
-            simd.store(joint, row * width + z, new)
+        expected = simd.full(0, np.float32)
+        for z in range(0, width, LANES):
+            expected += simd.load(joint, origin + z)
+        gained = np.float32(step * (total - pseudo) / simd.sum(expected))
+        for z in range(0, width, LANES):
+            old = simd.load(rows, origin + z) * simd.load(sums, z)
+            new = kept * old + gained * simd.load(joint, origin + z) + smoothing
+            simd.store(joint, origin + z, new)
             simd.store(change, z, simd.load(change, z) + simd.cast(new - old, np.float64))
 
 
@@ -232,7 +244,8 @@ def online_step(
     stream: Stream, documents: Csr, beta: float | None, word_prior: float, team: Team
 ) -> Stream:
     """The stream after `documents`, in new arrays. Its β moves towards `beta`, if there is one."""
-    model = stream.model._replace(prior=np.maximum(stream.model.prior, FLOOR))
+    components, prior = np.asfortranarray(stream.model.components), stream.model.prior
+    model = stream.model._replace(components=components, prior=np.maximum(prior, FLOOR))
     batch, words = _own_words(documents)
     by_word = batch.by_word
     n_tokens = require_tokens(stream.n_tokens + float(by_word.sum()))
@@ -242,11 +255,11 @@ def online_step(
         model = model._replace(beta=model.beta + step * (beta - model.beta))
 
     # A new subject gets a topic of its own. Spread over all of them, it would stay there.
-    own, freed = model.components.T.take(words, axis=0), None
-    surplus = _surplus(batch, own, model, team)
+    own, shares = _own_rows(model, words)
+    surplus, freed = _surplus(batch, own, shares, model, team), None
     if surplus.sum() >= _NEW_SUBJECT and part <= _LARGE_PART:
         model, freed = _with_free_topic(model, part * float(surplus.sum()))
-        own = model.components.T.take(words, axis=0)
+        own, _ = _own_rows(model, words)
 
     # From here on, tokens and pseudo-counts are fractions of all tokens.
     n_topics, n_words = model.components.shape
@@ -254,18 +267,19 @@ def online_step(
     word_prior = min(word_prior, allowed)
     had, has = (min(each / n_tokens, 1 / FLOOR) for each in (stream.word_prior, word_prior))
     sums = np.maximum((1 - part) * model.prior.astype(np.float64) + had * n_words, FLOOR)
-    earlier, added = sums.astype(np.float32), np.maximum(by_word / n_tokens, FLOOR)
+    earlier, added = topic_scale(sums), np.maximum(by_word / n_tokens, FLOOR)
 
     background = _BACKGROUND + _YOUNG_BACKGROUND * part / max(1 - part, 1 / _MAX_ODDS)
-    _add_background(own, earlier, added, background, _noise(n_topics), words + len(documents.data))
+    rows, picks = aligned_zeros(own.shape, np.float32), words + len(documents.data)
+    _add_background(own, earlier, added, background, _noise(n_topics), picks, rows)
     if freed is not None:
-        own[:, freed] = (by_word / by_word.sum() + surplus / surplus.sum()) / 2
-    e_beta = model.beta if beta is None else _parting_beta(own, by_word, model.beta)
+        rows[:, freed] = (by_word / by_word.sum() + surplus / surplus.sum()) / 2 + FLOOR
+    e_beta = model.beta if beta is None else _parting_beta(rows[:, :n_topics], by_word, model.beta)
     n_steps = _LARGE_STEPS if part > _LARGE_PART else 1
-    rows = _expected_joint(batch, own, model._replace(beta=e_beta), n_steps, team)
+    _expect(batch, rows, model._replace(beta=e_beta), n_steps, team)
 
-    topics, change = read_only(np.ascontiguousarray(model.components.T)), np.zeros(rows.shape[1])
-    _move_rows(topics, words, earlier, added, had, rows, change)
+    topics, change = read_only(model.components.T), np.zeros(rows.shape[1])
+    _move_rows(own, earlier, added, (had, n_topics), rows, change)
     new_sums = np.maximum(sums + change[:n_topics] + (has - had) * n_words, FLOOR)
     factors, shift, unit = ((each / new_sums).astype(np.float32) for each in (sums, has - had, 1))
     new = np.empty_like(topics)
