@@ -162,5 +162,6 @@ def fold_in_rows(counts: Csr, topics: Array, prior: Array, settings: Settings, t
         scratch[2][3, : len(prior)] = 1
         _fold_in(counts, *model, scratch, mixtures, first, last)
 
-    team.map_rows(part, len(mixtures), 4 * (len(counts.data) + len(mixtures)) * len(scale))
+    passes = 1 / (8 * settings.tolerance**0.5)  # A loose tolerance leaves threads little to share.
+    team.map_rows(part, len(mixtures), passes * (len(counts.data) + len(mixtures)) * len(scale))
     return mixtures
