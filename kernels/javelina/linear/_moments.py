@@ -51,13 +51,13 @@ def sample_of(shards: Shards) -> Sample:
         weights = np.ones(len(rows)) if shard.sample_weight is None else shard.sample_weight[rows]
         return [Sample(shard.X if is_local else shard.X[rows], rows, weights, shard.y[rows])]
 
-    matrices, rows, weights, y = zip(*shards.reduce(partial), strict=True)
-    X, rows, weights = matrices[0], np.concatenate(rows), np.concatenate(weights)
+    matrices, numbers, weights, y = zip(*shards.reduce(partial), strict=True)
+    X, rows = matrices[0], np.concatenate(numbers)
     if not is_local:
         X = sp.vstack([sp.csr_array(part) for part in matrices], "csr")
         rows = np.arange(len(rows), dtype=np.int64)
     skipped = np.full(len(rows), n_rows / len(rows))
-    return Sample(X, rows, skipped, np.concatenate(y)).weighted(weights)
+    return Sample(X, rows, skipped, np.concatenate(y)).weighted(np.concatenate(weights))
 
 
 def dense_rows(X: Matrix, rows: Array) -> Array:
@@ -129,11 +129,11 @@ class Moments:
 
     @property
     def frequencies(self) -> Array:
-        return self.nonzeros[_WEIGHT] / (self.weight or 1)
+        return np.asarray(self.nonzeros[_WEIGHT] / (self.weight or 1))
 
     @property
     def means(self) -> Array:
-        return self.frequencies * self.nonzeros[_MEAN]
+        return np.asarray(self.frequencies * self.nonzeros[_MEAN])
 
     @property
     def variances(self) -> Array:
@@ -141,7 +141,7 @@ class Moments:
         # Rounding must not make a full column of large values seem to have a few zeros.
         zeros = (1 - frequencies) * (frequencies < 1 - _ROUNDING)
         between = frequencies * zeros * self.nonzeros[_MEAN] ** 2
-        return self.nonzeros[_SCATTER] / (self.weight or 1) + between
+        return np.asarray(self.nonzeros[_SCATTER] / (self.weight or 1) + between)
 
     def added(self, sample: Sample, n_rows: int) -> "Moments":
         """With a batch of `n_rows`, for which `sample` stands."""

@@ -34,7 +34,9 @@ _SMALL_PRODUCT = 1_000_000  # multiply-adds
 _CORRELATED = 3.0  # the mean over the columns of the sum of their squared correlations
 _FREQUENT = 0.5  # a rarer column's mean is less than its deviation
 _RARE = 0.01  # without L2, a rarer column is scaled as if it had this frequency
-_SHRINKAGE = 0.3
+_AMPLE, _SCARCE = 0.1, 0.3  # columns per row
+_STREAM_SHRINKAGE = 0.3
+_MAX_SHRINKAGE = 30.0  # times a column's own variance
 _ROUNDING = 1e-12  # of a second moment; it keeps the covariance positive definite
 _TOLERATED_NOISE = 3.0  # times that of preconditioned steps
 
@@ -104,8 +106,8 @@ class Preconditioner(NamedTuple):
                 self.centre[None]
             )
         data = (centred.data * self.factor[centred.indices]).astype(X.dtype)
-        pattern = (a.astype(X.indices.dtype, copy=False) for a in (centred.indices, centred.indptr))
-        return csr_from(data, *pattern, centred.shape)
+        indices, indptr = (a.astype(X.indices.dtype) for a in (centred.indices, centred.indptr))
+        return csr_from(data, indices, indptr, centred.shape)
 
     def weights_of(self, inner: Array) -> Array:
         return np.asarray(self.factor @ inner if self.factor.ndim == 2 else self.factor * inner)
@@ -128,13 +130,34 @@ class Preconditioner(NamedTuple):
         return np.append(weights, model[-1] + dot(self.centre, outer))
 
 
-def preconditioner_of(moments: Moments, damping: float, *, is_centred: bool) -> Preconditioner:
+def scarcity_of(moments: Moments) -> float:
+    """From 0 to 1, how far the preconditioner must lean toward the columns' own units.
+
+    Few rows can be fitted in many ways. The penalty picks the shortest weights in those units, and
+    steps pick the shortest in theirs, long before a weak penalty tells.
+    """
+    ratio = int(np.count_nonzero(moments.variances)) / moments.n_rows
+    return min(1.0, max(0.0, (ratio - _AMPLE) / (_SCARCE - _AMPLE)))
+
+
+def preconditioner_of(
+    moments: Moments, damping: float, *, is_centred: bool, is_stream: bool = False
+) -> Preconditioner:
     means, variances, frequencies = moments.means, moments.variances, moments.frequencies
     is_shifted = is_centred & ((frequencies > _FREQUENT) | (moments.scatter is not None))
     centre = np.where(is_shifted, means, 0)
     offsets = means - centre
     squares = variances + offsets**2
     floor = damping + _ROUNDING * squares
+    if is_stream:  # its rows are only few so far, but they understate most directions' variance
+        if moments.scatter is not None:
+            floor += variances * _STREAM_SHRINKAGE * (len(means) / moments.n_rows) ** 2
+    elif scarcity := scarcity_of(moments):
+        # Most columns of a wide table are rare, so its usual column lies higher.
+        varying = variances[variances > 0]
+        rank = int(len(varying) * (0.9 if moments.scatter is None else 0.5))
+        usual = np.partition(varying, rank)[rank]
+        floor += scarcity * np.minimum(usual, _MAX_SHRINKAGE * variances)
     if not damping:
         floor += squares * (_RARE / np.clip(frequencies, _ROUNDING, _RARE) - 1)
         floor[squares == 0] = 1 + centre[squares == 0] ** 2
@@ -144,8 +167,6 @@ def preconditioner_of(moments: Moments, damping: float, *, is_centred: bool) -> 
         largest = float(factor[squares > 0].max(initial=0) or factor.min()) ** 2
     else:
         second_moment = moments.scatter / (moments.weight or 1) + np.outer(offsets, offsets)
-        # Few rows understate the variance of most directions, and a model would overfit those.
-        floor += variances * _SHRINKAGE * (len(means) / moments.n_rows) ** 2
         factor = dtrtri(np.linalg.cholesky(second_moment + np.diag(floor)).T)[0]
         squared_norm = float(np.vdot(second_moment @ factor, factor))
         largest = float(np.square(factor).sum(axis=1).max())

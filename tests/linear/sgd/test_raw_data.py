@@ -121,6 +121,16 @@ def test_raw_real_tables(model, load, least):
     assert model.fit(X, y).score(X_test, y_test) > least
 
 
+@pytest.mark.parametrize("model", [SGDClassifier(random_state=0), PegasosSVC()])
+def test_few_rows_of_large_values_get_a_wide_margin_in_their_own_units(model):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 100)) * 10 + rng.standard_normal((3000, 3)) @ rng.normal(
+        0, 100, (3, 100)
+    )
+    y = np.sign(X.sum(axis=1))
+    assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
+
+
 def test_one_percent_of_positives():
     y = np.quantile(TARGET, 0.99) < TARGET
     assert PegasosSVC().fit(NORMAL, y).score(NORMAL, y) >= 0.99

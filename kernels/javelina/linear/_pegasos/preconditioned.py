@@ -7,7 +7,6 @@ Convex Minimization". Their length is bounded, so the first ones need no project
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -38,11 +37,11 @@ class Metric:
     def __init__(
         self, shards: Shards, width: int, alpha: float, batch_size: int, *, has_intercept: bool
     ) -> None:
-        # Nothing may go by the full batch's size, or a weight of 2 would differ from two rows.
+        # The full batch has no noise, whatever its size.
         n_rows = math.inf if batch_size == shards.n_rows else batch_size
         self._gain = min(max(n_rows, _MIN_GAIN), _MAX_GAIN)
         sample = sample_of(shards)
-        moments = replace(moments_of(sample, shards.n_rows, width), n_rows=math.inf)
+        moments = moments_of(sample, shards.n_rows, width)
         found = preconditioner_of(moments, self._gain * alpha, is_centred=True)
         self._alpha, self._centre, self._factor = alpha, found.centre, found.factor
         self._intercept_gain = has_intercept / (1 + self._gain * alpha)
@@ -61,7 +60,7 @@ class Metric:
 
     def _shortened(self, vectors: Array) -> Array:
         along = np.einsum("ij,j", vectors, self._direction) * self._shortening
-        return vectors - along[:, None] * self._direction
+        return np.asarray(vectors - along[:, None] * self._direction)
 
     def _solve(self, gradients: Array) -> tuple[Array, Array]:
         """The inverse metric times each gradient, and its product with that gradient."""
@@ -89,4 +88,4 @@ class Metric:
             rates = np.where(is_wild, np.maximum(lead_losses, 0) / squares, rates)
             weights = weights + np.where(is_wild, losses / squares, 0)[:, None] * steps
         lead += rates[:, None] * steps
-        return weights + share_of(t) * (lead - weights)
+        return np.asarray(weights + share_of(t) * (lead - weights))

@@ -22,7 +22,13 @@ from javelina.linear._hinge_intercept import FAINT, settled_intercept
 from javelina.linear._losses import HINGE, HUBER, PROPERTIES
 from javelina.linear._moments import Moments, Sample, overlap, sample_of
 from javelina.linear._narrowing import Narrowing
-from javelina.linear._preconditioner import Preconditioner, few_rows, moments_of, preconditioner_of
+from javelina.linear._preconditioner import (
+    Preconditioner,
+    few_rows,
+    moments_of,
+    preconditioner_of,
+    scarcity_of,
+)
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
 from javelina.linear._sharded import Model, Order, Problem
 from javelina.runtime.memory import round_up
@@ -72,7 +78,11 @@ class Automatic:
         mean_weight = self._moments.weight / self._moments.n_rows or 1
         curvature = mean_weight * min(properties.max_hessian, slope / spread)
         is_steady = is_quadratic and self._targets and self._moments.scatter is not None
-        gain = (_QUADRATIC_GAIN if is_steady else _GAIN) / curvature
+        gain = (
+            _QUADRATIC_GAIN
+            if is_steady and (self._is_stream or not scarcity_of(self._moments))
+            else _GAIN
+        ) / curvature
         self._loss_unit, self._damping = curvature * spread**2, gain * hyper.l2
         self._set_schedule(hyper, sample, gain, curvature)
 
@@ -96,7 +106,9 @@ class Automatic:
         self, hyper: Hyperparameters, sample: Sample, gain: float, curvature: float
     ) -> None:
         moments, properties = self._moments, PROPERTIES[hyper.loss]
-        found = preconditioner_of(moments, self._damping, is_centred=bool(hyper.intercept_gain))
+        found = preconditioner_of(
+            moments, self._damping, is_centred=bool(hyper.intercept_gain), is_stream=self._is_stream
+        )
         # A stream's ledger of L1 penalties must keep its unit from batch to batch.
         uniform = None if hyper.l1 and self._is_stream else found.uniform
         self.preconditioner = None if uniform else found
@@ -156,7 +168,7 @@ class Automatic:
 
     def tol_unit(self, n_steps: int) -> float:
         """`tol` is in the loss's own unit, and an epoch of few steps is asked for less."""
-        return self._loss_unit * min(1.0, n_steps / _FULL_EPOCH_STEPS) ** 0.5
+        return self._loss_unit * math.sqrt(min(1.0, n_steps / _FULL_EPOCH_STEPS))
 
     def preconditioned(self, shards: Shards, order: Order) -> Shards:
         """Transform a small table once. Other rows are left to `order`, so they need no copy."""
