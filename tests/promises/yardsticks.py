@@ -136,6 +136,12 @@ def _mlknn(model, data):
     return Answers(posteriors > 0.5, logit(posteriors))
 
 
+def _planted_topics(model, data):
+    """Noise columns are words that the likelihood must explain too, so they move its optimum."""
+    best = javelina.PLSA(data.y.shape[1], n_init=4, random_state=0).fit(data.X)
+    return Answers(best.transform(data.X_test))
+
+
 def _twin(model, data):
     name = type(model).__name__
     twin = getattr(naive_bayes if name.endswith("NB") else neighbors, name)()
@@ -173,6 +179,8 @@ def held_out(name, clean, change, layout, seed=0):
         with warnings.catch_warnings(), _LIBRARIES.limit(limits=1):  # threads slow tiny products
             warnings.simplefilter("ignore")
             theirs = quality(data, EXACT[name](model, data))
+    elif (name, change) == ("PLSACV", "noise columns"):
+        theirs = quality(data, _planted_topics(model, data))
     else:
         _, theirs = default_fit(clean)
     return {measure: (ours[measure], theirs[measure]) for measure in ours.keys() & theirs.keys()}
