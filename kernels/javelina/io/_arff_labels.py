@@ -75,7 +75,7 @@ def _as_label(source: Source, label: Attribute, positive: str | None) -> Attribu
             raise source.error(
                 label.line,
                 f"the label {label.name!r} is {values[0]!r} or {values[1]!r}, and neither is known "
-                f"to mean yes. Name the one that becomes 1, such as positive={values[1]!r}",
+                f"to mean yes. Name the one that is 1: positive={values[0]!r} or {values[1]!r}",
             )
         return label._replace(choices={value: float(value == positive) for value in values})
     yes = [value for value in values if value.lower() in _YES]
