@@ -7,6 +7,7 @@ from sklearn.datasets import make_multilabel_classification
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import normalize
 
+import javelina
 from javelina import BinaryRelevance, LabelTree
 from javelina.multilabel import scorer
 
@@ -43,3 +44,19 @@ def test_a_search_with_several_scorers_takes_weights():
     scoring = {"p": scorer("precision_at_3")}
     search = GridSearchCV(LabelTree(), {"prune": [0.1]}, scoring=scoring, refit="p", cv=2)
     assert search.fit(X, Y, sample_weight=np.ones(900)).best_score_ > 0.3
+
+
+@pytest.mark.parametrize(
+    "kind", ["BinaryRelevance", "CalibratedLabelRanking", "LabelTree", "MLkNN"]
+)
+@pytest.mark.parametrize("names", [[0, 1, 2], [2, 0, 1], [70, 8, 19], ["sea", "sky", "sun"]])
+def test_score_refuses_reordered_columns_of_any_name(kind, names):
+    rows = np.random.default_rng(0).normal(size=(90, 3))
+    labels = (rows > 0).astype(int)
+    frame = pd.DataFrame(labels, columns=names)
+    model = getattr(javelina, kind)().fit(rows, frame)
+    assert model.score(rows, frame) == model.score(rows, labels) > 0.6
+    with pytest.raises(ValueError, match="another order"):
+        model.score(rows, frame[names[::-1]])
+    if set(names) != {0, 1, 2}:  # A frame without names says nothing of the order.
+        assert model.score(rows, pd.DataFrame(labels)) == model.score(rows, labels)

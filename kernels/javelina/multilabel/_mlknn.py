@@ -84,7 +84,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     classes_ : array of shape (n_labels,)
         The labels' column numbers.
     label_names_ : array of shape (n_labels,)
-        Only if `Y` has string column names.
+        Only if `Y` has column names.
     effective_metric_ : str
     effective_metric_params_ : dict
     n_samples_fit_ : int

@@ -1,5 +1,6 @@
 """What every multi-label estimator does to its target, and the tags that they share."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ def plain_label_matrix(Y: Any, name: str = "Y") -> tuple[Any, Array | None]:
         return Y, None
     names = None
     if hasattr(Y, "columns"):
-        if all(isinstance(column, str) for column in Y.columns):
+        if _has_names(list(Y.columns)):
             names = np.array(list(Y.columns), dtype=object)
         if hasattr(Y, "iloc") and np.result_type(*map(_numpy_dtype, Y.dtypes), bool).kind == "O":
             Y = Y.astype(object).to_numpy(na_value=np.nan)
@@ -117,13 +118,19 @@ def plain_label_matrix(Y: Any, name: str = "Y") -> tuple[Any, Array | None]:
     return Y, names
 
 
+def _has_names(columns: list[Any]) -> bool:
+    """A frame that was made without names numbers its columns."""
+    is_plain = all(isinstance(column, str | Integral) for column in columns)
+    return is_plain and columns != list(range(len(columns)))
+
+
 def _numpy_dtype(dtype: Any) -> Any:
     """A frame's nullable, sparse and categorical columns have no NumPy dtype."""
     return dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else object
 
 
 def check_label_matrix(Y: Any, n_rows: int, estimator: Any) -> tuple[LabelSets, Array | None]:
-    """`Y` as label sets, and the labels' names if it is a frame whose columns are strings."""
+    """`Y` as label sets, and the labels' names if it is a frame with named columns."""
     labels, names = check_label_shard(Y, n_rows, estimator)
     require_known(len(labels.unknown_labels), n_rows * labels.n_labels)
     return labels, names
@@ -162,7 +169,11 @@ def require_fitted_labels(estimator: Any, Y: Any, n_labels: int) -> None:
     fitted = len(getattr(estimator, "classes_", range(n_labels)))
     if fitted != n_labels and (n_labels, fitted) != (1, 2):  # a lone label may be two classes
         raise ValueError(f"Y has {n_labels} labels, but the model was fitted to {fitted}.")
-    names = getattr(estimator, "label_names_", None)
-    if names is not None and list(columns := getattr(Y, "columns", names)) != list(names):
-        fault = "has them in another order" if set(columns) == set(names) else "has other names"
-        raise ValueError(f"The columns of Y must be label_names_, in that order, but Y {fault}.")
+    names = list(getattr(estimator, "label_names_", range(n_labels)))
+    columns = list(getattr(Y, "columns", names))
+    is_reordered = set(columns) == set(names)
+    if columns != names and (is_reordered or (_has_names(columns) and _has_names(names))):
+        fault = "has them in another order" if is_reordered else "has other names"
+        raise ValueError(
+            f"Y must have the fitted columns (label_names_, if named), but it {fault}."
+        )

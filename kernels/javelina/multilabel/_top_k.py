@@ -23,7 +23,7 @@ def label_names(estimator: Any, columns: Array) -> Array:
     if not hasattr(estimator, "label_names_"):
         raise ValueError(
             f"names=True needs label_names_, which this {type(estimator).__name__} lacks. Fit it "
-            "to a frame whose column names are strings, or index an array of names by the result."
+            "to a frame whose columns have names, or index an array of names by the result."
         )
     return np.asarray(estimator.label_names_).take(columns)
 

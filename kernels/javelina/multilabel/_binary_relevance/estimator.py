@@ -96,7 +96,7 @@ class BinaryRelevance(LabelPredictor):
     classes_ : ndarray of shape (n_labels,)
         The columns of `Y`, or the classes of a vector.
     label_names_ : ndarray of shape (n_labels,)
-        Only when `Y` has column names that are all strings.
+        Only when `Y` has column names: strings, or integers other than 0, 1, 2 and so on.
     coef_ : ndarray or csr_array of shape (n_labels, n_features)
         Only for a linear learner. With `prune`, a float32 CSR copy that is made when it is read.
     intercept_ : ndarray of shape (n_labels,)

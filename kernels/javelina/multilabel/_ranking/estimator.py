@@ -85,10 +85,10 @@ class CalibratedLabelRanking(LearnerWrapper):
     classes_ : ndarray of shape (n_labels,)
         The labels' column numbers, or the classes of a vector.
     label_names_ : ndarray of shape (n_labels,)
-        Only if `y` had string column names.
+        Only if `y` had column names.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had string column names.
+        Only if `X` had column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

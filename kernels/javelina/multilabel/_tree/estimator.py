@@ -86,7 +86,7 @@ class LabelTree(LearnerWrapper):
     classes_ : ndarray of shape (n_labels,)
         The columns of `Y`, or the classes of a vector.
     label_names_ : ndarray of shape (n_labels,)
-        Only when `Y` has column names that are all strings.
+        Only when `Y` has column names: strings, or integers other than 0, 1, 2 and so on.
     thresholds_ : ndarray of shape (n_labels,)
         The thresholds in use.
     n_weights_ : int
