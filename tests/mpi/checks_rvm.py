@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import laplacian_kernel
 from javelina import RVC, RVR, mpi
 from javelina.mpi import _block_cyclic, _matrices, _scalapack
 from javelina.runtime import memory
-from javelina.rvm._solvers import reestimation, sequential
+from javelina.rvm._solvers import many_rows, reestimation, sequential
 from tests.mpi.registry import check, check_each, gathered, once, one_and_two, raises, rank, shard
 from tests.mpi.spread_matrices import compare_with_numpy, need_scalapack
 from tests.mpi.turns import short_turns
@@ -27,6 +27,8 @@ WAVE = np.sin(2 * MANY[:, 0]) + MANY[:, 1] + 0.3 * _generator.standard_normal(le
 X, TARGET = MANY[np.argsort(WAVE[:90])], np.sort(WAVE[:90])  # so that shards lack classes
 NAMES = np.array(["low", "middle", "high"])[np.digitize(TARGET, [-0.7, 0.7])]
 WEIGHTS = np.arange(90) % 3
+NEAR_COPIES = X.repeat(2, axis=0) + _generator.normal(0, 1e-4, (180, 3))
+WILD = np.where(np.arange(90) == 50, -9999, TARGET)
 UNEVEN, EMPTY_FIRST = [10, 65], [0, 40]
 MATOP = {"parallel": "matop", "gamma": 0.5}
 QUICK = {"calibrate": False, "gamma": 0.5}
@@ -36,6 +38,9 @@ FITS = {  # the estimator, X, y, weights and the cuts between shards; None passe
     "all rows, refitted pairs": (RVC(**MATOP, refit=True), X, NAMES, None, None),
     "calibrated": (RVR(), X, TARGET, WEIGHTS, UNEVEN),
     "tuned": (RVC(parallel="matop", gamma="tune"), X, TARGET > 0, None, EMPTY_FIRST),
+    "refitted pairs": (RVC(parallel="matop"), X, NAMES, WEIGHTS, UNEVEN),
+    "few vectors": (RVC(**MATOP, max_vectors=4), X, NAMES, None, UNEVEN),
+    "copies and a wild target": (RVR(), NEAR_COPIES, WILD.repeat(2), None, EMPTY_FIRST),
     "weightless class": (RVC(**MATOP, class_weight={"low": 0}), X, NAMES, WEIGHTS, UNEVEN),
     "ovr": (RVC(**MATOP, multiclass="ovr", solver="sequential"), X, NAMES, None, UNEVEN),
     "sparse": (RVR(calibrate=False), sp.csr_array(X * (X > -1)), TARGET, None, EMPTY_FIRST),
@@ -64,7 +69,8 @@ def rvm_equals_the_local_one(estimator, X, y, weights=None, cuts=None):
 
 @check
 def rvm_in_batches_of_candidates():
-    with patch.multiple(sequential, FULL_BASIS_ROWS=50, _MAX_VECTORS=60):
+    with patch.object(sequential, "FULL_BASIS_ROWS", 50):
+        rvm_equals_the_local_one(RVR(**QUICK), X, TARGET, WEIGHTS, EMPTY_FIRST)
         rvm_equals_the_local_one(RVC(**MATOP, solver="sequential"), X, TARGET > 1.5, None, UNEVEN)
 
 
@@ -168,7 +174,7 @@ def rvm_with_a_kernel_that_fails_on_one_rank():
 
 @check
 def rvm_counts_the_memory_of_a_nodes_ranks():
-    one_rank = sequential.sequential_bytes(90, 30)
+    one_rank = many_rows.sequential_bytes(90, 30)
     with (
         patch.multiple(memory, ALWAYS_FITS=0, available_memory=lambda: 2 * one_rank),
         raises("this node's part of 3 ranks", MemoryError),
@@ -186,7 +192,6 @@ def rvm_refuses_bad_calls():
         ("contradict", (RVR(), X, TARGET), {"sharded": True, "replicated": True}),
         ("no steps to save", (RVR(), X, TARGET), {"checkpoint": "unused"}),
         ('parallel="matop"', (RVC(), rows, names), {"sharded": True}),
-        ("refit=True needs all rows", (RVC(**MATOP, refit=True), rows, names), {"sharded": True}),
         ("NaN", (RVR(), rows, y * (np.nan if rank() == 1 else 1)), {"sharded": True}),
         ("features in one shard", (RVR(), rows[:, rank() :], y), {"sharded": True}),
         ("no rows in any shard", (RVR(), None, None), {"sharded": True}),

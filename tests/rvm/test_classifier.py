@@ -19,7 +19,7 @@ MOONS, SIDES = make_moons(120, noise=0.25, random_state=0)
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("settings", [{}, {"gamma": "tune", "refit": True}])
+@pytest.mark.parametrize("settings", [{}, {"gamma": "scale"}])
 def test_contract(settings):
     check_scikit_learn_contract(RVC(**settings), WEIGHTS_ARE_NOT_ROWS)
 

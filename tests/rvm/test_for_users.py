@@ -61,13 +61,16 @@ def test_a_tuned_width_follows_the_target(frequency):
     assert regressor.score(X[400:], y[400:]) > 0.97
     classifier = RVC(gamma="tune").fit(X[:400], noisy[:400] > 0)
     assert classifier.score(X[400:], y[400:] > 0) > 0.9
-    same = RVR(gamma=regressor.gamma_).fit(X[:400], noisy[:400])
-    assert_array_equal(same.weights_, regressor.weights_)
+    tuned = RVR(scale=False).fit(X[:400], noisy[:400])
+    same = RVR(gamma=tuned.gamma_, refit=True).fit(X[:400], noisy[:400])
+    assert_array_equal(same.weights_, tuned.weights_)
 
 
-def test_only_the_gaussian_kernel_is_tuned():
-    with pytest.raises(ValueError, match='needs kernel="rbf"'):
-        RVC(kernel="poly", gamma="tune").fit(MOONS, SIDES)
+@pytest.mark.parametrize("machine", [RVC, RVR])
+@pytest.mark.parametrize("kernel", ["poly", "linear", lambda X, Y: rbf(X, Y, 1.0)])
+def test_a_kernel_that_cannot_be_tuned_takes_tune_as_scale(machine, kernel):
+    tuned, plain = (machine(kernel=kernel, gamma=gamma) for gamma in ("tune", "scale"))
+    assert_array_equal(tuned.fit(MOONS, SIDES).weights_, plain.fit(MOONS, SIDES).weights_)
 
 
 @pytest.mark.parametrize("multiclass", ["ovo", "ovr"])
@@ -108,11 +111,6 @@ def test_classes_without_weight_are_never_predicted(model):
         model.fit(IRIS, y, y == 0)
 
 
-def test_tiny_weights_are_reported():
-    with pytest.warns(UserWarning, match="mean of 1"):
-        RVC().fit(MOONS, SIDES, np.full(200, 1 / 200))
-
-
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("refit", [False, True])
 @pytest.mark.parametrize(("low", "high"), [(2010, 2021), (1.6e9, 1.7e9), (0, 1e6), (2020, 2021)])
@@ -143,13 +141,6 @@ def test_copies_of_rows_mislead_neither_the_width_nor_the_error_bars():
     doubled = (part[:400] for part in tripled)  # with three, rounding decides if it interpolates
     mean, std = RVR().fit(*doubled).predict(X[200:], return_std=True)
     assert np.mean(abs(y[200:] - mean) < 1.96 * std) > 0.9
-
-
-def test_a_regressor_that_interpolates_copies_warns():
-    X, y = load_diabetes(return_X_y=True)
-    with pytest.warns(UserWarning, match="for 40 distinct rows of 400") as caught:
-        RVR().fit(np.tile(X[:40], (10, 1)), np.tile(y[:40], 10))
-    assert caught[0].filename == __file__
 
 
 def test_a_regressors_weights_are_relative():

@@ -7,7 +7,7 @@ from tests.contract import check_scikit_learn_contract
 from tests.reference import rvm as reference
 from tests.rvm.data import WEIGHTS_ARE_NOT_ROWS
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:RVR keeps")  # some tests repeat rows
+pytestmark = pytest.mark.filterwarnings("error")
 each_solver = pytest.mark.parametrize("solver", ["auto", "reestimate", "sequential"])
 
 
@@ -35,7 +35,7 @@ def test_sinc_noise_is_recovered_and_intervals_cover(solver):
 @each_solver
 def test_attributes_are_the_exact_posterior(solver):
     X, y = noisy_sinc(80)
-    model = RVR(gamma=0.2, solver=solver, calibrate=False).fit(X, y)
+    model = RVR(gamma=0.2, solver=solver, noise="gaussian", calibrate=False).fit(X, y)
     used, noise = np.isfinite(model.alpha_), model.noise_variance_
     design = reference.with_bias(reference.rbf(X, model.relevance_vectors_, 0.2))[:, used]
     alpha, centred = model.alpha_[used], y - y.mean()

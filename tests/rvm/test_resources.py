@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info
 
 from javelina import RVC, RVR, BinaryRelevance, RVCEnsemble
+from javelina.rvm._solvers.many_rows import sequential_bytes
 from javelina.rvm._solvers.schedule import threaded_count
-from javelina.rvm._solvers.sequential import sequential_bytes
 from tests.contract import assert_same_bits
 from tests.memory import peak_memory
 from tests.reference.rvm import rbf
@@ -94,7 +94,7 @@ def test_a_fit_that_cannot_fit_is_refused(machine):
 def test_fifty_thousand_rows_train_in_bounded_memory():
     moons, sides = make_moons(50_000, noise=0.3, random_state=0)
     model = RVC(solver="sequential", gamma=1.0)
-    assert peak_memory(lambda: model.fit(moons, sides)) < sequential_bytes(50_000) < 4e9
+    assert peak_memory(lambda: model.fit(moons, sides)) < sequential_bytes(50_000) < 2e9
     assert model.score(*make_moons(5000, noise=0.3, random_state=1)) > 0.9
 
 

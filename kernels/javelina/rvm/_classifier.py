@@ -1,7 +1,6 @@
 """The relevance vector classifier."""
 
 import math
-import warnings
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any, ClassVar, Self
@@ -32,30 +31,16 @@ from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shard
 from javelina.rvm._coupling import coupled, pairs_with_rivals
 from javelina.rvm._error_bars import Anchors, choose_anchors, posterior_variance
-from javelina.rvm._gram.table import ShardedTable, Table
+from javelina.rvm._gram.table import Table
 from javelina.rvm._machine import Machine
 from javelina.rvm._refit.second_stage import refit
-from javelina.rvm._solvers.training_set import Targets
+from javelina.rvm._solvers.training import used_rows
+from javelina.rvm._solvers.training_set import Targets, unit_weights
+from javelina.rvm._tuning import Metric
 
 _PROBLEM_BYTES = 2000  # the least that a binary model's Python objects take
-_ODD_WEIGHT = 10
-_MAX_WEIGHT = 1e15
+_FIRST_STAGE_ROWS = 1024  # of a problem, when it only finds vectors for the second stage
 _DENSE_FROM = 0.5  # of the problems × vectors
-
-
-def _row_weights(weights: Array | None, n_rows: int) -> Array:
-    if weights is None:
-        return np.ones(n_rows)
-    if not 1 / _ODD_WEIGHT <= (mean := weights[weights > 0].mean()) <= _ODD_WEIGHT:
-        warnings.warn(
-            f"The mean sample_weight is {mean:.2g}. A weight counts as that many rows against "
-            f"the prior, so the model may {'overfit' if mean > 1 else 'be too simple'}. "
-            "Scale the weights to a mean of 1.",
-            stacklevel=5,
-        )
-    if weights.max() > _MAX_WEIGHT:
-        raise ValueError(f"sample_weight reaches {weights.max():g}. Scale it to a mean of 1.")
-    return weights
 
 
 def _logarithm(probabilities: Array) -> Array:
@@ -67,17 +52,28 @@ def _logarithm(probabilities: Array) -> Array:
 class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     """A sparse, probabilistic kernel classifier.
 
-    After Tipping, "Sparse Bayesian Learning and the Relevance Vector Machine".
+    After Tipping, "Sparse Bayesian Learning and the Relevance Vector Machine". By default it
+    scales the columns, tunes the kernel and adds a second stage. With any other `gamma` it is
+    Tipping's model on the columns as given.
 
     Parameters
     ----------
     kernel : "rbf", "linear", "poly", "precomputed" or callable, default="rbf"
         A callable takes two matrices of rows and returns their kernel matrix.
-    gamma : "scale", "auto", "tune" or float, default="scale"
-        "tune" chooses the width of the "rbf" kernel on held-out loss.
+    gamma : "tune", "scale", "auto" or float, default="tune"
+        "tune" chooses the width of the "rbf" kernel on held-out loss; for other kernels it is
+        "scale". The other values, `degree` and `coef0` mean what they do in scikit-learn's `SVC`.
+    scale : "auto" or bool, default="auto"
+        True divides each column by its deviation, under a built-in kernel. "auto" chooses the
+        columns' scaling together with a tuned width, and is otherwise False.
+    refit : "auto" or bool, default="auto"
+        Add a second stage, in which every problem uses all the vectors and some further rows. It
+        is more accurate, and its probabilities are calibrated on held-out rows. "auto" adds it
+        when the width is tuned.
+    max_vectors : int, default=None
+        The most training rows that the model may keep. None allows 2,048 a problem.
     degree : int, default=3
     coef0 : float, default=0.0
-        Otherwise these three mean what they do in scikit-learn's `SVC`.
     fit_intercept : bool, default=True
         Offer a bias, which is kept only if the evidence wants it.
     solver : {"auto", "reestimate", "sequential"}, default="auto"
@@ -90,9 +86,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         A problem a pair of classes, with coupled probabilities; or a problem a class.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         For pairs of more than two classes: each class's log-probability, or each pair's log-odds.
-    refit : bool, default=False
-        Add a second stage, in which every problem uses all the vectors and as many further rows.
-        It is more accurate, and its probabilities are calibrated on held-out rows.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the log-likelihood of each class's rows.
     tol : float, default=0.01
@@ -109,7 +102,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     ----------
     classes_ : ndarray of shape (n_classes,)
     gamma_ : float
-        Only for the "rbf" and "poly" kernels.
+        Only for the "rbf" and "poly" kernels. It applies to the scaled columns.
     relevance_ : ndarray of shape (n_vectors,)
         The training rows that any problem uses, ascending.
     relevance_vectors_ : {ndarray, sparse array} of shape (n_vectors, n_features)
@@ -122,7 +115,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     alpha_, covariance_ : list of ndarray
         For each problem, the prior precisions and the posterior covariance of its weights and,
         last, its bias. An unused bias has an infinite α. With `refit`, these and the evidence are
-        of the first stage.
+        of the first stage, which under a tuned width sees only a sample of a large problem.
     log_evidence_, n_iter_ : ndarray of shape (n_problems,)
     coef_ : ndarray of shape (n_problems, n_features)
         Only for the linear kernel.
@@ -132,7 +125,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         **Machine._parameter_constraints,
         "multiclass": [one_of("ovo", "ovr")],
         "decision_function_shape": [one_of("ovo", "ovr")],
-        "refit": ["boolean"],
         "class_weight": CLASS_WEIGHT,
     }
 
@@ -140,7 +132,10 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         self,
         *,
         kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "scale",
+        gamma: str | float = "tune",
+        scale: str | bool = "auto",
+        refit: str | bool = "auto",
+        max_vectors: int | None = None,
         degree: int = 3,
         coef0: float = 0.0,
         fit_intercept: bool = True,
@@ -148,7 +143,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         parallel: str = "auto",
         multiclass: str = "ovo",
         decision_function_shape: str = "ovr",
-        refit: bool = False,
         class_weight: Any = None,
         tol: float = 0.01,
         max_iter: int = 2000,
@@ -158,6 +152,9 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         super().__init__(
             kernel=kernel,
             gamma=gamma,
+            scale=scale,
+            refit=refit,
+            max_vectors=max_vectors,
             degree=degree,
             coef0=coef0,
             fit_intercept=fit_intercept,
@@ -170,7 +167,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         )
         self.multiclass = multiclass
         self.decision_function_shape = decision_function_shape
-        self.refit = refit
         self.class_weight = class_weight
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
@@ -178,14 +174,18 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         if version < 2 and "relevance_" in state:
             state |= {"_first_stage": None, "_mean_squares": np.zeros(len(state["intercept_"]))}
 
-    def _targets(self, codes: Array, weights: Array) -> Targets:
+    def _targets(self, y: Array, sample_weight: Array | None) -> Targets:
+        self.classes_, codes = encode_classes(y)
+        require_two_classes(self.classes_, self)
         n_classes = len(self.classes_)
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
         totals = np.bincount(codes, weights, n_classes)
         weights = weights * class_weights(self.class_weight, self.classes_, totals)[codes]
         rows = np.flatnonzero(weights)
         counts = np.bincount(codes[rows], minlength=n_classes)
         if np.count_nonzero(counts) < 2:
             raise ValueError("RVC needs rows of positive weight in at least two classes.")
+        weights = unit_weights(weights)
         self._by_pairs = self.multiclass == "ovo" or n_classes == 2
         n_problems = math.comb(n_classes, 2) if self._by_pairs else n_classes
         require_memory(
@@ -208,14 +208,15 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's log-likelihood. A row of weight 0 is left out.
+            Multiplies each row's log-likelihood, once scaled to a mean of 1. A row of weight 0 is
+            left out.
 
         Returns
         -------
         self
         """
         rows = self._check_shard(X, y, sample_weight)
-        self._fit_table(Table(rows.X, None), rows.y, rows.sample_weight)
+        self._fit_rows(Table(rows.X, None), rows)
         return self
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
@@ -223,22 +224,27 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         y = check_class_target(y, X.shape[0], self)
         return Shard(X, y, check_sample_weight(sample_weight, len(y)))
 
+    def _tune_for_members(self, X: Any, y: Array, weights: Array | None, share: float) -> Metric:
+        """For machines that each see a `share` of the rows, and find this in `_given_metric`."""
+        table = Table(X, None)
+        return self._metric(table, self._without_copies(table, self._targets(y, weights)), share)
+
     def _fit_table(self, table: Table, y: Array, sample_weight: Array | None) -> None:
-        if self.refit and isinstance(table, ShardedTable):
-            raise ValueError(
-                "refit=True needs all rows on every rank. Pass them without sharded=True, or use "
-                "refit=False."
-            )
-        self.classes_, codes = encode_classes(y)
-        require_two_classes(self.classes_, self)
-        targets = self._targets(codes, _row_weights(sample_weight, len(codes)))
-        data = self._training_set(table, targets)
-        models = self._train(data, targets)
+        targets = first = self._targets(y, sample_weight)
+        if self._is_tuned or self._is_refitted:
+            targets = self._without_copies(table, targets)
+        if self._is_tuned:
+            is_sampled = self._is_refitted and self.solver != "reestimate"
+            first = targets.sampled(_FIRST_STAGE_ROWS) if is_sampled else targets
+        metric = self.__dict__.pop("_given_metric", None)
+        data = self._training_set(table, targets if self._is_tuned else first, metric)
+        options, second = self._options(), None
+        models = self._train(data, first, options)
         with blas_threads(1):
             anchors = choose_anchors(data, targets.all_rows())
-        second = refit(data, targets, models, self.n_jobs) if self.refit else None
-        first_vectors = np.unique(np.concatenate([model.rows for model in models]))
-        self._keep_rows(table, second.vectors if second else first_vectors, anchors)
+        if self._is_refitted:
+            second = refit(data, targets, models, options.stopping.max_vectors, self.n_jobs)
+        self._keep_rows(table, second.vectors if second else used_rows(models), anchors)
 
         indices = [np.searchsorted(self.relevance_, model.rows) for model in models]
         if second is None:
@@ -285,7 +291,8 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         return matrix.toarray() if len(weights) > _DENSE_FROM * math.prod(shape) else matrix
 
     def _shift(self) -> Any:
-        return 0.0 if self._rescaling is None else self._intercept_shift(self._weight_matrix())
+        is_moved = self._rescaling is not None and self._is_linear
+        return self._intercept_shift(self._weight_matrix()) if is_moved else 0.0
 
     def _log_odds_function(self) -> Callable[[Array], Array]:
         """From kernel values to rows × problems."""
@@ -343,18 +350,18 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
                 _logarithm(self._probabilities(log_odds(values))) if by_class else log_odds(values)
             )
 
-        def with_std(values: Array, novelty: Array) -> Array:
-            own, std = scores(values), self._latent_std(values, novelty)
+        def with_std(values: Array, at_anchors: Array) -> Array:
+            own, std = scores(values), self._latent_std(values, at_anchors)
             if by_class:
                 std = np.take_along_axis(std, pairs_with_rivals(own), axis=1)
             return np.stack([own, std], axis=1)
 
         if not return_std:
             return self._predict_in_blocks(X, scores, (width,))[:, columns]
-        both = self._predict_in_blocks(X, with_std, (2, width), with_novelty=True)
+        both = self._predict_in_blocks(X, with_std, (2, width), with_anchors=True)
         return both[:, 0, columns], both[:, 1, columns]
 
-    def _latent_std(self, values: Array, novelty: Array) -> Array:
+    def _latent_std(self, values: Array, at_anchors: Array) -> Array:
         """Far from the data, a score may be as large as the scores among them."""
         posteriors = zip(self.covariance_, self._first_stage or self.vector_indices_, strict=True)
         variances = [
@@ -364,7 +371,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
             )
             for covariance, own in posteriors
         ]
-        remoteness = Anchors(*self._anchors).remoteness(novelty)
+        remoteness = Anchors(*self._anchors).remoteness(at_anchors)
         return np.asarray(
             np.sqrt(np.transpose(variances) + np.outer(remoteness, self._mean_squares))
         )

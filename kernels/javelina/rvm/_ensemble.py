@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
-from javelina._core.base import MetaEstimator, all_or_nothing
+from javelina._core.base import MetaEstimator, all_or_nothing, validate_params
 from javelina._core.blocks import predict_in_blocks
 from javelina._core.division import ByTasks
 from javelina._core.public import public
@@ -37,7 +37,7 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
     Parameters
     ----------
     estimator : RVC, default=None
-        The member to clone; None is `RVC()`.
+        The member to clone; None is `RVC()`. Its scaling and width are tuned once, for all.
     n_estimators : int, default=32
     sample_rate : float, default=0.4
         The fraction of each class that a member draws, without replacement; at least one row.
@@ -114,13 +114,22 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
         if weights is not None:  # a class without weight keeps its rows, so that members know it
             groups = [rows[weights[rows] > 0] if weights[rows].any() else rows for rows in groups]
 
+        metric = None
+        if template._is_tuned:
+            validate_params(template)
+            tuner = clone(template).set_params(n_jobs=self.n_jobs)
+            metric = tuner._tune_for_members(X, y, weights, self.sample_rate)
+
         def draw(rows: Array) -> Array:
             return generator.choice(rows, max(1, round(self.sample_rate * len(rows))), False)
 
         def fit_member(rows: Array) -> Any:
             own = X[np.ix_(rows, rows)] if is_precomputed else X[rows]
             weighted = {} if weights is None else {"sample_weight": weights[rows]}
-            return clone(template).fit(own, y[rows], **weighted)
+            member = clone(template)
+            if metric is not None:
+                member._given_metric = metric
+            return member.fit(own, y[rows], **weighted)
 
         samples = [np.sort(np.concatenate([*map(draw, groups)])) for _ in range(self.n_estimators)]
         self.estimators_ = run_tasks(

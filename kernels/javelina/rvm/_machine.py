@@ -26,8 +26,10 @@ from javelina._core.validation import (
 )
 from javelina._data.fitted import require_array, require_offsets
 from javelina._data.rows import Array, Matrix
+from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import INLINE_WORK
+from javelina.rvm._copies import without_copies
 from javelina.rvm._error_bars import NO_ANCHORS, Anchors
 from javelina.rvm._gram.kernel_functions import (
     PRECOMPUTED,
@@ -37,17 +39,19 @@ from javelina.rvm._gram.kernel_functions import (
     require_square,
     resolve_gamma,
 )
-from javelina.rvm._gram.kernel_matrix import KERNELS, Kernel
-from javelina.rvm._gram.rescaling import Rescaling, rescaling_for
+from javelina.rvm._gram.kernel_matrix import KERNELS, Kernel, kind_of
+from javelina.rvm._gram.products import counting_steps
+from javelina.rvm._gram.rescaling import Rescaling, rescaling_for, standardising
 from javelina.rvm._gram.table import ShardedTable, Table
-from javelina.rvm._solvers.problem import Stopping
-from javelina.rvm._solvers.sequential import max_vectors
-from javelina.rvm._solvers.training import SOLVERS, Options, SparseModel, train
+from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel, Stopping
+from javelina.rvm._solvers.training import SOLVERS, Options, require_room, train
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
-from javelina.rvm._tuning import tuned_gamma
+from javelina.rvm._tuning import Metric, measured_rows, tuned_metric
 
 _BLOCK_CELLS = 1 << 17  # a block of kernel values stays in L2
 _MIN_BLOCK_ROWS = 64
+_MAX_VECTORS = 2048  # of one problem or one second stage, unless `max_vectors` is given
+_MAX_COUNT = 2**31 - 2  # the compiled solvers count in 32 bits
 
 
 class Machine(Estimator):
@@ -57,6 +61,9 @@ class Machine(Estimator):
         **Estimator._parameter_constraints,
         "kernel": [one_of(*KERNELS, PRECOMPUTED), callable],
         "gamma": [one_of("scale", "auto", "tune"), NON_NEGATIVE],
+        "scale": [one_of("auto"), "boolean"],
+        "refit": [one_of("auto"), "boolean"],
+        "max_vectors": [COUNT, None],
         "degree": [between(0, None, "left", Integral)],
         "coef0": [between(None, None, "neither", Real)],
         "fit_intercept": ["boolean"],
@@ -71,7 +78,10 @@ class Machine(Estimator):
         self,
         *,
         kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "scale",
+        gamma: str | float = "tune",
+        scale: str | bool = "auto",
+        refit: str | bool = "auto",
+        max_vectors: int | None = None,
         degree: int = 3,
         coef0: float = 0.0,
         fit_intercept: bool = True,
@@ -84,6 +94,9 @@ class Machine(Estimator):
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
+        self.scale = scale
+        self.refit = refit
+        self.max_vectors = max_vectors
         self.degree = degree
         self.coef0 = coef0
         self.fit_intercept = fit_intercept
@@ -100,6 +113,9 @@ class Machine(Estimator):
         return tags
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 3:
+            state["scale"] = False
+            state["refit"] = state["refit"] != "auto" and state["refit"]
         if version < 2 and "relevance_" in state:  # format 1 kept nothing but the posterior
             state |= {
                 "_rescaling": None,
@@ -110,6 +126,9 @@ class Machine(Estimator):
     def _check_private_arrays(self) -> None:
         if "_vectors" not in vars(self) or self._kernel == PRECOMPUTED:
             return
+        for array in self._rescaling or ():
+            if array is not None:
+                require_array(array, "the columns' scaling", (self.n_features_in_,), (np.float64,))
         for packed in (self._vectors, self._anchor_rows):
             if isinstance(packed, tuple):
                 values = require_array(packed[0], "the vectors", (None,), FLOATS)
@@ -126,7 +145,7 @@ class Machine(Estimator):
     @property
     def gamma_(self) -> float:
         require_fitted(self)
-        if not isinstance(self._kernel, tuple) or self._kernel[0] == "linear":
+        if (kind := kind_of(self._fitted_kernel())) is None or kind.is_linear:
             raise AttributeError('gamma_ exists only for kernel="rbf" and "poly".')
         return float(self._kernel[1])
 
@@ -135,14 +154,28 @@ class Machine(Estimator):
         return Kernel(*self._kernel) if isinstance(self._kernel, tuple) else self._kernel
 
     def _rescaled(self, X: Matrix) -> Matrix:
-        return X if self._rescaling is None else Rescaling(*self._rescaling)(X)
+        return X if self._rescaling is None else Rescaling(*self._rescaling).apply(X)
 
-    def _options(self) -> Options:
-        name, stopping = (
-            type(self).__name__,
-            Stopping(min(int(self.max_iter), 2**31 - 1), float(self.tol)),
+    @property
+    def _is_tuned(self) -> bool:
+        kind = kind_of(self.kernel)
+        return self.gamma == "tune" and kind is not None and kind.is_radial
+
+    @property
+    def _is_refitted(self) -> bool:
+        return self._is_tuned if self.refit == "auto" else bool(self.refit)
+
+    @property
+    def _is_linear(self) -> bool:
+        return (kind := kind_of(self._fitted_kernel())) is not None and kind.is_linear
+
+    def _options(self, min_noise: float = MIN_NOISE) -> Options:
+        counts = (self.max_iter, self.max_vectors or _MAX_VECTORS)
+        max_iter, max_vectors = (min(int(count), _MAX_COUNT) for count in counts)
+        name, stopping = type(self).__name__, Stopping(max_iter, float(self.tol), max_vectors)
+        return Options(
+            name, self.solver, self.parallel, stopping, self.n_jobs, self.verbose, min_noise
         )
-        return Options(name, self.solver, self.parallel, stopping, self.n_jobs, self.verbose)
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
         raise NotImplementedError
@@ -150,57 +183,69 @@ class Machine(Estimator):
     def _fit_table(self, table: Table, y: Array, sample_weight: Array | None) -> None:
         raise NotImplementedError
 
+    def _fit_rows(self, table: Table, rows: Shard) -> None:
+        if self.kernel == PRECOMPUTED:
+            require_square(table)
+        with counting_steps(self.verbose):
+            self._fit_table(table, rows.y, rows.sample_weight)
+        if (kind := kind_of(self.kernel)) and not kind.is_radial:
+            weights = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
+            if is_badly_scaled(table.subset(np.flatnonzero(weights)).mapped(self._rescaled)):
+                warnings.warn(
+                    f"Most features vary too little beside the size of the rows for "
+                    f"kernel={self.kernel!r} to see them. Centre and scale the features.",
+                    stacklevel=4,
+                )
+
     def _by_matrices(self, otherwise: ByTasks | None = None) -> ByMatrices:
         def fit(processes: Processes, rows: Shard, are_sharded: bool) -> None:
             table = Table(rows.X, processes)
             if are_sharded:
                 table = ShardedTable(rows.X, processes, rows.first_row, len(rows.y))
-            self._fit_table(table, rows.y, rows.sample_weight)
+            self._fit_rows(table, rows)
 
         return ByMatrices(self._check_shard, fit, self.solver == "reestimate", otherwise)
 
-    def _training_set(self, table: Table, targets: Targets) -> TrainingSet:
-        """Settle the kernel."""
+    def _without_copies(self, table: Table, targets: Targets) -> Targets:
+        with blas_threads(1):
+            return without_copies(table, targets, has_distances=self.kernel != PRECOMPUTED)
+
+    def _metric(self, table: Table, targets: Targets, share: float = 1.0) -> Metric:
+        """Of a built-in kernel, for a machine that is fitted to this `share` of the rows."""
+        kind, rescaling = KERNELS[str(self.kernel)], None
+        if self.scale != "auto" and self.scale:
+            rescaling = standardising(measured_rows(table, targets))
+            rescaling = rescaling.without_fill(self.fit_intercept or kind.is_radial)
+        elif not kind.is_radial:
+            seen = table.subset(targets.all_rows())
+            rescaling = rescaling_for(seen, may_shift=self.fit_intercept)
+        table = table if rescaling is None else table.mapped(rescaling.apply)
+        if self._is_tuned:
+            bias, may_scale = float(self.fit_intercept), self.scale == "auto"
+            tuned = tuned_metric(table, targets, bias, self.n_jobs, may_scale, share)
+            return Metric(rescaling or tuned.rescaling, tuned.gamma)
+        seen = table.subset(targets.all_rows())
+        return Metric(rescaling, 0.0 if kind.is_linear else resolve_gamma(self.gamma, seen))
+
+    def _training_set(
+        self, table: Table, targets: Targets, metric: Metric | None = None
+    ) -> TrainingSet:
+        """Settle the kernel, unless its `metric` is given."""
+        require_room(table, targets, self._options())
         self._kernel: Any = self.kernel
         self._rescaling: Any = None
-        bias = float(self.fit_intercept)
-        if self.kernel == PRECOMPUTED:
-            require_square(table)
-        elif isinstance(self.kernel, str):
-            seen = table.subset(targets.all_rows())
-            if self.kernel != "rbf":
-                rescaling = rescaling_for(seen, may_shift=self.fit_intercept)
-                self._rescaling = rescaling and tuple(rescaling)
-                table, seen = table.mapped(self._rescaled), seen.mapped(self._rescaled)
-                if is_badly_scaled(seen):
-                    warnings.warn(
-                        f"Most features vary too little beside the size of the rows for "
-                        f"kernel={self.kernel!r} to see them. Centre and scale the features.",
-                        stacklevel=5,
-                    )
-            if self.kernel == "linear":
-                gamma = 0.0
-            elif self.gamma != "tune":
-                gamma = resolve_gamma(self.gamma, seen)
-            elif self.kernel == "rbf":
-                gamma = tuned_gamma(table, bias, targets)
-            else:
-                raise ValueError(
-                    'gamma="tune" needs kernel="rbf". Search others with GridSearchCV.'
-                )
+        if kind_of(self.kernel):
+            rescaling, gamma = metric or self._metric(table, targets)
+            self._rescaling = rescaling and tuple(rescaling)
             self._kernel = (self.kernel, gamma, int(self.degree), float(self.coef0))
-        return TrainingSet(table, self._fitted_kernel(), bias)
+        table = table.mapped(self._rescaled)
+        return TrainingSet(table, self._fitted_kernel(), float(self.fit_intercept))
 
-    def _train(self, data: TrainingSet, targets: Targets) -> list[SparseModel]:
-        models = train(data, targets, self._options())
-        if stopped := next((model for model in models if not model.converged), None):
-            cause = (
-                f"after max_iter={self.max_iter} rounds; raise it"
-                if stopped.n_iter >= self.max_iter
-                else f"at its limit of {max_vectors(stopped.n_rows)} vectors; lower gamma"
-            )
-            message = f"{type(self).__name__} stopped {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    def _train(self, data: TrainingSet, targets: Targets, options: Options) -> list[SparseModel]:
+        models = train(data, targets, options, self.max_vectors)
+        if not all(model.converged for model in models):
+            message = f"{options.name} stopped after max_iter={self.max_iter} rounds; raise it."
+            warnings.warn(message, ConvergenceWarning, stacklevel=6)
         return models
 
     def _packed(self, table: Table, rows: Array) -> Any:
@@ -223,7 +268,7 @@ class Machine(Estimator):
         self._anchor_rows = self._packed(table, anchors.rows)
 
     def _linear_coefficients(self, weights: Any) -> Array:
-        if not isinstance(self._kernel, tuple) or self._kernel[0] != "linear":
+        if not self._is_linear:
             raise AttributeError('coef_ exists only for kernel="linear".')
         product = weights @ self._rescaled(self.relevance_vectors_)
         coefficients: Array = product.toarray() if sp.issparse(product) else product
@@ -231,7 +276,7 @@ class Machine(Estimator):
 
     def _intercept_shift(self, weights: Any) -> Any:
         """The bias less `intercept_`, which with the linear kernel is for the rows as given."""
-        if self._rescaling is None or self._kernel[0] != "linear":
+        if self._rescaling is None or not self._is_linear:
             return 0.0
         return self._linear_coefficients(weights) @ self._rescaling[0]
 
@@ -251,18 +296,18 @@ class Machine(Estimator):
         row_shape: tuple[int, ...] = (),
         dtype: DTypeLike = np.float64,
         *,
-        with_novelty: bool = False,
+        with_anchors: bool = False,
     ) -> Array:
         """`finish` turns kernel values, vectors × rows, into one result of `row_shape` a row.
 
-        It also gets each row's novelty, `with_novelty`.
+        With `with_anchors`, it also gets the values at the anchors.
         """
         X = check_features(self, X, reset=False)
         n_rows, n_features = X.shape
         anchors = Anchors(*self._anchors)
         evaluate = self._basis(self._vectors, self.relevance_)
-        at_anchors = self._basis(self._anchor_rows, anchors.rows) if with_novelty else None
-        n_vectors = len(self.relevance_) + with_novelty * len(anchors.rows)
+        at_anchors = self._basis(self._anchor_rows, anchors.rows) if with_anchors else None
+        n_vectors = len(self.relevance_) + with_anchors * len(anchors.rows)
         copied = n_features if isinstance(X, np.ndarray) else 0
         widest = max(1, n_vectors, copied, math.prod(row_shape), np.size(self.intercept_))
         block_rows = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // widest)
@@ -274,7 +319,7 @@ class Machine(Estimator):
             block = self._rescaled(block)
             if at_anchors is None:
                 return finish(evaluate(block))
-            return finish(evaluate(block), anchors.novelty(at_anchors(block)))
+            return finish(evaluate(block), at_anchors(block))
 
         return predict_in_blocks(
             predict,

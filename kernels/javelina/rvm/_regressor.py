@@ -1,8 +1,8 @@
 """The relevance vector regressor."""
 
 import math
-import warnings
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,36 +15,27 @@ from javelina._core.validation import (
     check_features,
     check_real_target,
     check_sample_weight,
+    one_of,
     require_fitted,
 )
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shard
-from javelina.rvm._error_bars import (
-    NO_ANCHORS,
-    Anchors,
-    calibrated_noise,
-    choose_anchors,
-    posterior_variance,
-)
-from javelina.rvm._folds import fit_folds
+from javelina.runtime.parallel.team import Team
+from javelina.rvm._error_bars import NO_ANCHORS, Anchors, posterior_variance
 from javelina.rvm._gram.products import matmul
 from javelina.rvm._gram.table import Table
+from javelina.rvm._intervals import Calibration, calibrate
 from javelina.rvm._machine import Machine
-from javelina.rvm._solvers.training_set import Targets
+from javelina.rvm._refit.ridge import Ridge, large_enough_ridge, refit
+from javelina.rvm._solvers.problem import GAUSSIAN, MIN_NOISE, SparseModel
+from javelina.rvm._solvers.training_set import Targets, TrainingSet, unit_weights
+from javelina.rvm._wild_targets import clipped, find_wild_rows
 
-
-def _warn_of_copies(table: Table, targets: Targets, n_vectors: int) -> None:
-    """They are not merged, since the rows of a noiseless design are rightly interpolated."""
-    n_rows, n_distinct = (len(own.all_rows()) for own in (targets, targets.without_copies(table)))
-    if 1.25 * n_distinct < n_rows and n_distinct < 2 * n_vectors:
-        warnings.warn(
-            f"RVR keeps {n_vectors:,} vectors for {n_distinct:,} distinct rows of {n_rows:,}. It "
-            "takes the copies for a sign that there is no noise, and may predict new rows badly. "
-            "Pass each row once, with its count as sample_weight.",
-            stacklevel=5,
-        )
+_FIRST_STAGE_ROWS = 512  # when it only finds vectors for the second stage
+_TUNED_CHOICES = 12  # besides the columns' widths, as a count of fitted parameters
+_MISLEADING = 0.1  # of the target's variance: if wild rows held more, the kernel is tuned again
 
 
 @public("javelina.rvm")
@@ -52,20 +43,25 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
     """Sparse Bayesian kernel regression, with the noise estimated and error bars.
 
     After Tipping, "Sparse Bayesian Learning and the Relevance Vector Machine". The prior of the
-    bias is centred on the target's mean, so a shifted target gives the shifted model.
+    bias is centred on the target's mean, so a shifted target gives the shifted model. By default
+    it scales the columns, tunes the kernel and adds a second stage. With any other `gamma` and
+    `noise="gaussian"` it is Tipping's model on the columns as given.
 
-    The parameters are those of `RVC` that do not concern classes or the second stage, and:
+    The parameters are those of `RVC` that do not concern classes, and:
 
     Parameters
     ----------
+    noise : {"auto", "gaussian"}, default="auto"
+        "auto" leaves out wild targets, counts copies of a row as its weight, and keeps the noise
+        above a share of the held-out error. "gaussian" takes the evidence at its word.
     calibrate : bool, default=True
         Size the error bars on held-out rows, and let them grow away from the data. Without it they
-        are the posterior's own, which are often too narrow, and a fit takes a third of the time.
+        are the posterior's own, which are often too narrow.
 
     Attributes
     ----------
     gamma_ : float
-        Only for the "rbf" and "poly" kernels.
+        Only for the "rbf" and "poly" kernels. It applies to the scaled columns.
     relevance_ : ndarray of shape (n_vectors,)
         The training rows that the model uses, ascending.
     relevance_vectors_ : {ndarray, sparse array} of shape (n_vectors, n_features)
@@ -74,18 +70,22 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
     alpha_ : ndarray of shape (n_vectors + 1,)
     covariance_ : ndarray of shape (n_vectors + 1, n_vectors + 1)
         The prior precisions and the posterior covariance of the weights and, last, the bias.
-        A bias that stays at the target's mean has an infinite α.
+        A bias that stays at the target's mean has an infinite α. The second stage's prior has a
+        full matrix, of which `alpha_` is the diagonal.
     noise_variance_ : float
-        The evidence's estimate. At least a millionth of the target's variance; without a bias,
-        of its mean square.
+        At least a millionth of the target's variance; without a bias, of its mean square.
+    outliers_ : ndarray of shape (n_outliers,)
+        The training rows whose targets were left out as wild, ascending.
     log_evidence_ : float
     n_iter_ : int
+        With a second stage, these two are of the first, which sees only a sample of the rows.
     coef_ : ndarray of shape (n_features,)
         Only for the linear kernel.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Machine._parameter_constraints,
+        "noise": [one_of("auto", "gaussian")],
         "calibrate": ["boolean"],
     }
 
@@ -93,12 +93,16 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         self,
         *,
         kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "scale",
+        gamma: str | float = "tune",
+        scale: str | bool = "auto",
+        refit: str | bool = "auto",
+        max_vectors: int | None = None,
         degree: int = 3,
         coef0: float = 0.0,
         fit_intercept: bool = True,
         solver: str = "auto",
         parallel: str = "auto",
+        noise: str = "auto",
         calibrate: bool = True,
         tol: float = 0.01,
         max_iter: int = 2000,
@@ -108,6 +112,9 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         super().__init__(
             kernel=kernel,
             gamma=gamma,
+            scale=scale,
+            refit=refit,
+            max_vectors=max_vectors,
             degree=degree,
             coef0=coef0,
             fit_intercept=fit_intercept,
@@ -118,10 +125,15 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
             n_jobs=n_jobs,
             verbose=verbose,
         )
+        self.noise = noise
         self.calibrate = calibrate
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         super()._upgrade_state(state, version)
+        if version < 3:
+            state["noise"] = "gaussian"
+        if version < 3 and "relevance_" in state:
+            state["outliers_"] = np.empty(0, np.intp)
         if version < 2 and "relevance_" in state:
             state["_calibration"] = None
 
@@ -142,7 +154,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         self
         """
         rows = self._check_shard(X, y, sample_weight)
-        self._fit_table(Table(rows.X, None), rows.y, rows.sample_weight)
+        self._fit_rows(Table(rows.X, None), rows)
         return self
 
     def __javelina_division__(self) -> ByMatrices:
@@ -153,39 +165,73 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         y = check_real_target(y, X.shape[0], self)
         return Shard(X, y, check_sample_weight(sample_weight, len(y)))
 
-    def _fit_table(self, table: Table, y: Array, sample_weight: Array | None) -> None:
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
-        rows = np.flatnonzero(weights)
-        weights /= weights[rows].mean()  # or the evidence would take copies for a lack of noise
-        y = np.where(weights > 0, y, 0)
-        max_abs = float(abs(y).max()) or 1.0
-        if not 1e-100 < max_abs < 1e100:
-            raise ValueError(f"y reaches {max_abs:g}, whose variance is out of range. Rescale it.")
+    def _standardised(self, y: Array, weights: Array) -> tuple[Targets, tuple[float, float]]:
+        """The targets, and the centre and scale that were taken from them."""
+        y, weights = np.where(weights > 0, y, 0), unit_weights(weights)
+        least = 1e-12 * (float(abs(y).max()) or 1.0)
         centre = float(np.average(y, weights=weights)) if self.fit_intercept else 0.0
-        scale = max(math.sqrt(np.average(np.square(y - centre), weights=weights)), 1e-12 * max_abs)
-        targets = Targets((y - centre) / scale, weights, [rows], [(0,)], None)
+        scale = max(math.sqrt(np.average(np.square(y - centre), weights=weights)), least)
+        y, groups = (y - centre) / scale, [np.flatnonzero(weights)]
+        return Targets(y, weights, groups, [(0,)], None, GAUSSIAN), (centre, scale)
 
-        data = self._training_set(table, targets)
-        (model,) = self._train(data, targets)
-        _warn_of_copies(table, targets, len(model.rows))
-        anchors = NO_ANCHORS
-        self._calibration: tuple[float, ...] | None = None
-        if self.calibrate:
-            folds = fit_folds(data, targets, self._options())
-            with blas_threads(1):
-                anchors = choose_anchors(data, rows)
-                noise, slope = calibrated_noise(data, folds, anchors)
-            far = 1 + float(model.weights[-1]) ** 2  # the mean square error of the bias alone
-            self._calibration = tuple(scale**2 * variance for variance in (noise, slope, far))
+    def _screened(
+        self, table: Table, y: Array, weights: Array, team: Team
+    ) -> tuple[TrainingSet, Targets, Ridge | None, tuple[float, float]]:
+        """Without copies and wild targets. Also their ridge regression, if that is at hand."""
+        is_robust, ridge = self.noise == "auto", None
+        tame = clipped(y, np.flatnonzero(weights)) if is_robust else y
+        targets, (centre, scale) = self._standardised(tame, weights)
+        if is_robust or self._is_tuned or self._is_refitted:
+            targets = self._without_copies(table, targets)
+        data, self.outliers_ = self._training_set(table, targets), np.empty(0, np.intp)
+        if is_robust:
+            self.outliers_, ridge = find_wild_rows(data, targets, (y - centre) / scale, team)
+        if tame is y and not len(self.outliers_):
+            return data, targets, ridge, (centre, scale)
+        squares, weights = np.square(targets.y) * targets.weights, targets.weights.copy()
+        weights[self.outliers_] = 0
+        targets, unit = self._standardised(y, weights)
+        if self._is_tuned and squares[self.outliers_].sum() > _MISLEADING * squares.sum():
+            data = self._training_set(table, targets)
+        return data, targets, None, unit
+
+    def _fit_table(self, table: Table, y: Array, sample_weight: Array | None) -> None:
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        y = np.where(weights > 0, y, 0)
+        if not 1e-100 < (max_abs := float(abs(y).max()) or 1.0) < 1e100:
+            raise ValueError(f"y reaches {max_abs:g}, whose variance is out of range. Rescale it.")
+        is_bounded = self.noise == "auto" or self._is_refitted
+        with blas_threads(1), Team(self.n_jobs) as team:
+            data, targets, ridge, (centre, scale) = self._screened(table, y, weights, team)
+            distinct = targets
+            if self.calibrate and not is_bounded:
+                distinct = self._without_copies(table, targets)
+            if is_bounded or self.calibrate:
+                ridge = large_enough_ridge(data, distinct, ridge, team)
+
+        options = self._options(ridge.min_noise if ridge and is_bounded else MIN_NOISE)
+        first, n_rows = targets, len(distinct.groups[0])
+        if ridge and self._is_refitted and self.solver != "reestimate":
+            first = targets.among(np.isin(np.arange(len(y)), ridge.centres[:_FIRST_STAGE_ROWS]))
+        (model,) = self._train(data, first, options)
+
+        anchors, self._calibration = NO_ANCHORS, None
+        with blas_threads(1), Team(self.n_jobs) as team:
+            if ridge and self._is_refitted:
+                model = refit(ridge, model, n_rows, options.stopping.max_vectors)
+            if ridge and self.calibrate:
+                choices = self._is_tuned * (_TUNED_CHOICES + min(table.shape[1], n_rows / 10))
+                anchors, bars = calibrate(data, distinct, ridge, model, 1 + choices / n_rows, team)
+                self._calibration = tuple(bars.in_unit(centre, scale))
         self._keep_rows(table, model.rows, anchors)
-        self.weights_ = scale * model.weights[:-1]
-        bias = centre + scale * float(model.weights[-1])
-        self.intercept_ = bias - float(self._intercept_shift(self.weights_))
-        self.alpha_ = model.alpha / scale**2
-        self.covariance_ = model.covariance * scale**2
-        self.noise_variance_ = scale**2 / model.precision
-        self.log_evidence_ = model.log_evidence - float(weights.sum()) * math.log(scale)
-        self.n_iter_ = model.n_iter
+        self._keep_model(model.scaled(scale, float(targets.weights.sum())), centre)
+
+    def _keep_model(self, model: SparseModel, centre: float) -> None:
+        self.weights_ = model.weights[:-1].copy()
+        self.intercept_ = centre + float(model.weights[-1] - self._intercept_shift(self.weights_))
+        self.alpha_, self.covariance_ = model.alpha, model.covariance
+        self.noise_variance_ = 1 / model.precision
+        self.log_evidence_, self.n_iter_ = model.log_evidence, model.n_iter
 
     @property
     def coef_(self) -> Array:
@@ -203,13 +249,36 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         def mean(values: Array) -> Array:
             return np.asarray(matmul(weights[None], values)[0] + bias)
 
-        def mean_and_std(values: Array, novelty: Array) -> Array:
-            noise, slope, far = self._calibration or (self.noise_variance_, 0, 0)
-            variance = posterior_variance(self.covariance_, values) + noise + slope * novelty
-            variance = np.maximum(variance, far * Anchors(*self._anchors).remoteness(novelty))
-            return np.column_stack([mean(values), np.sqrt(variance)])
+        def mean_and_std(values: Array, at_anchors: Array) -> Array:
+            means, variances = mean(values), posterior_variance(self.covariance_, values)
+            anchors, calibration = Anchors(*self._anchors), self._fitted_calibration()
+            std = calibration.deviations(anchors, at_anchors, means, variances)
+            return np.column_stack([means, std])
 
         if not return_std:
             return self._predict_in_blocks(X, mean)
-        both = self._predict_in_blocks(X, mean_and_std, (2,), with_novelty=True)
+        both = self._predict_in_blocks(X, mean_and_std, (2,), with_anchors=True)
         return both[:, 0], both[:, 1]
+
+    def predict_interval(self, X: Any, coverage: float = 0.95) -> tuple[Array, Array]:
+        """Bounds that hold a new row's target with the probability `coverage`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        coverage : float, default=0.95
+            Above 0 and below 1.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,)
+            They are uneven about the mean where the held-out errors were.
+        """
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage must be a number above 0 and below 1, got {coverage!r}.")
+        means, std = self.predict(X, return_std=True)
+        below, above = self._fitted_calibration().reaches(means, coverage)
+        return means - below * std, means + above * std
+
+    def _fitted_calibration(self) -> Calibration:
+        return Calibration(*(self._calibration or [self.noise_variance_]))

@@ -1,41 +1,46 @@
-"""One-dimensional searches on held-out loss."""
+"""Small searches on held-out loss."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit
 
 from javelina._data.rows import Array
 
+_MIN_GAIN = 3e-4  # of the loss, for which a walk goes on
 _NEWTON_STEPS = 40
 _SCALE_TOLERANCE = 1e-3
 
 
-def descend(loss_at: Callable[[int], float], most_steps: int, first: Iterable[int] = (0,)) -> float:
-    """Walk from the best of the `first` steps while the loss falls. Each is asked for once.
-
-    Returns the vertex of a parabola through the last three, within half a step of the best one.
-    """
-    losses = {step: loss_at(step) for step in first}
-    best = min(losses, key=losses.__getitem__)
+def descend(loss_at: Callable[[int], float], max_steps: int) -> int:
+    """The step at which the loss stops falling, on a walk from 0. Each is asked for once."""
+    best, least = 0, loss_at(0)
     for direction in (-1, 1):
-        while abs(step := best + direction) <= most_steps and step not in losses:
-            losses[step] = loss_at(step)
-            best = step if losses[step] < losses[best] else best
-    below, above = (losses.get(best + side, math.inf) - losses[best] for side in (-1, 1))
-    return (
-        best + 0.499 * (below - above) / (below + above) if 0 < below + above < math.inf else best
-    )
+        while abs(best) < max_steps and (loss := loss_at(best + direction)) < least:
+            is_slight = loss > (1 - _MIN_GAIN) * least
+            best, least = best + direction, loss
+            if is_slight:
+                break
+        if best:
+            break
+    return best
+
+
+def _doubt(margins: Array, weights: Array) -> float:
+    """The share of the weight that is imagined to be wrong: one error, no heavier than real ones.
+
+    As in Platt, "Probabilistic Outputs for Support Vector Machines", it keeps the log-odds finite
+    when every margin is positive.
+    """
+    total, of_errors = weights.sum(), weights[margins < 0]
+    error = min(total / len(weights), of_errors.sum() / len(of_errors) if len(of_errors) else total)
+    return float(error / (total + 2 * error))
 
 
 def logistic_scale(margins: Array, weights: Array) -> tuple[float, float]:
-    """The factor that makes log-odds of `margins`, and their log-loss, summed with `weights`.
-
-    As in Platt, "Probabilistic Outputs for Support Vector Machines", one imagined error keeps the
-    factor finite when every margin is positive.
-    """
-    doubt = 1 / (len(margins) + 2)
+    """The factor that makes log-odds of `margins`, and their log-loss, summed with `weights`."""
+    doubt = _doubt(margins, weights)
     weighted = weights * margins
     scale = 0.0
     for _ in range(_NEWTON_STEPS):  # from zero, where the curvature is greatest, none overshoots
@@ -47,3 +52,28 @@ def logistic_scale(margins: Array, weights: Array) -> tuple[float, float]:
             break
     loss = float(weights @ np.logaddexp(0, -scale * margins) + doubt * scale * weighted.sum())
     return scale, loss if math.isfinite(loss) else math.inf
+
+
+def logistic_scale_and_shift(
+    margins: Array, shifts: Array, weights: Array
+) -> tuple[float, float, float]:
+    """As `logistic_scale`, with a factor for `shifts` too, under a standard normal prior."""
+    doubt, terms = _doubt(margins, weights), np.array([margins, shifts])
+    scale, least = logistic_scale(margins, weights)
+    factors, prior = np.array([scale, 0.0]), np.array([1e-12, 1.0])
+    step_size = 1.0
+    for _ in range(_NEWTON_STEPS if scale and shifts.any() else 0):
+        wrong = expit(-factors @ terms)
+        hessian = terms * (weights * wrong * (1 - wrong)) @ terms.T + np.diag(prior)
+        gradient = terms @ (weights * (wrong - doubt)) - prior * factors
+        step = step_size * np.linalg.lstsq(hessian, gradient)[0]
+        if gradient @ step < _MIN_GAIN * least:
+            break
+        tried = factors + step
+        log_odds = tried @ terms
+        loss = weights @ (np.logaddexp(0, -log_odds) + doubt * log_odds) + tried[1] ** 2 / 2
+        if loss < least and tried[0] > 0:
+            factors, least, step_size = tried, float(loss), 1.0
+        else:
+            step_size /= 2
+    return float(factors[0]), float(factors[1]), least

@@ -1,89 +1,254 @@
-"""The width of the Gaussian kernel, by held-out loss. The evidence favours too narrow a one.
+"""The columns' scaling and the Gaussian kernel's width, by held-out loss.
 
-A machine for each width and fold would cost twenty fits. Kernel ridge regression stands in for it,
-since one factorisation gives its output on every row as if that row had been left out.
+The evidence favours too narrow a kernel, and a machine for each choice and fold would cost a
+hundred fits. Kernel ridge regression on a sample stands in for it, since one factorisation gives
+its output on every row as if that row had been left out.
+
+The columns are tried as given, standardised, and standardised with their tails drawn in. Each then
+gets a width of its own from the model's mean squared gradient, as in Radhakrishnan, Beaglehole,
+Pandit and Belkin's recursive feature machine, if that gains more than fitting the widths could by
+chance.
 """
+
+import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.random import stratified_rows
-from javelina._data.rows import Array
+from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.blas import blas_threads
-from javelina.runtime.parallel.team import stop_if_cancelled
-from javelina.rvm._folds import shuffled_by_target
+from javelina.runtime.parallel.team import Team
 from javelina.rvm._gram.factors import column_norms, inverse_cholesky
 from javelina.rvm._gram.kernel_matrix import rbf_of_distances, squared_distances
+from javelina.rvm._gram.products import end_step
+from javelina.rvm._gram.rescaling import (
+    Rescaling,
+    dense_columns,
+    is_like_text,
+    rescaling_for,
+    standardising,
+    used_columns,
+)
 from javelina.rvm._gram.table import Table
-from javelina.rvm._search import descend, logistic_scale
+from javelina.rvm._search import logistic_scale
 from javelina.rvm._solvers.training_set import Targets
 
-_SAMPLE_ROWS = (600, 1500)  # the least and the most; between them, a quarter of the rows
-_MOST_CLASSES = 100  # of the sample, so that each has several rows
-_RATIO = 2.5  # of γ, between steps
-_FIRST_STEPS = (-2, -1, 0, 1, 2, 4)  # the loss may be flat or have two dips
-_MOST_STEPS = 8  # either way
-_STEP_COST = 0.003  # of the loss, so that a slight slope leads to no extreme width
-_RIDGE_RATIO = 4.0
-_FIRST_RIDGE = 0.02
-_MOST_RIDGE_STEPS = 3  # from that of the last width
-_MAX_FIRST_RIDGE = 0.5  # a width that learns nothing has an endless one
-_MIN_RIDGE = 1e-7
+_SAMPLE_ROWS = (450, 1400)  # the least and the most; between them, a quarter of the rows
+_MEASURED_ROWS = 2048  # for the columns' spreads
+_MIN_THREADED_ROWS = 200
+_MAX_CLASSES = 100  # of the sample, so that each has several rows
+_KNEES = (30.0, 1.0)  # deviations, beyond which a standardised column is logarithmic
+_GAMMA_RATIO, _RIDGE_RATIO = 2.5, 4.0  # between the steps of the search
+_FIRST_RIDGE, _MIN_RIDGE = 0.1, 1e-8
+_MAX_STEPS = 9  # either way
+_STEP_COST = 0.012  # of the loss, so that a slight slope leads to no extreme width
+_MIN_GAIN = 0.002  # of the loss, for which the search takes another step
+_MAX_WIDTH_ROUNDS = 6
+_MIN_ROUND_GAIN = 0.02  # of the loss, for which the widths get another round
+_GRADIENT_ROWS = 256
+_MIN_RELEVANCE = 1e-6  # of the greatest
+_CHOICES_PER_KEPT = 3.0  # what a column that keeps its width costs, times the log of the choice
+_NATS_PER_CHOICE = 0.4  # that a classifier's loss falls by chance
+_REVIVED = 0.3  # of the greatest relevance, which a curved column gets at least
+_MIN_CURVED = 4.0  # the t statistic at which a column's square explains the held-out errors
+_FEW_ROWS = 300  # with so few, a regression's loss falls twice as far by chance
+_POWERS = (0.5, 1.0)  # of the gradients: a cautious step and a bold one
 _GROWTH = 0.2  # γ follows the rows' count to the power 2 / (4 + dimension); this is for six
-_WIDER = 0.55  # a sparse model's best γ over ridge regression's, on the everyday tables
+_MAX_GROWN_ROWS = 10  # of the sample's
+_MAX_DECAY = 0.25  # γ × the squared distance to a nearest row, beyond which a classifier widens
+_DECAY_POWER = 0.75
+
+_Step = tuple[int, int]  # of γ and of the ridge
 
 
-def _left_out(gram: Array, ridge: Array, Y: Array) -> Array:
-    """Rows × outputs. A row's error is (K + λ)⁻¹Y over that inverse's diagonal."""
-    stop_if_cancelled()
-    factor = inverse_cholesky(gram.copy(), ridge)
-    return np.asarray(Y - factor.T @ (factor @ Y) / column_norms(factor)[:, None])
+class Metric(NamedTuple):
+    rescaling: Rescaling | None
+    gamma: float
 
 
-def _loss(outputs: Array, Y: Array, weights: Array) -> float:
-    """Squared error; or for classes, the log-loss of the margin over the best wrong one."""
-    if Y.shape[1] == 1:
-        return float(weights @ np.square(outputs - Y)[:, 0])
-    margins = outputs[Y > 0] - np.where(Y > 0, -np.inf, outputs).max(axis=1)
-    return logistic_scale(margins, weights)[1]
+class _Sample(NamedTuple):
+    X: Matrix
+    Y: Array  # rows × outputs: the target, or one indicator a class
+    weights: Array
+    bias: float
+    team: Team
+
+    def loss(self, outputs: Array) -> float:
+        """Squared error; or for classes, the log-loss of the margin over the best wrong one."""
+        if self.Y.shape[1] == 1:
+            return float(self.weights @ np.square(outputs - self.Y)[:, 0])
+        margins = outputs[self.Y > 0] - np.where(self.Y > 0, -np.inf, outputs).max(axis=1)
+        return logistic_scale(margins, self.weights)[1]
+
+    def with_optimism(self, loss: float, choices: float) -> float:
+        """What to expect on new rows, if so many parameters were fitted to the held-out ones."""
+        if self.Y.shape[1] == 1:
+            return loss * math.exp(min(choices / len(self.Y) * (1 + _FEW_ROWS / len(self.Y)), 100))
+        return loss + _NATS_PER_CHOICE * choices
 
 
-def _sample(targets: Targets) -> Array:
-    rows = shuffled_by_target(targets)
+class _Search:
+    """The leave-one-out loss under one scaling, on a grid of widths and ridges."""
+
+    def __init__(self, sample: _Sample, rescaling: Rescaling | None) -> None:
+        self.sample, self.rescaling = sample, rescaling
+        self.X = sample.X if rescaling is None else rescaling.apply(sample.X)
+        self.distances = squared_distances(self.X)
+        some = self.distances[:: 1 + len(self.distances) // 16]
+        self.usual = float(np.median(some[some > 1e-300])) if some.max() > 1e-300 else 2.0
+        self.losses: dict[_Step, float] = {}
+        self.fits: dict[_Step, tuple[Array, Array]] = {}  # the coefficients and held-out errors
+
+    @property
+    def best(self) -> _Step:
+        return min(self.losses, key=lambda step: (self.losses[step], step))
+
+    @property
+    def loss(self) -> float:
+        return self.losses[self.best]
+
+    def gamma(self, step: float) -> float:
+        return float(2 / self.usual * _GAMMA_RATIO**step)  # at 0, about what "scale" gives
+
+    def measure(self, step: _Step) -> None:
+        """A row's held-out error is (K + λ)⁻¹Y over that inverse's diagonal."""
+        end_step()
+        _, Y, weights, bias, _ = self.sample
+        # A wide kernel is nearly linear, and so keeps its fit if the ridge shrinks with γ.
+        ridge = _FIRST_RIDGE * _RIDGE_RATIO ** step[1] * _GAMMA_RATIO ** min(step[0], 0)
+        gram = rbf_of_distances(self.distances, self.gamma(step[0]))
+        gram += bias
+        factor = inverse_cholesky(gram, max(ridge, _MIN_RIDGE) / weights)
+        coefficients = factor.T @ (factor @ Y)
+        errors = coefficients / column_norms(factor)[:, None]
+        self.fits[step], loss = (coefficients, errors), self.sample.loss(Y - errors)
+        if Y.shape[1] == 1:
+            # Predicting each row from only those before it gives a second loss, and a steadier one.
+            in_turn = np.vdot(Y, coefficients) / np.exp(2 * np.log(factor.diagonal()).mean())
+            loss = math.sqrt(loss * max(float(in_turn), 0))
+        self.losses[step] = loss * (1 + _STEP_COST * abs(step[0]))
+
+    def visit(self, *steps: _Step) -> "_Search":
+        allowed = (step for step in steps if max(map(abs, step)) <= _MAX_STEPS)
+        self.sample.team.map(self.measure, [step for step in allowed if step not in self.losses])
+        return self
+
+    def descend(self, rounds: int = _MAX_STEPS) -> "_Search":
+        for _ in range(rounds):
+            before = self.loss
+            width, ridge = self.best
+            width, ridge = self.visit((width, ridge - 1), (width, ridge + 1)).best
+            self.visit((width - 1, ridge), (width + 1, ridge))
+            if self.loss >= (1 - _MIN_GAIN) * before:
+                break
+        return self
+
+    def best_gamma(self) -> float:
+        """At the vertex of a parabola through the best width and its neighbours."""
+        width, ridge = self.best
+        below, above = (self.losses.get((width + side, ridge), math.inf) for side in (-1, 1))
+        curvature = below + above - 2 * self.loss
+        shift = (below - above) / curvature / 2 if 0 < curvature < math.inf else 0
+        return self.gamma(width + shift)
+
+    def relevance(self) -> Array:
+        """Each column's mean squared gradient, in its scaled unit, up to a common factor."""
+        columns = used_columns(self.X)
+        X = dense_columns(self.X, columns)
+        X -= X.mean(axis=0)
+        near = rbf_of_distances(self.distances[:_GRADIENT_ROWS], self.gamma(self.best[0]))
+        relevance = np.zeros(self.X.shape[1])
+        for own in self.fits[self.best][0].T:
+            end_step()
+            gradients = near @ (own[:, None] * X) - (near @ own)[:, None] * X[:_GRADIENT_ROWS]
+            relevance[columns] += column_norms(gradients)
+        return relevance
+
+    def curved_columns(self) -> Array:
+        """Those whose square explains the errors. A wide kernel has no gradient along them."""
+        columns, errors = used_columns(self.X), self.fits[self.best][1]
+        squares = dense_columns(self.X, columns)
+        squares = np.square(squares - squares.mean(axis=0))
+        squares -= squares.mean(axis=0)
+        errors = errors - errors.mean(axis=0)
+        is_curved = (squares.T @ errors) ** 2 > _MIN_CURVED**2 * (squares.T**2 @ errors**2)
+        return np.asarray(columns[is_curved.any(axis=1)])
+
+
+def _with_own_widths(best: _Search, standard: Rescaling, knee: float, start: _Search) -> _Search:
+    """`start` has the `standard` columns, softened at `knee`. It may be `best` itself."""
+    width = int(np.count_nonzero(standard.factors))
+    search, squares, least = start, np.ones(len(standard.factors)), best.loss
+
+    def tried(squares: Array, knee: float) -> tuple[_Search, Array]:
+        squares = np.maximum(squares / squares.max(), _MIN_RELEVANCE)
+        rescaling = standard.softened(knee)._replace(gains=knee * np.sqrt(squares))
+        return _Search(start.sample, rescaling).visit(search.best), squares
+
+    for _ in range(_MAX_WIDTH_ROUNDS if width > 1 else 0):
+        gradients, before = squares * search.relevance(), search.loss
+        if not gradients.max() > 0:
+            break
+        curved = search.curved_columns()
+        gradients[curved] = np.maximum(gradients[curved], _REVIVED * gradients.max())
+        steps = start.sample.team.map(partial(tried, knee=knee), [gradients**p for p in _POWERS])
+        search, squares = min(steps, key=lambda step: step[0].loss)
+        if search.loss > (1 - _MIN_ROUND_GAIN) * before:
+            break
+        # The widths have seen the held-out rows. They cost as much as choosing that many columns.
+        kept = min(squares.sum() ** 2 / (squares @ squares), width)
+        choices = min(width, _CHOICES_PER_KEPT * kept * (1 + math.log(width / kept)))
+        loss = start.sample.with_optimism(search.descend(1).loss, choices)
+        if loss < least:
+            best, least, best_squares = search, loss, squares
+    if least == best.loss:
+        return best
+    search = best
+    others = [tried(best_squares, other)[0] for other in _KNEES if other != knee]
+    return min(best, *others, key=lambda search: search.loss)
+
+
+def _sampled_rows(targets: Targets) -> Array:
+    rows = targets.balanced_rows()
     if targets.positives is not None:
-        commonest = np.argsort(-np.bincount(targets.y[rows]), kind="stable")[:_MOST_CLASSES]
+        commonest = np.argsort(-np.bincount(targets.y[rows]), kind="stable")[:_MAX_CLASSES]
         rows = rows[np.isin(targets.y[rows], commonest)]
-    count = min(len(rows), int(np.clip(len(rows) // 4, *_SAMPLE_ROWS)))
-    return rows[stratified_rows(len(rows), count)]
+    return rows[: np.clip(len(rows) // 4, *_SAMPLE_ROWS)]
 
 
-def tuned_gamma(table: Table, bias: float, targets: Targets) -> float:
-    targets = targets.without_copies(table)
-    sample = _sample(targets)
-    y, weights = targets.y[sample], targets.weights[sample] / targets.weights[sample].mean()
+def measured_rows(table: Table, targets: Targets) -> Matrix:
+    """A sample from which to take the columns' spreads."""
+    return table.take(targets.shuffled_rows()[:_MEASURED_ROWS])
+
+
+def tuned_metric(
+    table: Table, targets: Targets, bias: float, n_jobs: int | None, may_scale: bool, share: float
+) -> Metric:
+    """For a machine that is fitted to this `share` of the rows."""
+    rows = _sampled_rows(targets)
+    y, weights = targets.y[rows], targets.weights[rows] / targets.weights[rows].mean()
     Y = y[:, None] if targets.positives is None else (y[:, None] == np.unique(y)) * 1.0
-    ridge = _FIRST_RIDGE
+    rescalings: list[Rescaling | None] = [None]
+    if may_scale and not is_like_text(measured := measured_rows(table, targets)):
+        standard = standardising(measured)
+        rescalings[:0] = [standard.softened(knee) for knee in _KNEES]
+    elif may_scale and (shrinking := rescaling_for(Table(measured, None), may_shift=True)):
+        rescalings.append(shrinking)
 
-    def gamma_at(step: float) -> float:
-        return float(2 / usual * _RATIO**step)  # at 0, about what "scale" gives
-
-    def loss_at(step: int) -> float:
-        nonlocal ridge
-        gram, losses = rbf_of_distances(distances, gamma_at(step)) + bias, {}
-
-        def loss_with(ridge_step: int) -> float:
-            tried = max(ridge * _RIDGE_RATIO**ridge_step, _MIN_RIDGE)
-            losses[tried] = _loss(_left_out(gram, tried / weights, Y), Y, weights)
-            return losses[tried]
-
-        descend(loss_with, _MOST_RIDGE_STEPS)
-        ridge = min(min(losses, key=losses.__getitem__), _MAX_FIRST_RIDGE)
-        return min(losses.values()) * (1 + _STEP_COST * abs(step))
-
-    with blas_threads(1):
-        distances = squared_distances(table.take(sample))
-        some = distances[:: 1 + len(sample) // 64]
-        usual = float(np.median(some[some > 0])) if some.any() else 0.0
-        if usual < 1e-300:
-            return 1.0
-        gamma = gamma_at(descend(loss_at, _MOST_STEPS, _FIRST_STEPS))
-    return float(_WIDER * gamma * (len(targets.all_rows()) / len(sample)) ** _GROWTH)
+    with blas_threads(1), Team(n_jobs if len(rows) >= _MIN_THREADED_ROWS else 1) as team:
+        sample = _Sample(table.take(rows), Y, weights, bias, team)
+        searches = [_Search(sample, each).visit((-1, 0), (1, 0)) for each in rescalings]
+        best = min(searches, key=lambda search: search.loss)
+        # The loss may be flat where the kernel is too wide, and dip only at a far narrower one.
+        best.visit((3, 0), (5, 0)).descend()
+        if rescalings[0] is not None:
+            knee, start = min(zip(_KNEES, searches, strict=False), key=lambda each: each[1].loss)
+            best = _with_own_widths(best, standard, knee, start).descend()
+    growth = min(share * len(targets.all_rows()) / len(rows), _MAX_GROWN_ROWS) ** _GROWTH
+    gamma = best.best_gamma()
+    if targets.positives is not None:
+        # Ridge regression has a function at every row, and a classifier's few must reach further.
+        decay = gamma * float(np.median(np.partition(best.distances, 1)[:, 1]))
+        gamma /= max(decay / _MAX_DECAY, 1) ** _DECAY_POWER
+    return Metric(best.rescaling, growth * gamma)

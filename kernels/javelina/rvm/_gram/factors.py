@@ -8,12 +8,29 @@ from javelina._ext import laplace
 
 _RANK_TOLERANCE = 1e-10  # of the largest diagonal entry: a smaller pivot is mostly rounding
 _INDEFINITE = 1e-5  # likewise: more than rounding leaves unexplained
+_ROUNDING = 1e-12  # of a diagonal entry of a sum of products: more than rounding takes from it
 
 
 def inverse_cholesky(gram: Array, ridge: Array | float) -> Array:
     """L⁻¹, where LLᵀ = `gram` + diag(`ridge`), in the place of `gram`."""
     laplace.inverse_cholesky(gram, np.full(len(gram), ridge))
     return gram
+
+
+def ridge_for(moments: Array) -> Array:
+    """What must be added to the diagonal of a sum of outer products for it to be definite."""
+    return np.asarray(_ROUNDING * np.maximum(moments.diagonal(), 1e-100))
+
+
+def cholesky(moments: Array) -> Array:
+    """L, where LLᵀ = `moments` to rounding."""
+    return np.ascontiguousarray(np.linalg.cholesky(moments + np.diag(ridge_for(moments))))
+
+
+def positive_part(gram: Array) -> Array:
+    """With the magnitudes of its eigenvalues, so that even an indefinite kernel gives a norm."""
+    values, vectors = np.linalg.eigh((gram + gram.T) / 2)
+    return np.asarray(vectors * abs(values) @ vectors.T)
 
 
 def whitening(gram: Array) -> tuple[Array, Array]:

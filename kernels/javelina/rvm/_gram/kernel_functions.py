@@ -8,7 +8,13 @@ import scipy.sparse as sp
 
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.team import Team
-from javelina.rvm._gram.kernel_matrix import Kernel, as_points, kernel_values, require_bounded
+from javelina.rvm._gram.kernel_matrix import (
+    Kernel,
+    as_points,
+    central_row,
+    kernel_values,
+    require_bounded,
+)
 from javelina.rvm._gram.rescaling import column_ranges
 from javelina.rvm._gram.table import Table
 
@@ -28,7 +34,7 @@ def _moments(X: Matrix) -> tuple[int, float, float]:
 
 
 def resolve_gamma(gamma: str | float, table: Table) -> float:
-    """As in scikit-learn's `SVC`."""
+    """As in scikit-learn's `SVC`. Here "tune" is "scale"."""
     if not isinstance(gamma, str):
         return float(gamma)
     if gamma == "auto":
@@ -78,11 +84,11 @@ def basis_functions(
         return lambda X: _checked(X[:, numbers], (X.shape[0], len(numbers)))
     if not isinstance(kernel, Kernel):
         return lambda X: _checked(kernel(X, centres), (X.shape[0], len(numbers)))
-    if kernel.name != "rbf" or not isinstance(centres, np.ndarray):
+    if not kernel.kind.is_radial or not isinstance(centres, np.ndarray):
         points = as_points(centres)
         return lambda X: kernel_values(kernel, points, as_points(X), team)
 
-    origin = centres.mean(axis=0, dtype=np.float64)
+    origin = central_row(centres)
     centred = as_points(centres, origin)
 
     def evaluate(X: Matrix) -> Array:

@@ -1,26 +1,27 @@
 """Kernel values between two sets of rows: one matrix product, finished in place."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.rows import Array, Matrix, read_only
-from javelina._ext.laplace import GEMM_SPEEDUP, MIN_PART_LENGTH
+from javelina._ext.laplace import MIN_PART_LENGTH
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import vector_math
+from javelina.rvm._gram.costs import as_work, kernel_values_ns
 from javelina.rvm._gram.products import in_parts, matmul_transposed
 
-KERNELS = ("rbf", "linear", "poly")
 _MIN_EXPONENT = -200.0  # values below it become zero, so that no product of them is denormal
 _MAX_VALUE = 1e60  # the solvers sum fourth powers of kernel values
 _MAX_NORM = 1e300
 _CANCELLING = 1e7  # γ‖x‖² from which rounding reaches a value's ninth digit
 _ROUNDING = 1e-12  # of a squared norm: more than a product loses
 _BLOCK_CELLS = 1 << 22
-_FINISH_WORK = 8  # of one value
+_CENTRAL_ROWS = 9
 
 
 class Kernel(NamedTuple):
@@ -28,6 +29,10 @@ class Kernel(NamedTuple):
     gamma: float
     degree: int = 3
     coef0: float = 0.0
+
+    @property
+    def kind(self) -> "KernelKind":
+        return KERNELS[self.name]
 
 
 class Points(NamedTuple):
@@ -65,23 +70,34 @@ def finish_rbf(products: Array, left_norms: Array, right_norms: Array, gamma: fl
             simd.store_first(products, position, value, count)
 
 
-def squared_distances(X: Matrix) -> Array:
-    """Between all rows."""
-    origin = np.median(X, axis=0).astype(np.float64) if isinstance(X, np.ndarray) else None
-    rows, norms, _ = as_points(X, origin)
-    require_bounded(norms, _MAX_NORM)
-    distances = np.empty((len(norms), len(norms)))
-    _inner_products(rows, rows, distances)
+def central_row(X: Matrix) -> Array | None:
+    """An origin among dense rows, which a few wild ones cannot drag away."""
+    if not isinstance(X, np.ndarray):
+        return None
+    first = np.sort(X[:_CENTRAL_ROWS], axis=0)
+    return np.asarray(first[len(first) // 2], np.float64)
+
+
+def squared_distances(X: Matrix, Y: Matrix | None = None) -> Array:
+    """Rows of `X` × rows of `Y`, which by default are the same."""
+    origin = None if sp.issparse(Y) else central_row(X)
+    left = as_points(X, origin)
+    right = left if Y is None else as_points(Y, origin)
+    require_bounded(left.norms, _MAX_NORM)
+    require_bounded(right.norms, _MAX_NORM)
+    distances = np.empty((len(left.norms), len(right.norms)))
+    _inner_products(left.rows, right.rows, distances)
     distances *= -2
-    distances += norms
-    distances += norms[:, None]
-    np.fill_diagonal(distances, 0)
+    distances += right.norms
+    distances += left.norms[:, None]
+    if Y is None:
+        np.fill_diagonal(distances, 0)
     return np.maximum(distances, 0, out=distances)
 
 
 def rbf_of_distances(distances: Array, gamma: float) -> Array:
-    values, no_norms = distances * -0.5, read_only(np.zeros(len(distances)))
-    finish_rbf(values, no_norms, no_norms, gamma)
+    values, (left, right) = distances * -0.5, (read_only(np.zeros(n)) for n in distances.shape)
+    finish_rbf(values, left, right, gamma)
     return values
 
 
@@ -103,9 +119,11 @@ def require_bounded(values: Array, max_abs: float = _MAX_VALUE) -> None:
 
 def _finish_by_differences(gamma: float, left: Points, right: Points, block: Array) -> None:
     """For rows so far from the origin that their products say only which pairs may be near."""
+    is_far = np.logical_or.outer(*(side.norms > _CANCELLING / gamma for side in (left, right)))
     lower_bound = np.add.outer(left.norms, right.norms) * (1 - _ROUNDING) - 2 * block
-    near = np.argwhere(lower_bound < -_MIN_EXPONENT / gamma)
-    block[:] = 0
+    near = np.argwhere(is_far & (lower_bound < -_MIN_EXPONENT / gamma))
+    finish_rbf(block, read_only(left.norms), read_only(right.norms), gamma)
+    block[is_far] = 0
     first: Any = left.given  # both dense, or both made sparse below
     second: Any = right.given
     width = first.shape[1]
@@ -121,25 +139,49 @@ def _finish_by_differences(gamma: float, left: Points, right: Points, block: Arr
         block[i[is_near], j[is_near]] = np.exp(-gamma * squared[is_near])
 
 
-def _fill_block(spec: Kernel, left: Points, right: Points, block: Array) -> None:
-    _inner_products(left.rows, right.rows, block)
-    if spec.name == "rbf":
-        # A pair that is near has two like norms, so one far row alone does no harm.
-        min_norm = min(left.norms.max(initial=0), right.norms.max(initial=0))
-        if spec.gamma * float(min_norm) > _CANCELLING:
-            _finish_by_differences(spec.gamma, left, right, block)
-        else:
-            finish_rbf(block, read_only(left.norms), read_only(right.norms), spec.gamma)
-        return
-    if spec.name == "poly":
-        with np.errstate(over="ignore"):
-            block[:] = (spec.gamma * block + spec.coef0) ** spec.degree
+def _finish_gaussian(spec: Kernel, left: Points, right: Points, block: Array) -> None:
+    # A pair that is near has two like norms, so one far row alone does no harm.
+    min_norm = min(left.norms.max(initial=0), right.norms.max(initial=0))
+    if spec.gamma * float(min_norm) > _CANCELLING:
+        _finish_by_differences(spec.gamma, left, right, block)
+    else:
+        finish_rbf(block, read_only(left.norms), read_only(right.norms), spec.gamma)
+
+
+def _finish_linear(spec: Kernel, left: Points, right: Points, block: Array) -> None:
     require_bounded(block)
+
+
+def _finish_polynomial(spec: Kernel, left: Points, right: Points, block: Array) -> None:
+    with np.errstate(over="ignore"):
+        block[:] = (spec.gamma * block + spec.coef0) ** spec.degree
+    require_bounded(block)
+
+
+class KernelKind(NamedTuple):
+    """All that the family knows of a built-in kernel."""
+
+    finish: Callable[[Kernel, Points, Points, Array], None]  # inner products become its values
+    is_radial: bool = False  # it depends on distances alone, and so its width can be tuned
+    is_linear: bool = False  # it has no `gamma_`, and its model has a `coef_`
+
+
+KERNELS = {
+    "rbf": KernelKind(_finish_gaussian, is_radial=True),
+    "linear": KernelKind(_finish_linear, is_linear=True),
+    "poly": KernelKind(_finish_polynomial),
+}
+
+
+def kind_of(kernel: object) -> KernelKind | None:
+    """Of a `Kernel` or its name. A callable or precomputed kernel has none."""
+    name = kernel.name if isinstance(kernel, Kernel) else kernel
+    return KERNELS.get(name) if isinstance(name, str) else None
 
 
 def kernel_values(spec: Kernel, left: Points, right: Points, team: Team | None = None) -> Array:
     """A new float64 array, left × right."""
-    if spec.name == "rbf":
+    if spec.kind.is_radial:
         require_bounded(left.norms, _MAX_NORM)
         require_bounded(right.norms, _MAX_NORM)
     values = np.empty((len(left.norms), len(right.norms)))
@@ -150,8 +192,9 @@ def kernel_values(spec: Kernel, left: Points, right: Points, team: Team | None =
             stop_if_cancelled()
             rows = slice(first, min(first + step, stop))
             part = Points(left.rows[rows], left.norms[rows], left.given[rows])
-            _fill_block(spec, part, right, values[rows])
+            _inner_products(part.rows, right.rows, values[rows])
+            spec.kind.finish(spec, part, right, values[rows])
 
-    cost = values.size * (_FINISH_WORK + left.rows.shape[1] / GEMM_SPEEDUP)
+    cost = as_work(kernel_values_ns(values.size, left.rows.shape[1]))
     in_parts(team, fill, len(values), cost, max(1, len(values) // MIN_PART_LENGTH))
     return values

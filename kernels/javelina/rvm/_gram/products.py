@@ -4,7 +4,9 @@ Without a team, a product is one call, which BLAS may spread over its own thread
 is cut by its shape alone, so it rounds in the same way on any number of threads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,9 +15,29 @@ import numpy as np
 from javelina._core.division import Processes
 from javelina._data.rows import Array
 from javelina._ext.laplace import PART_WORK, Workers
+from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 Result = TypeVar("Result")
+
+_advance: ContextVar[Callable[[], object]] = ContextVar("javelina_rvm_steps", default=lambda: None)
+
+
+@contextmanager
+def counting_steps(verbose: int) -> Iterator[None]:
+    """Show a bar that `end_step` moves, from any thread of this fit."""
+    with progress(None, "steps", verbose) as advance:
+        token = _advance.set(advance)
+        try:
+            yield
+        finally:
+            _advance.reset(token)
+
+
+def end_step() -> None:
+    """Between two pieces of work: move the bar, and stop if the fit has been interrupted."""
+    stop_if_cancelled()
+    _advance.get()()
 
 
 def in_parts(
@@ -33,7 +55,7 @@ def workers_of(
 ) -> Workers:
     """`processes` share the rows, and any Hessian of more than `max_whole` functions."""
     divide = None if team is None else partial(in_parts, team)
-    arguments: tuple[Any, ...] = divide, stop_if_cancelled, processes, max_whole
+    arguments: tuple[Any, ...] = divide, end_step, processes, max_whole
     return Workers(*arguments)
 
 

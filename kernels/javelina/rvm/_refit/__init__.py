@@ -1,1 +1,1 @@
-"""The classifier's second stage."""
+"""The second stages, whose prior is the kernel's own."""

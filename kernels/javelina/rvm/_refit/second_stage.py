@@ -6,7 +6,7 @@ whitened by their own kernel matrix, so that a ridge penalty is the kernel's nor
 The penalty, and the factor that makes log-odds of margins, are chosen on leave-one-out margins.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,24 +15,27 @@ from scipy.special import expit
 from javelina._data.rows import Array
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
-from javelina.runtime.parallel.tasks import dispatching, run_tasks
+from javelina.runtime.parallel.team import Team
 from javelina.rvm._gram.factors import whitening
 from javelina.rvm._refit.squared_hinge import HingeFit, fit_squared_hinge
-from javelina.rvm._search import descend, logistic_scale
-from javelina.rvm._solvers.training import SparseModel
+from javelina.rvm._search import descend, logistic_scale_and_shift
+from javelina.rvm._solvers.many_rows import importance, margins_of
+from javelina.rvm._solvers.problem import SparseModel
+from javelina.rvm._solvers.training import used_rows
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 
-_MIN_ADDED = 24  # vectors. Their number is doubled, within the limits below
-_MOST_OF_ROWS = 0.25
-_LEAST_GROWTH = 1.5  # where many classes have taken that part of the rows already
-_MOST_VECTORS = 2048
+_MIN_ADDED = 32  # vectors
+_VECTORS_PER_HARD_ROW = 0.4  # an SVM keeps about every hard row
+_HARD_MARGIN = 4.0  # first-stage log-odds
+_MAX_GROWTH = 5.0  # of the first stage's vectors, and more with the fourth root of the hard rows
+_GROWN_FROM = 1000  # hard rows
+_MAX_CELLS = 130_000_000  # of the features and their copies: 1 GB
 _PENALTY_RATIO = 4.0  # between steps of the search
 _FIRST_PENALTY = 0.05  # of the features' total variance
-_MOST_STEPS = 8  # either way
+_MAX_STEPS = 8  # either way
 _SEARCHED_PROBLEMS = 16  # the hardest, which hold most of the loss
 _NEAR_BOUNDARY = 3.0  # first-stage log-odds under which a row starts active
 _MIN_ACTIVE = 8  # of each class
-_BLOCK_ROWS = 512
 
 
 class _Binary(NamedTuple):
@@ -45,26 +48,6 @@ class SecondStage(NamedTuple):
     vectors: Array  # training rows, ascending
     weights: Array  # problems × vectors
     intercepts: Array
-
-
-def _by_blocks(
-    fill: Callable[[Array], Array], rows: Array, shape: tuple[int, int], n_jobs: int | None
-) -> Array:
-    """An array whose `rows` are given by `fill`, a block at a time. The others are zero."""
-    out = np.zeros(shape)
-
-    def fill_block(first: int) -> None:
-        block = rows[first : first + _BLOCK_ROWS]
-        out[block] = fill(block)
-
-    run_tasks(fill_block, range(0, len(rows), _BLOCK_ROWS), n_jobs=n_jobs)
-    return out
-
-
-def _binary(data: TrainingSet, targets: Targets, index: int, model: SparseModel) -> _Binary:
-    rows = targets.rows(index)
-    signs = 2 * targets.target(index, rows) - 1
-    return _Binary(rows, signs, signs * model.outputs(data.block(model.rows, rows)))
 
 
 def _with_added(vectors: Array, difficulty: Array, count: int) -> Array:
@@ -83,10 +66,15 @@ def _first_active(problem: _Binary) -> Array:
     return is_active
 
 
-def _fit_all(
-    features: Array, problems: Sequence[_Binary], costs: Array, n_jobs: int | None
-) -> Array:
+def _lead(problem: _Binary, costs: Array) -> float:
+    """The log-odds of the classes' proportions."""
+    totals = np.bincount(problem.signs > 0, costs[problem.rows], 2)
+    return float(np.log(totals[1] / totals[0])) if totals.all() else 0.0
+
+
+def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: Team) -> Array:
     """Problems × features, scaled to give log-odds. The features have a total variance of one."""
+    at_once = _MAX_CELLS // (2 * features.shape[1] * max(len(each.rows) for each in problems) + 1)
     active = [_first_active(problem) for problem in problems]
     fits: dict[int, dict[int, HingeFit]] = {}  # by step of the search, then by problem
 
@@ -101,64 +89,86 @@ def _fit_all(
             guess = nearest[index].margins < 1 if index in nearest else active[index]
             return fit_squared_hinge(signed, costs[rows], penalty, guess)
 
-        found = run_tasks(fit, indices, n_jobs=n_jobs)
+        found = team.map(fit, indices, workers=max(at_once - 1, 1))
         fits.setdefault(step, {}).update(zip(indices, found, strict=True))
 
-    def calibrated(step: int) -> tuple[float, float]:
+    # Margins lean toward the commoner class, so the log-odds are moved by a share of its lead.
+    leads = np.array([_lead(problem, costs) for problem in problems]) * features[0, -1]
+
+    def calibrated(step: int) -> tuple[float, float, float]:
         held_out = np.concatenate([fit.held_out for fit in fits[step].values()])
+        shifts = np.concatenate([problems[index].signs * leads[index] for index in fits[step]])
         rows = np.concatenate([problems[index].rows for index in fits[step]])
-        return logistic_scale(held_out, costs[rows])
+        return logistic_scale_and_shift(held_out, shifts, costs[rows])
 
     order = sorted(range(len(problems)), key=lambda index: -active[index].sum())
 
     def loss_at(step: int) -> float:
         fit_at(step, order[:_SEARCHED_PROBLEMS])
-        return calibrated(step)[1]
+        return calibrated(step)[2]
 
-    best = round(descend(loss_at, _MOST_STEPS))
+    best = descend(loss_at, _MAX_STEPS)
     if len(order) > _SEARCHED_PROBLEMS:
         fit_at(best, order[_SEARCHED_PROBLEMS:])
     weights = np.array([fits[best][index].weights for index in range(len(problems))])
-    return np.asarray(calibrated(best)[0] * weights)
+    scale, share, _ = calibrated(best)
+    weights *= scale
+    weights[:, -1] += share * leads
+    return weights
+
+
+def _vector_count(n_first: int, n_hard: int, max_vectors: int) -> int:
+    growth = _MAX_GROWTH * max(n_hard / _GROWN_FROM, 1) ** 0.25
+    wanted = min(_VECTORS_PER_HARD_ROW * n_hard, growth * n_first + _MIN_ADDED)
+    return max(n_first, min(max(int(wanted), n_first + _MIN_ADDED), max_vectors))
 
 
 def refit(
-    data: TrainingSet, targets: Targets, models: Sequence[SparseModel], n_jobs: int | None
+    data: TrainingSet,
+    targets: Targets,
+    models: Sequence[SparseModel],
+    max_vectors: int,
+    n_jobs: int | None,
 ) -> SecondStage:
-    """On this machine, even if the first stage ran on a cluster."""
-    targets = targets.without_copies(data.table)
-    rows, n_rows = targets.all_rows(), len(targets.y)
-    costs = np.zeros(n_rows)
-    costs[rows] = targets.weights[rows] / targets.weights[rows].mean()
-    vectors = np.unique(np.concatenate([model.rows for model in models]))
-    ceiling = min(int(max(_MOST_OF_ROWS * len(rows), _LEAST_GROWTH * len(vectors))), _MOST_VECTORS)
-    most = max(len(vectors) + _MIN_ADDED, min(2 * len(vectors), ceiling))
-    largest = max(model.n_rows for model in models)
-    require_memory(
-        8 * most * (n_rows + 3 * largest + 4 * most + 3 * len(models)),
-        f"RVC's refit of {len(rows):,} rows on {most:,} vectors",
-        "Use refit=False, or fewer rows.",
-    )
-    with blas_threads(1), dispatching(None):
-        problems = [_binary(data, targets, *each) for each in enumerate(models)]
-        difficulty = np.zeros(n_rows)
-        for problem in problems:
-            difficulty[problem.rows] += costs[problem.rows] * expit(-problem.margins)
-        vectors = _with_added(vectors, difficulty, most - len(vectors))
-        independent, factor = whitening(data.block(vectors, vectors))
+    """Processes share the kernel's values, and then each solves the problems for itself."""
+    with blas_threads(1), Team(n_jobs) as team:
+        problems, least = [], np.full(len(targets.y), np.inf)
+        difficulty = np.zeros(len(targets.y))
+        for index, model in enumerate(models):
+            rows, margins = targets.rows(index), margins_of(data, targets, index, model, team)
+            problems.append(_Binary(rows, 2 * targets.target(index, rows) - 1, margins))
+            difficulty[rows] += targets.weights[rows] * expit(-margins)
+            least[rows] = np.minimum(least[rows], margins)
+        vectors = used_rows(models)
+        count = _vector_count(len(vectors), int((least < _HARD_MARGIN).sum()), max_vectors)
+        vectors = _with_added(vectors, difficulty, count - len(vectors))
 
-        def whitened(block: Array) -> Array:
-            values = data.block(vectors[independent], block)
-            return np.column_stack([values.T @ factor.T, np.zeros(len(block))])
+        n_rows, largest = len(targets.all_rows()), max(len(each.rows) for each in problems)
+        cells = (count + 1) * (n_rows + 2 * largest)
+        if cells > _MAX_CELLS:
+            targets = targets.thinned(importance(least), n_rows * _MAX_CELLS // cells)
+        require_memory(
+            8 * (min(cells, _MAX_CELLS) + count * (4 * count + 3 * len(models))),
+            f"RVC's refit of {n_rows:,} rows on {count:,} vectors",
+            "Lower max_vectors, or use refit=False.",
+        )
+        rows = targets.all_rows()
+        for index, (own, signs, margins) in enumerate(problems):
+            is_kept = targets.weights[own] > 0
+            places = np.searchsorted(rows, own[is_kept])
+            problems[index] = _Binary(places, signs[is_kept], margins[is_kept])
+        costs = targets.weights[rows] / targets.weights[rows].mean()
 
-        features = _by_blocks(whitened, rows, (n_rows, len(factor) + 1), n_jobs)
+        independent, factor = whitening(data.block(vectors, vectors, team))
+        padded = np.vstack([factor, np.zeros(len(independent))]).T  # leaves a column for the bias
+        features = data.each_row(vectors[independent], rows, lambda block: block.T @ padded, team)
         origin = costs @ features / costs.sum() * data.bias
         features -= origin
         spread = np.sqrt(costs @ np.einsum("ij,ij->i", features, features) / costs.sum()) or 1.0
         features /= spread
         features[:, -1] = data.bias
 
-        found = _fit_all(features, problems, costs, n_jobs)
+        found = _fit_all(features, problems, costs, team)
         weights = np.zeros((len(problems), len(vectors)))
         weights[:, independent] = found[:, :-1] @ factor / spread
         return SecondStage(vectors, weights, found[:, -1] - found @ origin / spread)

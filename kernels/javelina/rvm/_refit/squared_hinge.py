@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.runtime.parallel.team import stop_if_cancelled
 from javelina.rvm._gram.factors import column_norms, inverse_cholesky
+from javelina.rvm._gram.products import end_step
 
 _MAX_STEPS = 50
 _TOLERANCE = 1e-3  # of the objective: the fall that is too small for another step
@@ -30,7 +30,7 @@ class HingeFit(NamedTuple):
 def _primal_factor(signed: Array, costs: Array, penalty: float) -> Array:
     hessian = np.zeros((signed.shape[1],) * 2)
     for first in range(0, len(signed), _CHUNK):
-        stop_if_cancelled()
+        end_step()
         scaled = signed[first : first + _CHUNK] * np.sqrt(costs[first : first + _CHUNK, None])
         hessian += scaled.T @ scaled
     return inverse_cholesky(hessian, penalty)
@@ -50,7 +50,7 @@ def _held_out(signed: Array, costs: Array, weights: Array, factor: Array) -> Arr
         return np.asarray(1 - factor.sum(axis=1) @ factor / column_norms(factor))
     leverage = np.empty(len(signed))
     for first in range(0, len(signed), _CHUNK):
-        stop_if_cancelled()
+        end_step()
         leverage[first : first + _CHUNK] = column_norms(factor @ signed[first : first + _CHUNK].T)
     return np.asarray(1 - (1 - signed @ weights) / np.maximum(1 - costs * leverage, _MIN_FREEDOM))
 
@@ -71,7 +71,7 @@ def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Ar
     weights, margins = np.zeros(signed.shape[1]), np.zeros(len(signed))
     objective = np.inf
     for iteration in range(_MAX_STEPS):
-        stop_if_cancelled()
+        end_step()
         active = np.flatnonzero(is_active)
         rows = signed[active]
         goal, factor = _ridge(rows, costs[active], penalty)

@@ -1,5 +1,6 @@
 """One binary or regression problem, and what a solver makes of it."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,19 +15,21 @@ from javelina.rvm._gram.products import workers_of
 
 # A likelihood is known by the precision of its noise.
 BERNOULLI = 0.0  # P(t = 1) = σ(y)
-GAUSSIAN = 10.0  # t ~ N(y, σ²). A fit starts with σ² at a tenth of its target's unit variance
+GAUSSIAN = 10.0  # t ~ N(y, σ²). A fit starts with σ² at a tenth of its target's variance
+MIN_NOISE = 1e-6  # the compiled solvers take σ² no lower
 SAMPLE_SIZE = 256  # functions that stand for all
 _MOST_CACHED_ROWS = 512
+_FINAL_TOLERANCE = 1e-12  # nats
 
 
 class Problem(NamedTuple):
-    """Basis function `i` is the kernel centred on row `i`; function `len(target)` is the bias."""
+    """Basis function `i` is the kernel at `centres[i]`; function `len(centres)` is the bias."""
 
+    centres: Array  # training rows; unless others are given, the problem's own
     target: Array
     weights: Array  # positive; each multiplies its row's log-likelihood
     precision: float  # from which a solver starts
-    evaluate: Callable[[Array], Array]  # the given functions × the own rows
-    evaluate_all: Callable[[], Array]
+    evaluate: Callable[[], Array]  # all functions × the own rows
     team: Team | None  # divides the products; without one, BLAS's threads may
     processes: Processes | None  # share the rows; all that is collective must come in one order
     own: Array | slice  # this process's rows
@@ -37,9 +40,9 @@ class Problem(NamedTuple):
         return Solver(self.target[self.own], self.weights[self.own], self.precision, workers)
 
     def shuffled_functions(self) -> Array:
-        """The bias, then the rows in an order that owes nothing to the user's."""
-        n_rows = len(self.target)
-        return (_cached_order if n_rows <= _MOST_CACHED_ROWS else _order)(n_rows)
+        """The bias, then the centres in an order that owes nothing to the user's."""
+        count = len(self.centres)
+        return (_cached_order if count <= _MOST_CACHED_ROWS else _order)(count)
 
 
 def _order(n_rows: int) -> Array:
@@ -52,6 +55,7 @@ _cached_order = lru_cache(_order)  # seeding a generator would show in a small p
 class Stopping(NamedTuple):
     max_iter: int
     tol: float
+    max_vectors: int
 
 
 class Solution(NamedTuple):
@@ -59,3 +63,65 @@ class Solution(NamedTuple):
     solver: Solver
     n_iter: int
     converged: bool
+
+
+class SparseModel(NamedTuple):
+    """`weights`, `alpha` and `covariance` end with the bias. An unused one has an infinite α."""
+
+    rows: Array
+    weights: Array
+    alpha: Array
+    covariance: Array
+    precision: float  # of the noise
+    log_evidence: float
+    mean_square: float  # of its outputs
+    n_iter: int
+    converged: bool
+
+    def outputs(self, values: Array) -> Array:
+        """From the kernel's values, this model's vectors × rows."""
+        return np.asarray(self.weights[:-1] @ values + self.weights[-1])
+
+    def scaled(self, factor: float, total_weight: float) -> "SparseModel":
+        """The model of a real target times `factor`."""
+        return self._replace(
+            weights=self.weights * factor,
+            alpha=self.alpha / factor**2,
+            covariance=self.covariance * factor**2,
+            precision=self.precision / factor**2,
+            log_evidence=self.log_evidence - total_weight * math.log(factor),
+            mean_square=self.mean_square * factor**2,
+        )
+
+
+def finish(problem: Problem, solution: Solution) -> SparseModel:
+    """Solvers leave the mode inexact, and the functions in no order."""
+    functions, solver, n_iter, converged = solution
+    rows, processes = problem.centres, problem.processes
+    solver.refine(_FINAL_TOLERANCE)
+    is_vector = functions < len(rows)
+    numbers = np.where(is_vector, rows.take(functions, mode="clip"), np.iinfo(rows.dtype).max)
+    order = numbers.argsort()
+    size, n_vectors = len(order), np.count_nonzero(is_vector)
+    weights, alpha = np.zeros(n_vectors + 1), np.full(n_vectors + 1, np.inf)
+    covariance = np.zeros((n_vectors + 1, n_vectors + 1))
+    weights[:size] = solver.weights[order]
+    alpha[:size] = solver.alpha[order]
+    covariance[:size, :size] = solver.covariance[order[:, None], order]
+    squares = float(np.square(solver.outputs).sum())
+    if processes is not None:
+        parts = processes.gather("comparing models", (squares, weights))
+        if not all(np.array_equal(weights, theirs, equal_nan=True) for _, theirs in parts):
+            raise RuntimeError("The ranks round differently, and have reached different models.")
+        squares = sum(theirs for theirs, _ in parts)
+    return SparseModel(
+        numbers[order[:n_vectors]],
+        weights,
+        alpha,
+        covariance,
+        solver.precision,
+        solver.log_evidence,
+        squares / max(len(problem.target), 1),
+        n_iter,
+        converged,
+    )

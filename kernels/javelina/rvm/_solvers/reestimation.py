@@ -7,8 +7,8 @@ MAX_WHOLE_HESSIAN = 512  # functions. At 600, two ranks factored hardly sooner t
 
 def solve_by_reestimation(problem: Problem, stopping: Stopping) -> Solution:
     order, solver = problem.shuffled_functions(), problem.solver(MAX_WHOLE_HESSIAN)
-    basis = problem.evaluate_all()[order]
-    n_iter, converged = solver.reestimate(basis, min(SAMPLE_SIZE, len(order)), *stopping)
+    basis = problem.evaluate()[order]
+    n_iter, converged = solver.reestimate(basis, min(SAMPLE_SIZE, len(order)), *stopping[:2])
     return Solution(order[solver.functions], solver, n_iter, converged)
 
 

@@ -14,11 +14,9 @@ from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.tasks import is_dispatching, run_tasks
 from javelina.runtime.parallel.team import Team, thread_count
+from javelina.rvm._gram.costs import MIN_THREADED_NS, THREAD_EFFICIENCY
 
 Result = TypeVar("Result")
-
-_THREAD_EFFICIENCY = 0.4  # what a problem's second thread adds, as a fraction of a second task
-_LEAST_THREADED_COST = 500**2  # below it more threads cost more than they bring
 
 
 def _makespan(costs: Sequence[float], workers: int) -> float:
@@ -30,8 +28,8 @@ def _makespan(costs: Sequence[float], workers: int) -> float:
 
 def threaded_count(descending_costs: Sequence[float], threads: int, workers: int) -> int:
     """How many of the costliest problems should have all the threads, one after the other."""
-    speedup = 1 + _THREAD_EFFICIENCY * (threads - 1)
-    large = sum(cost >= _LEAST_THREADED_COST for cost in descending_costs)
+    speedup = 1 + THREAD_EFFICIENCY * (threads - 1)
+    large = sum(cost >= MIN_THREADED_NS for cost in descending_costs)
     if workers == 1:
         return large if threads > 1 else 0
 
@@ -68,7 +66,7 @@ def solve_all(
     else:
         count = threaded_count(sorted(costs, reverse=True), threads, min(threads, most_at_once))
 
-    with progress(len(costs), "problems", verbose) as advance:
+    with progress(len(costs), "problems", verbose * (len(costs) > 1)) as advance:
 
         def counted(threads: int, problem: int) -> Result:
             result = solve_on(threads, problem)

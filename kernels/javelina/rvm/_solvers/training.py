@@ -1,33 +1,40 @@
 """From a training set's problems to their sparse models, within the memory that there is."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from javelina._core.division import Processes
 from javelina._data.rows import Array
 from javelina.runtime.limits import available_memory
 from javelina.runtime.memory import ALWAYS_FITS, require_memory
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.team import Team
-from javelina.rvm._solvers.problem import BERNOULLI, GAUSSIAN, Problem, Solution, Stopping
+from javelina.rvm._gram.costs import reestimation_ns, sequential_ns
+from javelina.rvm._gram.table import Table
+from javelina.rvm._solvers import sequential
+from javelina.rvm._solvers.many_rows import sequential_bytes, solve_among, solve_in_batches
+from javelina.rvm._solvers.problem import (
+    MIN_NOISE,
+    Problem,
+    Solution,
+    SparseModel,
+    Stopping,
+    finish,
+)
 from javelina.rvm._solvers.reestimation import reestimation_bytes, solve_by_reestimation
 from javelina.rvm._solvers.schedule import solve_all
-from javelina.rvm._solvers.sequential import (
-    FULL_BASIS_ROWS,
-    sequential_bytes,
-    solve_from_nothing,
-    solve_from_sample,
-)
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 
 SOLVERS: dict[str, Callable[[Problem, Stopping], Solution]] = {
-    "auto": solve_from_sample,
+    "auto": sequential.solve_from_sample,
     "reestimate": solve_by_reestimation,
-    "sequential": solve_from_nothing,
+    "sequential": sequential.solve_from_nothing,
 }
-_FINAL_TOLERANCE = 1e-12  # nats
+_KEPT_SHARE = 0.7  # of the vectors, in each step down to `max_vectors`
+_TASK_BYTES = 1.5e9  # of the problems that are solved at once
 _WHOLE_GRAM_ROWS = 2048  # up to here several problems take their values from one matrix
 
 
@@ -38,58 +45,7 @@ class Options(NamedTuple):
     stopping: Stopping
     n_jobs: int | None
     verbose: int
-
-
-class SparseModel(NamedTuple):
-    """`weights`, `alpha` and `covariance` end with the bias. An unused one has an infinite α."""
-
-    rows: Array
-    weights: Array
-    alpha: Array
-    covariance: Array
-    precision: float  # of the noise
-    log_evidence: float
-    mean_square: float  # of its outputs
-    n_iter: int
-    converged: bool
-    n_rows: int  # of its problem
-
-    def outputs(self, values: Array) -> Array:
-        """From the kernel's values, this model's vectors × rows."""
-        return np.asarray(self.weights[:-1] @ values + self.weights[-1])
-
-
-def _finish(solution: Solution, rows: Array, processes: Processes | None) -> SparseModel:
-    """Solvers leave the mode inexact, and the functions in no order."""
-    functions, solver, n_iter, converged = solution
-    solver.refine(_FINAL_TOLERANCE)
-    is_vector = functions < len(rows)
-    numbers = np.where(is_vector, rows.take(functions, mode="clip"), np.iinfo(rows.dtype).max)
-    order = numbers.argsort()
-    size, n_vectors = len(order), np.count_nonzero(is_vector)
-    weights, alpha = np.zeros(n_vectors + 1), np.full(n_vectors + 1, np.inf)
-    covariance = np.zeros((n_vectors + 1, n_vectors + 1))
-    weights[:size] = solver.weights[order]
-    alpha[:size] = solver.alpha[order]
-    covariance[:size, :size] = solver.covariance[order[:, None], order]
-    squares = float(np.square(solver.outputs).sum())
-    if processes is not None:
-        parts = processes.gather("comparing models", (squares, weights))
-        if not all(np.array_equal(weights, theirs, equal_nan=True) for _, theirs in parts):
-            raise RuntimeError("The ranks round differently, and have reached different models.")
-        squares = sum(theirs for theirs, _ in parts)
-    return SparseModel(
-        numbers[order[:n_vectors]],
-        weights,
-        alpha,
-        covariance,
-        solver.precision,
-        solver.log_evidence,
-        squares / max(len(rows), 1),
-        n_iter,
-        converged,
-        len(rows),
-    )
+    min_noise: float = MIN_NOISE  # the least variance of a regression's noise
 
 
 def _require_memory(needed: int, options: Options, n_rows: int, place: str = "") -> None:
@@ -114,7 +70,7 @@ def _with_shared_values(
         group
         for groups, size in zip(problems, sizes, strict=True)
         for group in groups
-        if (is_dense or size <= FULL_BASIS_ROWS) and data.gram is None
+        if (is_dense or size <= sequential.FULL_BASIS_ROWS) and data.gram is None
     ]
     shared = np.flatnonzero(np.bincount(with_full_basis, minlength=1) > 1).tolist()
     cached = {group: targets.groups[group] for group in shared}
@@ -126,43 +82,73 @@ def _with_shared_values(
     _require_memory(cached_bytes + task_bytes, options, n_rows)
     is_small = cached_bytes + len(problems) * task_bytes <= ALWAYS_FITS
     spare = np.inf if is_small else (available_memory() or np.inf) - cached_bytes
+    if not is_dense:
+        spare = min(spare, _TASK_BYTES)
     if wants_gram or cached:
         with blas_threads(1), Team(options.n_jobs) as team:
             data = data.with_gram(team) if wants_gram else data.with_blocks(cached, team)
     return data, int(max(1, min(spare / max(task_bytes, 1), len(problems))))
 
 
-def _require_memory_of_node(
-    data: TrainingSet, rows: Array, processes: Processes, options: Options
-) -> None:
-    n_rows, n_own = len(rows), len(rows[data.table.own(rows)])
+def _problem_sizes(targets: Targets) -> list[int]:
+    return [sum(len(targets.groups[group]) for group in groups) for groups in targets.problems]
+
+
+def require_room(table: Table, targets: Targets, options: Options) -> None:
+    """Refuse a fit whose largest problem cannot be solved, before any work is spent on it."""
+    rows, processes = targets.rows(int(np.argmax(_problem_sizes(targets)))), table.processes
+    n_rows, n_own, place = len(rows), len(rows[table.own(rows)]), ""
     if options.solver == "reestimate":
-        needed = reestimation_bytes(n_rows, n_own, processes.size)
+        needed = reestimation_bytes(n_rows, n_own, processes.size if processes else 1)
     else:
         needed = sequential_bytes(n_rows, n_own)
-    place = f", in this node's part of {processes.size} ranks,"
-    _require_memory(processes.node_total(needed), options, n_rows, place)
+    if processes is not None:
+        needed = processes.node_total(needed)
+        place = f", in this node's part of {processes.size} ranks,"
+    _require_memory(needed, options, n_rows, place)
 
 
-def train(data: TrainingSet, targets: Targets, options: Options) -> list[SparseModel]:
+def used_rows(models: Sequence[SparseModel]) -> Array:
+    return np.unique(np.concatenate([model.rows for model in models]))
+
+
+def _most_relevant(models: Sequence[SparseModel], count: int) -> Array:
+    """Each problem has one vote, which its vectors share by their weights' significance."""
+    votes = [model.weights[:-1] ** 2 / model.covariance.diagonal()[:-1] for model in models]
+    rows, places = np.unique(np.concatenate([model.rows for model in models]), return_inverse=True)
+    totals = np.bincount(places, np.concatenate([own / (own.sum() or 1) for own in votes]))
+    return np.sort(rows[np.argsort(-totals, kind="stable")[:count]])
+
+
+def train(
+    data: TrainingSet, targets: Targets, options: Options, max_shared: int | None = None
+) -> list[SparseModel]:
+    """One model a problem. Together they use at most `max_shared` rows."""
     is_dense, processes = options.solver == "reestimate", data.table.processes
-    sizes = [sum(len(targets.groups[group]) for group in groups) for groups in targets.problems]
+    sizes, most_at_once = _problem_sizes(targets), 1
     if processes is None:
         data, most_at_once = _with_shared_values(data, targets, sizes, options)
-    else:
-        _require_memory_of_node(data, targets.rows(int(np.argmax(sizes))), processes, options)
-        most_at_once = 1
-
-    solver = SOLVERS[options.solver]
-    precision = GAUSSIAN if targets.positives is None else BERNOULLI
+    solver, stopping = SOLVERS[options.solver], options.stopping
+    # The target is given in the unit in which the solvers' own floor on the noise is `min_noise`.
+    unit = math.sqrt(options.min_noise / MIN_NOISE)
+    if unit != 1:
+        precision = min(targets.precision * unit**2, 1 / MIN_NOISE)
+        targets = targets._replace(y=targets.y / unit, precision=precision)
 
     def solve(index: int, team: Team | None) -> SparseModel:
-        problem = data.problem(targets, index, precision, team)
-        return _finish(solver(problem, options.stopping), targets.rows(index), processes)
+        if not is_dense and sizes[index] > sequential.FULL_BASIS_ROWS:
+            return solve_in_batches(data, targets.only(index), solver, stopping, team)
+        problem = data.problem(targets, index, team)
+        return finish(problem, solver(problem, stopping))
 
-    return solve_all(
-        solve,
-        [float(size) ** (3 if is_dense else 2) for size in sizes],
+    def solve_again(
+        starts: Sequence[SparseModel], centres: Array, index: int, team: Team | None
+    ) -> SparseModel:
+        return solve_among(data, targets.only(index), centres, starts[index], stopping, team)
+
+    each_problem = partial(
+        solve_all,
+        costs=list(map(reestimation_ns if is_dense else sequential_ns, sizes)),
         parallel=options.parallel if processes is None else "matop",
         # Re-estimation is mostly large factorisations, which only BLAS's threads can divide.
         uses_team=not is_dense and options.parallel in ("auto", "multiclass"),
@@ -170,3 +156,11 @@ def train(data: TrainingSet, targets: Targets, options: Options) -> list[SparseM
         most_at_once=most_at_once,
         verbose=options.verbose,
     )
+    models = each_problem(solve)
+    while max_shared is not None and (count := len(used_rows(models))) > max_shared:
+        kept = _most_relevant(models, max(max_shared, int(_KEPT_SHARE * count)))
+        models = each_problem(partial(solve_again, models, kept))
+    if unit == 1:
+        return models
+    totals = (targets.weights[targets.rows(index)].sum() for index in range(len(models)))
+    return [model.scaled(unit, total) for model, total in zip(models, totals, strict=True)]

@@ -1,18 +1,28 @@
 """Training rows as binary problems that compute no kernel value twice."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.team import Team
 from javelina.rvm._gram.kernel_functions import PRECOMPUTED, AnyKernel, basis_functions
-from javelina.rvm._gram.kernel_matrix import Kernel
+from javelina.rvm._gram.kernel_matrix import kind_of
+from javelina.rvm._gram.products import Result, end_step
 from javelina.rvm._gram.table import Table
-from javelina.rvm._solvers.problem import Problem
+from javelina.rvm._solvers.problem import BERNOULLI, Problem
 
 _MIN_VALUE = 1e-60  # the solvers take fourth powers of kernel values
+_BLOCK_ROWS = 512
+_MAX_PARTS = 8  # of a sum over rows; each has a matrix of its own
+
+
+def unit_weights(weights: Array) -> Array:
+    """With a mean of 1 where positive, or the evidence would take their scale for a count."""
+    weights = weights / weights.max()
+    return np.asarray(weights / weights[weights > 0].mean())
 
 
 class Targets(NamedTuple):
@@ -23,6 +33,7 @@ class Targets(NamedTuple):
     groups: Sequence[Array]  # rows of positive weight
     problems: Sequence[tuple[int, ...]]
     positives: Sequence[int] | None  # each problem's positive class; None in regression
+    precision: float = BERNOULLI  # of the noise, at a solver's start
 
     def rows(self, problem: int) -> Array:
         return np.concatenate([self.groups[group] for group in self.problems[problem]])
@@ -34,23 +45,47 @@ class Targets(NamedTuple):
     def all_rows(self) -> Array:
         return np.sort(np.concatenate(self.groups))
 
-    def without_copies(self, table: Table) -> "Targets":
-        """With a row's copies as its weight, so that none is held out while its twin is seen."""
+    def shuffled_rows(self) -> Array:
+        """In a fixed order that owes nothing to the user's."""
+        return np.random.default_rng(0).permutation(self.all_rows())
+
+    def balanced_rows(self) -> Array:
+        """In an order of which each beginning is a sample, as evenly of all classes as can be."""
+        rows = self.shuffled_rows()
+        if self.positives is None:
+            return rows
+        rows = rows[np.argsort(self.y[rows], kind="stable")]
+        rank_in_class = np.arange(len(rows)) - np.searchsorted(self.y[rows], self.y[rows])
+        return rows[np.argsort(rank_in_class, kind="stable")]
+
+    def sampled(self, count: int) -> "Targets":
+        """With at most `count` rows in any problem. Rare classes stay whole."""
+        rows, is_kept = self.balanced_rows(), np.zeros(len(self.y), bool)
+        largest = sorted(self.groups, key=len)[-len(self.problems[0]) :]
+        places = np.flatnonzero(np.isin(rows, np.concatenate(largest)))
+        is_kept[rows[: places[count] if count < len(places) else None]] = True
+        return self.among(is_kept)
+
+    def thinned(self, importance: Array, count: int) -> "Targets":
+        """About `count` rows, drawn by `importance`, with weights that make up for the others."""
         rows = self.all_rows()
-        direction = np.random.default_rng(0).standard_normal(table.shape[1])
-
-        def key(X: Matrix) -> Array:
-            if isinstance(X, np.ndarray):
-                return np.asarray(np.einsum("ij,j->i", X, direction))
-            return np.asarray(X @ direction)
-
-        keys = table.each_row(key)
-        _, first, copy_of = np.unique(keys[rows] + 1j * self.y[rows], True, True)
-        weights = np.bincount(rows[first][copy_of], self.weights[rows], len(self.y))
+        keys = importance[rows] / (1 - np.random.default_rng(0).random(len(rows)))
+        threshold = np.sort(keys)[-count - 1]
+        chances = np.minimum(importance[rows] / threshold, 1)
+        weights = np.zeros(len(self.y))
+        weights[rows] = (keys > threshold) * self.weights[rows] * chances.max() / chances
         return self._replace(weights=weights).among(weights > 0)
+
+    def only(self, problem: int) -> "Targets":
+        positives = self.positives and [self.positives[problem]]
+        return self._replace(groups=[self.rows(problem)], problems=[(0,)], positives=positives)
 
     def among(self, is_kept: Array) -> "Targets":
         return self._replace(groups=[group[is_kept[group]] for group in self.groups])
+
+
+def _each(work: Callable[[Any], Result], items: Sequence[Any], team: Team | None) -> list[Result]:
+    return list(map(work, items)) if team is None else team.map(work, items)
 
 
 class TrainingSet:
@@ -63,6 +98,10 @@ class TrainingSet:
         self.bias = bias
         self.gram = gram
         self._cached: dict[int, Array] = {}
+
+    @property
+    def is_radial(self) -> bool:
+        return (kind := kind_of(self.kernel)) is not None and kind.is_radial
 
     def with_gram(self, team: Team) -> "TrainingSet":
         rows = np.arange(self.table.shape[0])
@@ -77,48 +116,89 @@ class TrainingSet:
         copy._cached = dict(zip(groups, blocks, strict=True))
         return copy
 
-    def problem(self, targets: Targets, index: int, precision: float, team: Team | None) -> Problem:
+    def problem(
+        self, targets: Targets, index: int, team: Team | None, centres: Array | None = None
+    ) -> Problem:
+        """Its functions are at `centres`, which by default are its own rows."""
         rows, processes = targets.rows(index), self.table.processes
-        own = self.table.own(rows)
+        own, points = self.table.own(rows), rows if centres is None else centres
 
-        def evaluate(functions: Array) -> Array:
-            centres = rows[functions % len(rows)]
-            values = self._values(centres, rows[own], self.table.take_own, team)
-            values[functions == len(rows)] = 0
-            self._zero_underflows(values)
-            values[functions == len(rows)] = self.bias
-            return values
-
-        def evaluate_all() -> Array:
-            if processes is not None and len(rows):
-                return evaluate(np.arange(len(rows) + 1))
-            values = np.empty((len(rows) + 1, len(rows)))
+        def evaluate() -> Array:
+            values = np.empty((len(points) + 1, len(rows[own])))
             values[-1] = self.bias
-            if self.gram is None:
+            if self.gram is not None:
+                self.gram.take(points, axis=0).take(rows, axis=1, out=values[:-1], mode="clip")
+            elif processes is None and centres is None:
                 self._fill_by_groups(targets.groups, targets.problems[index], values[:-1], team)
             else:
-                self.gram.take(rows, axis=0).take(rows, axis=1, out=values[:-1], mode="clip")
+                values[:-1] = self._functions(points, self.table.take_own, team)(rows[own])
+                self._zero_underflows(values[:-1])
             return values
 
         target, weights = targets.target(index, rows), targets.weights[rows]
-        return Problem(target, weights, precision, evaluate, evaluate_all, team, processes, own)
+        return Problem(points, target, weights, targets.precision, evaluate, team, processes, own)
 
     def block(self, centres: Array, rows: Array, team: Team | None = None) -> Array:
         """A new array of the kernel's values, centres × rows."""
-        return self._values(centres, rows, self.table.take, team)
+        return self._functions(centres, self.table.take, team)(rows)
 
-    def _values(
-        self, centres: Array, rows: Array, take: Callable[..., Matrix], team: Team | None
+    def each_row(
+        self, centres: Array, rows: Array, measure: Callable[[Array], Array], team: Team | None
     ) -> Array:
+        """What `measure` makes of the kernel's values (centres × rows), with the rows first.
+
+        The rows pass in blocks, and each process measures its own.
+        """
+        evaluate, own = self._functions(centres, self.table.take_own), self.table.own(rows)
+        first = measure(evaluate(rows[:0]))
+        own_rows = rows[own]
+        out = np.empty((len(own_rows), *first.shape[1:]))
+
+        def fill(start: int) -> None:
+            end_step()
+            out[start : start + _BLOCK_ROWS] = measure(evaluate(own_rows[start:][:_BLOCK_ROWS]))
+
+        _each(fill, range(0, len(out), _BLOCK_ROWS), team)
+        if self.table.processes is None:
+            return out
+        whole = np.empty((len(rows), *first.shape[1:]))
+        for positions, part in self.table.processes.gather("measures of rows", (own, out)):
+            whole[positions] = part
+        return whole
+
+    def moments(self, centres: Array, targets: Targets, team: Team | None) -> Array:
+        """Σ w z zᵀ over all rows, where z has the functions' values, the bias and the target."""
+        evaluate, rows = self._functions(centres, self.table.take_own), targets.all_rows()
+        rows, size = rows[self.table.own(rows)], len(centres) + 2
+
+        def add_up(part: Array) -> Array:
+            total = np.zeros((size, size))
+            for start in range(0, len(part), 2 * _BLOCK_ROWS):
+                end_step()
+                block = part[start : start + 2 * _BLOCK_ROWS]
+                z = np.vstack([evaluate(block), np.full(len(block), self.bias), targets.y[block]])
+                z *= np.sqrt(targets.weights[block])
+                total += z @ z.T
+            return total
+
+        n_parts = min(1 << (len(rows) // (2 * _BLOCK_ROWS)).bit_length(), _MAX_PARTS)
+        total: Array = reduce(np.add, _each(add_up, np.array_split(rows, n_parts), team))
+        return total if self.table.processes is None else self.table.processes.total(total)
+
+    def _functions(
+        self, centres: Array, take: Callable[..., Matrix], team: Team | None = None
+    ) -> Callable[[Array], Array]:
+        """From the numbers of some rows, which `take` fetches, to values: centres × rows."""
         if self.gram is not None:
-            return self.gram.take(centres, axis=0).take(rows, axis=1)
-        if self.kernel == PRECOMPUTED:
-            part = take(rows, centres)
-            return basis_functions(PRECOMPUTED, part, np.arange(len(centres)))(part)
-        points, others = self.table.take(centres), take(rows)
-        if not len(rows):  # which a callable may refuse
-            return np.empty((len(centres), 0))
-        return basis_functions(self.kernel, points, centres, team)(others)
+            own = self.gram.take(centres, axis=0)
+            return lambda rows: own.take(rows, axis=1)
+        columns = centres if self.kernel == PRECOMPUTED else None
+        points = self.table.take(centres if columns is None else centres[:0])
+        evaluate = basis_functions(self.kernel, points, np.arange(len(centres)), team)
+        # A callable may refuse an empty matrix.
+        return lambda rows: (
+            evaluate(take(rows, columns)) if len(rows) else np.empty((len(centres), 0))
+        )
 
     def _fill_by_groups(
         self, groups: Sequence[Array], problem: Sequence[int], values: Array, team: Team | None
@@ -140,7 +220,7 @@ class TrainingSet:
 
     def _zero_underflows(self, values: Array) -> None:
         """Zero the functions that would underflow. A Gaussian is 1 at its own row."""
-        if isinstance(self.kernel, Kernel) and self.kernel.name == "rbf":
+        if self.is_radial:
             return
         max_abs = np.maximum(values.max(axis=1, initial=0), -values.min(axis=1, initial=0))
         if self.table.processes is not None:

@@ -1,0 +1,156 @@
+"""The regressor's second stage: kernel ridge regression, on as few vectors as keep its accuracy.
+
+It minimises Σ c (t − φᵀw)² + λ wᵀKw, so its prior is the kernel's own, as in a Gaussian process.
+The functions are at a random sample of the rows, and all rows count through their moments. Because
+the sample owes nothing to the targets, leave-one-out errors are honest: they choose λ, bound the
+noise, show up wild targets and size the intervals. Forward selection then keeps the functions that
+matter, as in Smola and Bartlett, "Sparse Greedy Gaussian Process Regression".
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from javelina._data.rows import Array
+from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.team import Team
+from javelina.rvm._gram.factors import column_norms, inverse_cholesky, positive_part, ridge_for
+from javelina.rvm._gram.products import end_step
+from javelina.rvm._search import descend
+from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
+from javelina.rvm._solvers.training_set import Targets, TrainingSet
+
+FIRST_SIZE, _MAX_SIZE = 384, 1536  # functions
+_FUNCTIONS_PER_FREEDOM = (4, 6)  # what is enough, and what a sample that had too few grows to
+_PROBED_ROWS = 4096  # these have their leave-one-out errors
+_FIRST_PENALTY, _PENALTY_RATIO, _MAX_STEPS = 0.05, 3.0, 18
+_FREEDOM_COST = 0.15  # of the error, for a weight a row: in a near tie the smoother model wins
+_MIN_FREEDOM = 1e-9  # 1 − leverage, which rounding can take to zero
+_NOISE_SHARE = 0.6  # of the held-out error, below which the noise is not believed
+_ERROR_PER_MEDIAN = 4.0  # of squared errors: the few at a design's edges do not count as noise
+_LOST_PER_FREEDOM, _LOST_PER_ROW = 0.25, 0.02  # by selection, in held-out squared errors
+_MAX_LOST = 0.003  # of the target's variance
+_DEPENDENT = 1e-11  # of a function's squared norm
+
+
+class Ridge(NamedTuple):
+    """The bias comes last in `weights`, `prior` and `moments`, and then the target in `moments`."""
+
+    centres: Array
+    weights: Array
+    prior: Array  # λK
+    moments: Array
+    step: int  # of the search for λ
+    rows: Array  # the probed ones, which begin with the centres
+    held_out: Array  # each one's output under the model without it
+    fitted: Array  # and under the whole model
+    variances: Array  # of the held-out outputs, over the noise's
+    error: float  # their mean squared error
+    min_noise: float
+    freedom: float  # the effective number of weights
+
+    def outputs(self, values: Array) -> Array:
+        return np.asarray(self.weights[:-1] @ values + self.weights[-1])
+
+
+def fit_ridge(
+    data: TrainingSet, targets: Targets, rows: Array, size: int, team: Team, step: int = 0
+) -> Ridge:
+    """Its centres are the first `size` of `rows`. A row of weight 0 is probed but not fitted."""
+    centres, rows = rows[:size], rows[:_PROBED_ROWS]
+    size, y, costs = len(centres), targets.y[rows], targets.weights[rows]
+    needed = 8 * size * (4 * len(rows) + 16 * size)
+    require_memory(needed, f"RVR's ridge regression on {size:,} functions", "Free some memory.")
+    moments = data.moments(centres, targets, team)
+    basis = np.vstack([data.each_row(centres, rows, np.transpose, team).T, [data.bias] * len(rows)])
+    prior = np.zeros((size + 1, size + 1))
+    prior[:-1, :-1] = basis[:-1, :size] if data.is_radial else positive_part(basis[:-1, :size])
+    unit = abs(prior).max() or 1.0
+    prior[-1, -1] = 1 / unit
+    fits: dict[int, Ridge] = {}
+
+    def error_at(offset: int) -> float:
+        end_step()
+        penalty = prior * (_FIRST_PENALTY * unit * _PENALTY_RATIO ** -(step + offset))
+        hessian = moments[:-1, :-1] + penalty
+        factor = inverse_cholesky(hessian, ridge_for(hessian))
+        weights = factor @ moments[-1, :-1] @ factor
+        parts = np.array_split(basis, 1 << (len(rows) // 512).bit_length(), axis=1)
+        variances = np.concatenate(team.map(lambda part: column_norms(factor @ part), parts))
+        free = np.maximum(1 - costs * variances, _MIN_FREEDOM)
+        fitted = weights @ basis
+        errors = (y - fitted) / free
+        error = float(np.average(np.square(errors), weights=costs))
+        usual = min(error, _ERROR_PER_MEDIAN * float(np.median(np.square(errors[costs > 0]))))
+        freedom = float(costs @ variances * targets.weights.sum() / costs.sum())
+        held_out = y - errors, fitted, variances / free, error, max(_NOISE_SHARE * usual, MIN_NOISE)
+        fits[offset] = Ridge(
+            centres, weights, penalty, moments, step + offset, rows, *held_out, freedom
+        )
+        return error * (1 + _FREEDOM_COST * freedom / len(targets.groups[0]))
+
+    return fits[descend(error_at, _MAX_STEPS)]
+
+
+def large_enough_ridge(
+    data: TrainingSet, targets: Targets, small: Ridge | None, team: Team
+) -> Ridge:
+    """With so many functions that their number does not limit it. `small` is a first try."""
+    rows = targets.shuffled_rows()
+    small = small or fit_ridge(data, targets, rows, FIRST_SIZE, team)
+    enough, wanted = (int(count * small.freedom) for count in _FUNCTIONS_PER_FREEDOM)
+    if min(enough, len(rows)) <= FIRST_SIZE:
+        return small
+    return fit_ridge(data, targets, rows, min(wanted, _MAX_SIZE), team, small.step)
+
+
+def _selected(hessian: Array, gradient: Array, first: Array, goal: float, count: int) -> Array:
+    """The `first` functions, then the best ones until the objective has fallen by `goal`."""
+    count = max(min(count, len(hessian)), len(first))
+    remaining, gradient = hessian.diagonal().copy(), gradient.copy()
+    least = _DEPENDENT * remaining
+    factor, chosen = np.zeros((count, len(hessian))), list(first)
+    for slot in range(count):
+        if slot >= len(first):
+            gains = np.square(gradient) / np.where(remaining > least, remaining, np.inf)
+            if goal <= 0 or not gains.max() > 0:
+                break
+            chosen.append(gains.argmax())
+        end_step()
+        best = chosen[slot]
+        if remaining[best] > least[best]:
+            pivot = math.sqrt(remaining[best])
+            factor[slot] = (hessian[best] - factor[:slot, best] @ factor[:slot]) / pivot
+            goal -= gradient[best] ** 2 / remaining[best]
+            gradient -= factor[slot] * (gradient[best] / pivot)
+            remaining -= np.square(factor[slot])
+    return np.array(chosen)
+
+
+def refit(ridge: Ridge, first: SparseModel, n_rows: int, max_vectors: int) -> SparseModel:
+    """The vectors of the `first` stage that are among the ridge's centres, and further ones."""
+    hessian, gradient = ridge.moments[:-1, :-1] + ridge.prior, ridge.moments[-1, :-1]
+    hessian += np.diag(ridge_for(hessian))
+    lost = ridge.error * min(_LOST_PER_FREEDOM * ridge.freedom, _LOST_PER_ROW * n_rows)
+    lost = min(lost, _MAX_LOST * n_rows)
+    bias = len(ridge.centres)
+    given = np.append(bias, np.flatnonzero(np.isin(ridge.centres, first.rows)))
+    chosen = _selected(hessian, gradient, given, gradient @ ridge.weights - lost, max_vectors + 1)
+    chosen = np.append(chosen[1:][np.argsort(ridge.centres[chosen[1:]])], bias)
+
+    factor = inverse_cholesky(hessian[np.ix_(chosen, chosen)], 0.0)
+    weights = factor @ gradient[chosen] @ factor
+    prior = ridge.prior[np.ix_(chosen, chosen)]
+    squares = ridge.moments[-1, -1] - weights @ (gradient[chosen] + prior @ weights)
+    noise = max(min(squares / max(n_rows - ridge.freedom, 1), ridge.error), ridge.min_noise)
+    alpha, covariance = prior.diagonal() / noise, noise * factor.T @ factor
+    if not ridge.moments[bias, bias]:
+        alpha[-1], covariance[-1, -1] = np.inf, 0
+    return first._replace(
+        rows=ridge.centres[chosen[:-1]],
+        weights=weights,
+        alpha=alpha,
+        covariance=covariance,
+        precision=1 / noise,
+    )
