@@ -123,11 +123,12 @@ def test_auto_goes_by_the_queries_and_the_data():
     assert has_tree_after(flat, flat[:3000])
 
 
-def test_a_tree_is_not_pickled_and_follows_rows_that_are_rescaled_in_place():
+def test_a_tree_is_not_pickled_and_ignores_the_callers_later_edits():
     X = np.random.default_rng(7).random((3000, 2))
     model = NearestNeighbors(algorithm="kd_tree").fit(X)
     stored = pickle.dumps(model)
     assert len(stored) < X.nbytes + 2000
     np.testing.assert_equal(pickle.loads(stored).kneighbors(X[:9]), nearest(X, X[:9], 5))
+    fitted = X.copy()
     X *= -3
-    np.testing.assert_equal(model.kneighbors(X[:9]), nearest(X, X[:9], 5))
+    np.testing.assert_equal(model.kneighbors(fitted[:9]), nearest(fitted, fitted[:9], 5))

@@ -202,8 +202,6 @@ class ChosenIndex:
     ) -> KDTree | None:
         """Count what these queries would save by a new tree, and build one if that has paid."""
         tree = self._tree
-        if tree is not None and tree.is_stale():
-            tree = self._tree = None
         if tree is not None:
             saving = min(scan, tree.n_later_rows * _later_row_cost(X.shape[1]))
         elif not self._is_auto:

@@ -34,7 +34,6 @@ _PANEL_NEIGHBORS = 1 << 19  # sorting them takes about 10 ms
 _PANEL_PAIRS = 1 << 17  # within fixed radii; larger buffers are fresh pages each time
 _SORTED_QUERIES = 256  # fewer share too few leaves to repay sorting
 _COPIED_VALUES = 1 << 15  # transposed at once, within L2
-_WITNESSES = 64
 
 
 def step_costs(width: int, k: int) -> Costs:
@@ -50,10 +49,6 @@ def build_cost(n_rows: int, width: int) -> float:
 
 def _points(bound: TreeBound, rows: Array) -> Array:
     return rows if bound.points is None else read_only(bound.points(rows))
-
-
-def _witnesses(X: Array, n_rows: int) -> bytes:
-    return X[: n_rows : max(1, n_rows // _WITNESSES)].astype(np.float64).tobytes()
 
 
 def _mark_copies(tree: Tree, X: Array, leaf_size: int) -> None:
@@ -74,7 +69,6 @@ class KDTree(NamedTuple):
     bound: TreeBound
     tree: Tree
     depth: int
-    witnesses: bytes  # some of the rows as they were
 
     @classmethod
     def build(
@@ -99,15 +93,11 @@ class KDTree(NamedTuple):
             return None
         tree = build_tree(columns, n_rows, leaf_size, team)
         _mark_copies(tree, X, leaf_size)
-        return cls(X, metric, bound, tree, int(tree.nodes[:, DEPTH].max()), _witnesses(X, n_rows))
+        return cls(X, metric, bound, tree, int(tree.nodes[:, DEPTH].max()))
 
     @property
     def n_later_rows(self) -> int:
         return len(self.rows) - len(self.tree.rows)
-
-    def is_stale(self) -> bool:
-        """Whether the caller has since scaled, shuffled or refilled the rows in place."""
-        return _witnesses(self.rows, len(self.tree.rows)) != self.witnesses
 
     def search(self, queries: Rows, collector: Collector, team: Team, query_cost: float) -> int:
         """`query_cost` is an estimate in cycles. Returns what all queries did cost."""
