@@ -11,7 +11,7 @@ from javelina._data.rows import as_rows, is_dense, read_only
 from javelina._data.scores import linear_scores_kernel, pack_panels, panel_scores
 from javelina.linear._exact.block import squared_norms
 from javelina.linear._exact.dual import solver as dual
-from javelina.linear._exact.newton.conjugate import CONJUGATE_STEP
+from javelina.linear._exact.newton.conjugate import KERNELS
 from javelina.linear._exact.newton.objective import Objective
 from javelina.linear._exact.newton.passes import PASSES
 from javelina.linear._exact.problem import Control
@@ -88,7 +88,7 @@ def test_hessian_pass(benchmark, X, lanes):
 @BOTH_WIDTHS
 def test_conjugate_step(benchmark, X, lanes):
     objective, _, value = newton_at_zero(X, lanes)
-    benchmark(lambda: CONJUGATE_STEP[lanes](objective.system(), value, True))
+    benchmark(lambda: KERNELS[lanes][0](objective.system(), value, True))
 
 
 @BOTH_WIDTHS

@@ -61,7 +61,7 @@ def test_any_solver_finishes_what_another_began(loss, penalised, first, second):
 def test_dual_descent_can_be_left_after_any_row(loss, penalised, monkeypatch):
     problem, whole = set_up(loss, penalised)
     by_dual_descent(problem, whole, Control(TOL, 1000))
-    monkeypatch.setattr(_costs, "LONGEST_CALL", 7 * _costs.SWEPT_ROW)
+    monkeypatch.setattr("javelina.linear._exact.dual.solver.LONGEST_CALL", 7 * _costs.SWEPT_ROW)
     problem, state = set_up(loss, penalised)
     by_dual_descent(problem, state, Control(TOL, 1000))
     assert not state.active.any()

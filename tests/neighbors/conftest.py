@@ -13,6 +13,6 @@ def eager(monkeypatch):
         return costs._replace(direct=0 if n_queries < 24 else 1e30)
 
     monkeypatch.setattr(brute_index, "_dense_costs", tiles_from_24_queries)
-    monkeypatch.setattr(brute_index, "_THREADED_COST", 0)
-    monkeypatch.setattr(brute_index, "_CALL_COST", 50_000)
+    monkeypatch.setattr(brute_index, "WORTH_THREADS", 0)
+    monkeypatch.setattr(brute_index, "LONGEST_CALL", 17_000)
     monkeypatch.setattr(brute_index, "_PANEL_QUERIES", 64)

@@ -1,5 +1,11 @@
-"""The unit of every family's `_costs` module is a nanosecond of one core."""
+"""The unit of every family's `_costs` module, and the costs that they share.
 
+The unit is a nanosecond of one core. Estimates choose a method and divide its work, so only their
+ratios matter. `python -m bench.costs` measures them again.
+"""
+
+LONGEST_CALL = 10e6  # of a kernel, so that Ctrl-C is prompt
+WORTH_THREADS = 500_000.0  # a shorter job is over before a second thread has helped
 _WORK_PER_NANOSECOND = 2
 
 

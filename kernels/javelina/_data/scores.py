@@ -71,13 +71,13 @@ def linear_scores_kernel(
                 out[row, output] = row_dot(X, row, coef, origin) + intercept[output]
 
 
-def pack_panels(coef: Array) -> Array:
-    """(outputs, features) as (panels, features, 16), padded with zeros."""
+def pack_panels(coef: Array, lanes: int = LANES) -> Array:
+    """(outputs, features) as (panels, features, lanes), padded with zeros."""
     n_outputs, n_features = coef.shape
-    panels = aligned_zeros((-(-n_outputs // LANES), n_features, LANES), coef.dtype)
-    whole, rest = divmod(n_outputs, LANES)
-    panels[:whole] = coef[: whole * LANES].reshape(whole, LANES, n_features).transpose(0, 2, 1)
-    panels[whole:, :, :rest] = coef[whole * LANES :].T
+    panels = aligned_zeros((-(-n_outputs // lanes), n_features, lanes), coef.dtype)
+    whole, rest = divmod(n_outputs, lanes)
+    panels[:whole] = coef[: whole * lanes].reshape(whole, lanes, n_features).transpose(0, 2, 1)
+    panels[whole:, :, :rest] = coef[whole * lanes :].T
     return panels
 
 

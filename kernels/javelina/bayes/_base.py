@@ -16,9 +16,11 @@ from javelina._core.validation import (
     check_sample_weight,
     encode_classes,
 )
+from javelina._data.costs import WORTH_THREADS
 from javelina._data.fitted import require_array
 from javelina._data.label_sets import class_sets
 from javelina._data.rows import Array, Matrix, stored_entries
+from javelina.bayes import _costs
 from javelina.bayes._dense_scores import PANEL, TILE_ROWS, winners
 from javelina.bayes._derived import derived
 from javelina.bayes._group_sums import SufficientStatistic, Sums, group_sums
@@ -32,8 +34,6 @@ Arrays = Mapping[str, Array]
 
 _MIN_BLOCK_ROWS = 2 * TILE_ROWS
 _UNBLOCKED_ROWS = 512  # so few sparse rows are scored at once, whatever their width
-_DENSE_BLOCK_WORK = 1 << 20  # entries times panels: half a millisecond, or three threads' starts
-_THREADED_PRODUCTS = 1 << 23  # half a millisecond; a second thread made fewer slower
 _MIN_KEPT_WEIGHTS = 1 << 14  # fewer are turned into terms within a prediction's own overhead
 _WEIGHT_REUSE = 16  # uses of each weight in a block, to gain from packed weights
 
@@ -193,8 +193,9 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         counts, moments = self._weighted(classes, sums.counts[None, 1:, 0], sums.moments[None, 1:])
         if not counts.any():
             raise ValueError("class_weight leaves no row with any weight.")
+        # An array that is set as an attribute would count as lent.
         for name, stack in self._estimate(counts, moments, sums.shift).items():
-            vars(self)[name] = stack[0] if stack.ndim > 1 else float(stack[0])  # nobody else's
+            self.__dict__[name] = stack[0] if stack.ndim > 1 else float(stack[0])
         self.classes_ = classes
         self._sums: dict[str, Array] = sums.stored()
 
@@ -233,7 +234,8 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         score = self._label_scorer(terms | {"constant": terms["constant"] + log_prior})
         if X.shape[0] <= _MIN_BLOCK_ROWS or X.shape[0] <= (step := _block_rows(X, n_classes)):
             return finish(score(X))
-        is_brief = isinstance(X, np.ndarray) and X.size * n_classes < _THREADED_PRODUCTS
+        cost = _costs.SCORED_ENTRY * stored_entries(X) * n_classes / PANEL
+        is_brief = isinstance(X, np.ndarray) and cost < WORTH_THREADS
         return predict_in_blocks(
             lambda block: finish(score(block)),
             X,
@@ -265,7 +267,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 def _block_rows(X: Matrix, n_classes: int) -> int:
     n_rows, n_features = X.shape
     if isinstance(X, np.ndarray):
-        by_work = _DENSE_BLOCK_WORK / (n_features * -(-n_classes // PANEL))
+        by_work = WORTH_THREADS / (_costs.SCORED_ENTRY * n_features * -(-n_classes // PANEL))
         n_tiles = int(min(BLOCK_ENTRIES / n_classes, by_work) / TILE_ROWS)
         return max(_MIN_BLOCK_ROWS, TILE_ROWS * n_tiles)
     if n_rows <= _UNBLOCKED_ROWS:

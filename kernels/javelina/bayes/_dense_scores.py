@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, read_only
+from javelina._data.scores import pack_panels
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros
@@ -44,7 +45,8 @@ def _convert(X: Array, start: int, stop: int, threshold: float, tile: Array) -> 
 
 @inline
 def _tile_sums(tile: Array, panels: Array, panel: int) -> Any:
-    n_powers, width = panels.shape[1], panels.shape[2]
+    n_powers = len(tile)
+    width = panels.shape[1] // n_powers
     a = b = c = d = e = f = simd.full(0, tile, PANEL)
     for power in range(n_powers):
         origin = (panel * n_powers + power) * width * PANEL
@@ -64,7 +66,7 @@ def _tile_sums(tile: Array, panels: Array, panel: int) -> Any:
 def _fill_scores(
     X: Array, threshold: float, panels: Array, constant: Array, tile: Array, out: Array
 ) -> None:
-    """`panels` is (panels, powers, features, `PANEL`), and `tile` has a padded row a power."""
+    """`panels` is (panels, powers × features, `PANEL`), and `tile` has a padded row a power."""
     n_rows, n_outputs = out.shape
     for first in range(0, n_rows, TILE_ROWS):
         count = min(TILE_ROWS, n_rows - first)
@@ -100,16 +102,6 @@ def winners(scores: Array) -> Array:
     return out
 
 
-def _pack(weights: Sequence[Array]) -> Array:
-    n_outputs, width = weights[0].shape
-    whole, rest = divmod(n_outputs, PANEL)
-    panels = aligned_zeros((whole + bool(rest), len(weights), width, PANEL), np.float64)
-    for power, own in enumerate(weights):
-        panels[:whole, power] = own[: whole * PANEL].reshape(whole, PANEL, width).transpose(0, 2, 1)
-        panels[whole:, power, :, :rest] = own[whole * PANEL :].T
-    return panels
-
-
 def with_dense_tiles(
     otherwise: Callable[[Matrix], Array],
     weights: Sequence[Array],
@@ -131,7 +123,7 @@ def with_dense_tiles(
         if not (np.ndim(constant) == 1 and all(np.shape(own) == shape for own in weights)):
             return otherwise(block)
         if not packed:  # a race packs twice, and nothing worse
-            packed.append(_pack(weights))
+            packed.append(pack_panels(np.hstack(weights, dtype=np.float64), PANEL))
         tile = aligned_zeros((len(weights), TILE_ROWS * block.shape[1] + LANES), np.float64)
         out = np.empty((len(block), len(constant)))
         bias = read_only(np.ascontiguousarray(constant, np.float64))

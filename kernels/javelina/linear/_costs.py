@@ -1,7 +1,4 @@
-"""What the steps of the linear solvers cost, in nanoseconds of one core.
-
-The estimates choose a solver and divide its work. `python -m bench.costs` measures them again.
-"""
+"""What the steps of the linear solvers cost, in nanoseconds of one core."""
 
 # A sweep of dual descent.
 SWEEP = 40_000.0
@@ -20,10 +17,9 @@ DRAWN_ROW = 3.0  # its turn in the sampling
 SAMPLED_ROW = 25.0
 GRAM_ENTRY = 0.035  # of a symmetric outer product
 CHOLESKY = 0.02  # times the width cubed
-WORTH_THREADS = 800_000.0  # a shorter pass is over before a second thread has helped
+THREADED_PASS = 800_000.0  # a shorter one gains nothing from a second thread
+LONGEST_BAND = 50e6  # of a Hessian, so that Ctrl-C is prompt
 
 # A pass of Newton's method.
 NEWTON_ROW = 5.0
 NEWTON_ENTRY = 0.5
-
-LONGEST_CALL = 30e6  # so that Ctrl-C is prompt

@@ -178,19 +178,20 @@ def _beyond(value: Any, tube: Any) -> Any:
 
 @inline
 def _piecewise(pieces: Pieces, residual: Any) -> Terms:
-    """The value, the slope and the second derivative."""
+    """The value, the slope and the second derivative. No mask crosses a branch, which is slow."""
     excess, zero = _beyond(residual, pieces.tube) if pieces.tube else residual, residual * 0.0
     if not pieces.softness:
-        # At a margin of zero the perceptron is mistaken, or a model of zeros would never move.
-        rises = excess >= 0 if pieces.margin == 0 else excess > 0
-        slope = _where(rises, pieces.upper, _where(excess < 0, pieces.lower, zero))
+        slope = _where(excess > 0, pieces.upper, _where(excess < 0, pieces.lower, zero))
+        if pieces.margin == 0:  # the perceptron errs at zero, or a model of zeros would never move
+            slope = _where(excess == 0, pieces.upper, slope)
         return slope * excess, slope, zero
-    curvature = 1 / pieces.softness
-    slope = _clip(excess * curvature, pieces.lower, pieces.upper)
-    is_curved = (excess * curvature > pieces.lower) & (excess * curvature <= pieces.upper)
-    is_curved = is_curved & (excess != 0) if pieces.tube else is_curved
-    value = slope * (excess - slope * (pieces.softness / 2))
-    return value, slope, _where(is_curved, curvature, zero)
+    unbounded = excess * (1 / pieces.softness)
+    slope = _clip(unbounded, pieces.lower, pieces.upper)
+    is_curved = (unbounded > pieces.lower) & (unbounded <= pieces.upper)
+    hessian = _where(is_curved, 1 / pieces.softness, zero)
+    if pieces.tube:
+        hessian = _where(excess == 0, 0.0, hessian)
+    return slope * (excess - slope * (pieces.softness / 2)), slope, hessian
 
 
 @inline
@@ -326,19 +327,20 @@ def dual_step(loss: Loss, score: Any, target: Any, dual: Any, q_ii: Any, exact: 
 
     `q_ii` is the cost times the row's squared length. Returns the best `dual`; the sign with which
     it enters the weights; the loss and the row's part of the duality gap, both before the step,
-    without the cost, and only estimates unless `exact`; and whether the row stays active.
+    without the cost, and only estimates unless `exact`; and a bit for each lane that stays active.
     """
     if loss.code == LOGISTIC:
         best, value, gap = _logistic_step(score * target, dual, q_ii, exact)
-        return best, target, value, gap, q_ii >= 0  # no dual ever reaches its bound
+        return best, target, value, gap, -1  # no dual ever reaches its bound
     pieces = _pieces(loss.code, loss.epsilon)
     lower, upper, softness, tube, _ = pieces
     residual, sign = _residual(pieces, score, target)
     reach, pull = 1.0 / (q_ii + (softness + _TINY)), residual - dual * softness
     best, near = simd.fma(pull, reach, dual), _SHRINKING_MARGIN * (tube or pieces.margin > 0)
-    active = ((dual > lower) | (pull > -near - tube)) & ((dual < upper) | (pull < near + tube))
+    active = simd.to_bits((dual > lower) | (pull > -near - tube))
+    active &= simd.to_bits((dual < upper) | (pull < near + tube))
     if tube:
         best = _beyond(best, reach * tube)
-        active &= (dual != 0) | (simd.abs(residual) > tube - near)
+        active &= simd.to_bits((dual != 0) | (simd.abs(residual) > tube - near))
     value, gap = _piecewise_gap(pieces, residual, dual)
     return _clip(best, lower, upper), sign, value, gap, active

@@ -62,8 +62,8 @@ class Regulariser(NamedTuple):
     def value(self, weights: Array, strength: float = 1.0) -> float:
         if self.positive and (weights < 0).any():
             return np.inf
-        norms = np.square(weights, dtype=float).sum(), np.abs(weights).sum()
-        return float(strength * penalty_value(self.strengths, *norms))
+        (l2, l1), sizes = self.strengths, np.abs(weights)
+        return strength * float((sizes * (l2 / 2 * sizes + l1) if l2 else l1 * sizes).sum())
 
     def shape(self) -> tuple[float, float, float]:
         """The curvature, and the slopes just below and just above zero, for `proximal_step`."""

@@ -1,4 +1,4 @@
-"""The choice between the scan and the k-d tree, by their costs in cycles.
+"""The choice between the scan and the k-d tree, by their estimated costs.
 
 A tree is built once the scans that it would have spared, the present one included, cost as much
 as building it. So a few queries never pay for a tree, and many never pay much more than twice the
@@ -14,9 +14,9 @@ from typing import Self
 import numpy as np
 
 from javelina._data.rows import Array, Rows, read_only
+from javelina.neighbors import _costs
 from javelina.neighbors._brute.codes import KeptCodes
 from javelina.neighbors._brute.index import (
-    NEIGHBOR_COST,
     BruteForce,
     is_brief,
     panel,
@@ -24,9 +24,9 @@ from javelina.neighbors._brute.index import (
     scan_cost,
 )
 from javelina.neighbors._collectors import Collector, Search, TopK
-from javelina.neighbors._many_nearest import PAIR_COST, many_nearest, sampling_that_pays
+from javelina.neighbors._many_nearest import many_nearest, sampling_that_pays
 from javelina.neighbors._metrics.definition import Metric
-from javelina.neighbors._tree.index import KDTree, build_cost, step_costs
+from javelina.neighbors._tree.index import KDTree, step_costs
 from javelina.runtime.parallel.team import Team
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -38,8 +38,6 @@ _TRIAL_STRIDE = 32
 _TRIAL_PROPORTION = 0.15  # of the hoped-for saving, that a trial may waste
 _PROBES = 16  # queries by which a tree's cost is measured
 _PROBED_BATCH = 512  # queries; in a smaller batch the probes would show
-_DISPLACED_COST = 600  # for each neighbour: a scan pushes rows that later ones displace
-_SAMPLED_COST = 270  # likewise, when its radii come from a sample
 _SHORTLISTED = 160  # neighbours, up to which a tree's own shortlist is quicker than such radii
 _PROBED_K = 32  # as a radius search assumes, so that both share one measured cost
 _WALK_EXPONENT = 0.55  # of the rows within a radius: 0.66 for 2 uniform columns, 0.5 for 8
@@ -52,11 +50,6 @@ def _typical_cost(width: int, k: int) -> float:
     """Of a query to a tree over narrow rows, and at best over wide ones."""
     costs = step_costs(width, k)
     return 20 * costs.node + 10 * costs.vector + k * costs.exact
-
-
-def _later_row_cost(width: int) -> float:
-    """Of measuring a row that the tree lacks. It is seldom kept."""
-    return 20 + width / 2
 
 
 def _grown_cost(cost: float, n_sampled: int, n_rows: int, width: int, k: int) -> float:
@@ -92,7 +85,7 @@ class ChosenIndex:
         self._is_checked = False
         self._codes = KeptCodes()
         self._tree: KDTree | None = None
-        self._missed = 0.0  # cycles that a tree over all the rows would have saved so far
+        self._missed = 0.0  # the time that a tree over all the rows would have saved so far
         self._hoped = 0.0  # that it would have saved at best, until a trial was made
         self._query_costs: dict[int, float] = {}  # by k, for queries like the rows
 
@@ -128,7 +121,7 @@ class ChosenIndex:
             return TopK.found_by(self.search, queries, k, team)
         if k > _SHORTLISTED:
             tree = self._tree_for_radii(queries, sampling.n_within, team)
-        elif tree := self._tree_for(queries, k, k * _SAMPLED_COST, team):
+        elif tree := self._tree_for(queries, k, k * _costs.SAMPLED, team):
             return TopK.found_by(tree, queries, k, team)
         index_of = partial(ChosenIndex, metric=self.metric)
         return many_nearest(X, tree or self._scan, index_of, queries, k, sampling, team)
@@ -143,7 +136,7 @@ class ChosenIndex:
         ):
             scan_briefly(X, self.metric, queries, collector)
         else:
-            search = self._tree_for(queries, k, k * _DISPLACED_COST, team) or self._scan
+            search = self._tree_for(queries, k, k * _costs.DISPLACED, team) or self._scan
             search(queries, collector, team)
 
     def _scan(self, queries: Rows, collector: Collector, team: Team) -> None:
@@ -170,7 +163,7 @@ class ChosenIndex:
     def _tree_for_radii(self, queries: Rows, n_within: int, team: Team) -> Search | None:
         """To a tree, a wide radius is like several queries for `_PROBED_K` neighbours."""
         weight = (n_within / _PROBED_K) ** _WALK_EXPONENT
-        return self._tree_for(queries, _PROBED_K, n_within * PAIR_COST, team, weight)
+        return self._tree_for(queries, _PROBED_K, n_within * _costs.APPENDED, team, weight)
 
     def _tree_for(
         self, queries: Rows, k: int, scan_extra: float, team: Team, weight: float = 1
@@ -180,7 +173,7 @@ class ChosenIndex:
         if not (self._may_build and self.metric.tree and isinstance(X, np.ndarray) and n_queries):
             return None
         scan = (scan_cost(X, self.metric, n_queries) + scan_extra) / weight
-        scan += k * NEIGHBOR_COST
+        scan += k * _costs.NEIGHBOR
         tree = self._tree_by_now(X, n_queries * weight, k, scan, team)
         if tree is None:
             return None
@@ -192,7 +185,7 @@ class ChosenIndex:
             cost = _with_misses(_probed_cost(tree, queries, k, team), X)
         elif (cost := self._query_costs.get(k, 0)) == 0:
             cost = self._query_costs[k] = _with_misses(_probed_cost(tree, X, k, team), X)
-        cost += tree.n_later_rows * _later_row_cost(X.shape[1])
+        cost += tree.n_later_rows * _costs.later_row_cost(X.shape[1])
         if self._is_auto and cost > scan:
             return None
         return partial(tree.search, query_cost=cost * weight)
@@ -203,7 +196,7 @@ class ChosenIndex:
         """Count what these queries would save by a new tree, and build one if that has paid."""
         tree = self._tree
         if tree is not None:
-            saving = min(scan, tree.n_later_rows * _later_row_cost(X.shape[1]))
+            saving = min(scan, tree.n_later_rows * _costs.later_row_cost(X.shape[1]))
         elif not self._is_auto:
             saving = math.inf
         elif X.shape[1] <= _NARROW:
@@ -215,15 +208,15 @@ class ChosenIndex:
             n_queries = self._hoped / saving  # the earlier ones would have saved as much
             saving = scan - self._trial(X, k, team)
         self._missed += n_queries * max(0, saving)
-        return self._build(team) if self._missed > build_cost(*X.shape) else self._tree
+        return self._build(team) if self._missed > _costs.build_cost(*X.shape) else self._tree
 
     def _trial(self, X: Array, k: int, team: Team) -> float:
         """A query's cost by a tree that is not built yet. Infinite while not worth finding out."""
         n_rows, width = X.shape
         n_sampled = min(n_rows, max(_TRIAL_ROWS, n_rows // _TRIAL_STRIDE, 8 * k))
         probes_cost = _PROBES * _PROBED_PER_NEIGHBOR * k * step_costs(width, k).exact
-        trial_cost = build_cost(n_sampled, width) + probes_cost
-        if self._hoped < max(trial_cost / _TRIAL_PROPORTION, build_cost(n_rows, width)):
+        trial_cost = _costs.build_cost(n_sampled, width) + probes_cost
+        if self._hoped < max(trial_cost / _TRIAL_PROPORTION, _costs.build_cost(n_rows, width)):
             return math.inf
         self._hoped = 0.0
         if n_sampled == n_rows:

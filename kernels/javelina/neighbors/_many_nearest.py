@@ -15,6 +15,7 @@ import numpy as np
 
 from javelina._data.random import stratified_rows
 from javelina._data.rows import Array, Rows
+from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import scan_cost
 from javelina.neighbors._collectors import NO_ROW, Limits, Search, TopK
 from javelina.neighbors._metrics.definition import Metric
@@ -28,10 +29,6 @@ from javelina.runtime.simd.machine import read, write
 
 IndexMaker: TypeAlias = Callable[[Rows], Index]
 
-# Costs are in the cycles of `scan_cost`, fitted to 1 to 1,024 columns and k from 10 to 1,000.
-PAIR_COST = 50  # of appending and sorting a neighbour
-_LEVEL_COST = 20  # of a heap
-_SET_UP_COST = 1_500_000
 _RESCANNED = 0.05  # of the scan's cost, for the queries that are searched again
 _FEW_NEIGHBORS = 1000  # in all lists together, which cannot repay the set-up
 _DEVIATIONS = 2.5  # of the count within a radius above k: one query in 160 is searched again
@@ -51,24 +48,16 @@ class Sampling(NamedTuple):
         return Sampling(rank, min(n_within, n_rows), min(n_within + n_within // 4, n_rows))
 
 
-def _heap_cost(n_rows: int, width: int, k: int) -> float:
-    return k * (1 + math.log(n_rows / k)) * (_LEVEL_COST * math.log2(k) + _exact_cost(width))
-
-
-def _exact_cost(width: int) -> float:
-    return 30 + width / 4
-
-
 def sampling_that_pays(X: Array, metric: Metric, n_queries: int, k: int) -> Sampling | None:
     n_rows, width = X.shape
     if n_queries * k < _FEW_NEIGHBORS:
         return None
     rank, n_within, _ = sampling = Sampling.of(n_rows, k)
-    cost = n_within * (PAIR_COST + _exact_cost(width)) + _SET_UP_COST / n_queries
+    cost = n_within * (_costs.APPENDED + _costs.exact_cost(width)) + _costs.SAMPLING / n_queries
     if n_within < n_rows:
-        cost += _heap_cost(n_rows * rank // n_within, width, rank)
+        cost += _costs.heap_cost(n_rows * rank // n_within, width, rank)
         cost += scan_cost(X, metric, n_queries) * (rank / n_within + _RESCANNED)
-    return sampling if cost < _heap_cost(n_rows, width, k) else None
+    return sampling if cost < _costs.heap_cost(n_rows, width, k) else None
 
 
 class _FirstWithin(PairBuffer):

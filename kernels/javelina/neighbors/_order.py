@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from javelina._data.costs import as_work
 from javelina._data.rows import Array
+from javelina.neighbors import _costs
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
@@ -12,7 +14,6 @@ from javelina.runtime.simd.machine import read, write
 HEAP_SORTED = 12  # neighbours; up to here the counters of a radix sort cost more than it saves
 _DIGIT_BITS = 11  # at most, so that the counters of both digits stay in L1
 _POSITION_BITS = 40
-_NEIGHBOR_WORK = 6  # of sorting one, as `shard_ranges` counts
 
 
 class Lists(NamedTuple):
@@ -32,7 +33,9 @@ class Lists(NamedTuple):
         longest = int(np.diff(self.indptr).max(initial=0))
         keys, rows = np.empty((2, longest), np.int64)
         scratch = _Scratch(keys, np.empty(longest), rows, np.empty(2 << _DIGIT_BITS, np.int64))
-        for start, stop in shard_ranges(len(self.indptr) - 1, len(self.rows) * _NEIGHBOR_WORK):
+        for start, stop in shard_ranges(
+            len(self.indptr) - 1, len(self.rows) * as_work(_costs.SORTED)
+        ):
             stop_if_cancelled()
             _sort_lists(self, scratch, start, stop)
 

@@ -11,15 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._core.validation import check_features
+from javelina._data.costs import as_work
 from javelina._data.rows import Matrix, Rows, entry, span, stored_entries
+from javelina.neighbors import _costs
 from javelina.neighbors._collectors import Collector, TopK, push
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 
 PRECOMPUTED = "precomputed"
-
-_ENTRY_WORK = 4  # of a comparison with the radius, in multiply-adds
-_NEIGHBOR_WORK = 400  # of pushing and sorting one neighbour
 
 
 def checked_distances(estimator: Any, X: Any, *, reset: bool) -> Matrix:
@@ -78,5 +77,6 @@ class Precomputed(NamedTuple):
             part.finish()
 
         n_queries = queries.shape[0]
-        pushes = _NEIGHBOR_WORK * n_queries * collector.n_neighbors
-        team.map_rows(search_range, n_queries, _ENTRY_WORK * stored_entries(queries) + pushes)
+        pushes = _costs.PRECOMPUTED_NEIGHBOR * n_queries * collector.n_neighbors
+        cost = _costs.PRECOMPUTED_ENTRY * stored_entries(queries) + pushes
+        team.map_rows(search_range, n_queries, as_work(cost))

@@ -49,7 +49,7 @@ class LinearLabels:
         rows: Array | None,
         n_jobs: int | None,
     ) -> dict[str, Array]:
-        options = {"sample_weight": weights, "rows": rows, "n_jobs": n_jobs}
+        options: dict[str, Any] = {"sample_weight": weights, "rows": rows, "n_jobs": n_jobs}
         given = X, Labels(labels, self._factors), self._learner._label_settings()
         fitted = fit(*given, verbose=self._learner.verbose, **options)
         self._learner._warn_of(fitted.outcome)

@@ -62,7 +62,7 @@ def _descend(
     mean_norm = np.add.reduceat(norms, batch.offsets[:-1]) / sizes
     max_sweeps = _max_sweeps(problem, sizes, mean_norm, settings)
     solved = dual.solve_blocks(problem, batch.offsets, mean_norm, max_sweeps, settings.control(1))
-    return solved[0], solved[2].any(axis=1)
+    return solved[0], np.asarray(solved[2].any(axis=1))
 
 
 def fit_batch(
@@ -80,7 +80,7 @@ def fit_batch(
     """
     weights, is_unsolved = _descend(X, batch, lanes, settings, sample_weight, class_factors)
     weights, outcomes = weights.astype(dtype, copy=False), [Outcome()]
-    for block in np.flatnonzero(is_unsolved):
+    for block in np.flatnonzero(is_unsolved).tolist():
         rows, used, labels = batch.alone(block, X.shape[0])
         if len(used):
             targets = Labels(labels, class_factors)

@@ -77,7 +77,7 @@ def fit_blocks(
         with progress(None, "Newton steps", verbose * is_multinomial) as advance:
             control = settings.control(n_jobs)._replace(on_step=advance)
             outcome = solve(problem, state, settings.C, control, len(group))
-        lanes = np.arange(len(group)) * (not is_multinomial)
+        lanes = np.zeros_like(group) if is_multinomial else slice(len(group))
         coef, intercept = table.callers_models(state, len(group))
         progress_made = state.n_iter[lanes], state.active[lanes]
         return finish(BlockFit(group, table.columns, coef, intercept, *progress_made)), outcome

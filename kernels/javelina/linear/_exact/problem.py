@@ -41,7 +41,7 @@ class Problem(NamedTuple):
     @property
     def mean_cost(self) -> float:
         """In the lane where it is largest."""
-        totals: list[float] = self.constant.class_costs.sum(axis=0).tolist()
+        totals: list[float] = np.add.reduce(self.constant.class_costs).tolist()
         return max(totals) / max(len(self.norms), 1)
 
     @property
@@ -56,8 +56,9 @@ class Problem(NamedTuple):
 
     def baseline(self, n_rows: int | Array | None = None) -> Array:
         """The constant's loss, less a few rows' part: a wild value is fitted without learning."""
-        n_rows = len(self.norms) if n_rows is None else n_rows
-        return np.asarray(self.constant.loss * (1 - _WILD_ROWS / np.maximum(n_rows, 1)))
+        return self.constant.loss * (
+            1 - _WILD_ROWS / (len(self.norms) if n_rows is None else n_rows)
+        )
 
     def rescaled(self, factor: float) -> "Problem":
         """The same problem with C multiplied by `factor`."""
@@ -73,7 +74,7 @@ class Problem(NamedTuple):
 
     def open_lanes(self, active: Array) -> list[int]:
         """One for each problem among the `active` lanes."""
-        return list(np.flatnonzero(active[:1] if self.n_classes else active).tolist())
+        return list((active[:1] if self.n_classes else active).nonzero()[0].tolist())
 
 
 @dataclass(slots=True)
@@ -99,10 +100,12 @@ class State:
         return self.weights.transpose(0, 2, 1).reshape(-1, self.weights.shape[1])
 
     def put(self, first: int, models: Array) -> None:
-        """Set the weights of the outputs from `first` on, in float64."""
+        """Set the weights of all outputs, or of the one in lane `first`, in float64."""
         self.widen()
-        panels, lanes = np.divmod(np.arange(first, first + len(models)), len(self.active))
-        self.weights[panels, :, lanes] = models
+        lanes = len(self.active)
+        for panel, start in enumerate(range(0, len(models), lanes)):
+            part = models[start : start + lanes]
+            self.weights[panel, :, first : first + len(part)] = part.T
 
     def widen(self) -> None:
         if self.weights.dtype != np.float64:

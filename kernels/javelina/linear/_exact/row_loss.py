@@ -26,6 +26,8 @@ from javelina.runtime.simd import LANES
 LOSS, MASS = -2 * LANES, -LANES  # offsets from the end of the row; the mass is Σ cost × loss″
 EXTRA_SUMS = 2 * LANES
 
+Span = tuple[int, int, int]  # the first row, the last, and the one with which the scores begin
+
 
 @inline
 def _accumulate(sums: Array, output: int, offset: int, terms: Any) -> None:
@@ -34,46 +36,51 @@ def _accumulate(sums: Array, output: int, offset: int, terms: Any) -> None:
 
 
 @kernel
-def row_terms(
+def independent_terms(
     loss: Loss,
     targets: BlockTargets,
     outputs: Array,
-    rows: tuple[int, int, int],
+    rows: Span,
     scores: Array,
     hessians: Array,
-    coupling: Array,
     sums: Array,
 ) -> None:
-    """Turn the `scores` of some `outputs` into gradients, fill their `hessians`, and add to `sums`.
-
-    `rows` are the first, the last, and the one with which `scores` begins. A multinomial loss goes
-    to the first class, and has −z_k z_l off its diagonal: `coupling` gets z, if it has any rows.
-    """
-    (first, last, origin), stride = rows, scores.shape[1]
-    for row in range(first, last, LANES):
-        if targets.n_classes:
-            truth, cost = along_rows(targets, 0, row, last - row)
-            value, shares = softmax_along_rows(scores, row - origin, len(scores), stride, truth)
-            _accumulate(sums, 0, LOSS, cost * value)
-            for output in range(len(scores)):
-                at, to = output * stride + row - origin, output * hessians.shape[1] + row
-                chance, error, variance = class_terms(
-                    simd.load(scores, at), truth == output, shares
-                )
-                simd.store(scores, at, cost * error)
-                simd.store(hessians, to, cost * variance)
-                _accumulate(sums, output, MASS, cost * variance)
-                if len(coupling):
-                    simd.store(coupling, to, simd.sqrt(cost) * chance)
-            continue
-        for slot, output in enumerate(outputs):
+    """Turn the `scores` of some `outputs` into gradients, fill `hessians`, and add to `sums`."""
+    first, last, origin = rows
+    for slot, output in enumerate(outputs):
+        values = masses = simd.full(0, np.float64)
+        for row in range(first, last, LANES):
             target, cost = along_rows(targets, output, row, last - row)
-            at = slot * stride + row - origin
+            at = slot * scores.shape[1] + row - origin
             terms = derivatives(loss.code, simd.load(scores, at), target, cost, loss.epsilon)
             simd.store(scores, at, -terms[1])
             simd.store(hessians, output * hessians.shape[1] + row, terms[2])
-            _accumulate(sums, output, LOSS, terms[0])
-            _accumulate(sums, output, MASS, terms[2])
+            values, masses = values + terms[0], masses + terms[2]
+        _accumulate(sums, output, LOSS, values)
+        _accumulate(sums, output, MASS, masses)
+
+
+@kernel
+def multinomial_terms(
+    targets: BlockTargets, rows: Span, scores: Array, hessians: Array, coupling: Array, sums: Array
+) -> None:
+    """Likewise for all classes, of which the first gets the loss.
+
+    A row's Hessian has −z_k z_l off its diagonal, and `coupling` gets z if it has any rows.
+    """
+    (first, last, origin), stride = rows, scores.shape[1]
+    for row in range(first, last, LANES):
+        truth, cost = along_rows(targets, 0, row, last - row)
+        value, shares = softmax_along_rows(scores, row - origin, len(scores), stride, truth)
+        _accumulate(sums, 0, LOSS, cost * value)
+        for output in range(len(scores)):
+            at, to = output * stride + row - origin, output * hessians.shape[1] + row
+            chance, error, variance = class_terms(simd.load(scores, at), truth == output, shares)
+            simd.store(scores, at, cost * error)
+            simd.store(hessians, to, cost * variance)
+            _accumulate(sums, output, MASS, cost * variance)
+            if len(coupling):
+                simd.store(coupling, to, simd.sqrt(cost) * chance)
 
 
 @kernel
@@ -112,11 +119,14 @@ class RowLoss:
         return float(sum(parts))
 
     def evaluate(self, scores: Array) -> float:
-        given = self._block.loss, self.targets, np.arange(len(scores))
+        loss, targets, arrays = self._block.loss, self.targets, (self.gradient, self.hessian)
 
         def part(first: int, last: int) -> float:
-            sums = np.zeros((len(scores), EXTRA_SUMS))
-            row_terms(*given, (first, last, 0), self.gradient, self.hessian, self.coupling, sums)
+            rows, sums = (first, last, 0), np.zeros((len(scores), EXTRA_SUMS))
+            if targets.n_classes:
+                multinomial_terms(targets, rows, *arrays, self.coupling, sums)
+            else:
+                independent_terms(loss, targets, np.arange(1), rows, *arrays, sums)
             return float(sums[0, LOSS:MASS].sum())
 
         self.gradient[:] = scores

@@ -21,6 +21,7 @@ from javelina.runtime.simd.machine import prefetch, read, write
 
 _KNOWN_SHIFT = 16
 _NO_VALUES = read_only(np.empty((0, 1)))
+_BITS = 1 << np.arange(LANES)
 _LEAST_PRIOR = 1e-15  # of a class without weight, beside the largest
 
 # From some labels, and the (2, labels) cost of their negatives and positives, to class weights.
@@ -74,16 +75,17 @@ Encoded = tuple[BlockTargets, Constant]
 
 def _lane_decoder(lanes: int) -> Any:
     @inline
-    def decode(targets: BlockTargets, index: int, wanted: int, like: Array) -> tuple[Any, Any, int]:
+    def decode(targets: BlockTargets, index: int, wanted: int, like: Array) -> tuple[Any, Any, Any]:
         """A row's targets and costs in the dtype of `like`, and the `wanted` lanes that know it."""
         code, factors = np.int64(read(targets.codes, index)), targets.factors
         positive, known = simd.to_mask(code, lanes), wanted & code >> _KNOWN_SHIFT
         cost = simd.where(positive, simd.load(factors, lanes, lanes), simd.load(factors, 0, lanes))
         cost = simd.cast(cost * read(targets.costs, index), like)
+        cost = simd.where(simd.to_mask(known, lanes), cost, 0.0)
         target = simd.where(positive, simd.full(1, like, lanes), -1.0)
         if len(targets.values):
             target = simd.cast(simd.load(targets.values, index * lanes, lanes), like)
-        return target, simd.where(simd.to_mask(known, lanes), cost, 0.0), known
+        return target, cost, known
 
     return decode
 
@@ -100,12 +102,13 @@ def along_rows(targets: BlockTargets, lane: int, first: int, count: int) -> tupl
         return simd.cast(codes, np.float64), cost
     positive, known = codes & (1 << lane) != 0, codes & (1 << (lane + _KNOWN_SHIFT)) != 0
     cost = simd.where(positive, cost * targets.factors[1, lane], cost * targets.factors[0, lane])
-    target = simd.where(positive, simd.full(1, np.float64), -1.0)
-    if len(targets.values):
-        for row in range(LANES):
-            value = targets.values[first + min(row, count - 1), lane]
-            target = simd.where(simd.to_mask(1 << row), value, target)
-    return target, simd.where(known, cost, 0.0)
+    target, cost = (
+        simd.where(positive, simd.full(1, np.float64), -1.0),
+        simd.where(known, cost, 0.0),
+    )
+    for row in range(min(count, LANES) if len(targets.values) else 0):
+        target = simd.where(simd.to_mask(1 << row), targets.values[first + row, lane], target)
+    return target, cost
 
 
 @inline
@@ -152,13 +155,24 @@ def _class_totals(offsets: Array, codes: Array, costs: Array, out: Array) -> Non
     _, n_blocks, lanes = out.shape
     for block in range(n_blocks):
         negatives = positives = zero = simd.full(0, np.float64)
-        for position in range(offsets[block], offsets[block + 1]):
-            code, cost = np.int64(read(codes, position)), read(costs, position)
+        start, stop = offsets[block], offsets[block + 1]
+        if lanes == 1:  # sixteen rows at a time, in place of sixteen lanes
+            for first in range(start, stop, LANES):
+                bits, cost = (
+                    simd.load_first(codes, first, stop - first),
+                    simd.load_first(costs, first, stop - first),
+                )
+                negatives += simd.where(bits == 1 << _KNOWN_SHIFT, cost, zero)
+                positives += simd.where(bits == 1 | 1 << _KNOWN_SHIFT, cost, zero)
+            out[0, block, 0], out[1, block, 0] = simd.sum(negatives), simd.sum(positives)
+            continue
+        for position in range(start, stop):
+            code, weight = np.int64(read(codes, position)), read(costs, position)
             known = code >> _KNOWN_SHIFT
-            negatives += simd.where(simd.to_mask(known & ~code), cost, zero)
-            positives += simd.where(simd.to_mask(known & code), cost, zero)
-        simd.store_first(out, block * lanes, negatives, lanes)
-        simd.store_first(out, (n_blocks + block) * lanes, positives, lanes)
+            negatives += simd.where(simd.to_mask(known & ~code), weight, zero)
+            positives += simd.where(simd.to_mask(known & code), weight, zero)
+        simd.store(out, block * LANES, negatives)
+        simd.store(out, (n_blocks + block) * LANES, positives)
 
 
 @kernel
@@ -175,14 +189,14 @@ def _binary(
 ) -> Encoded:
     class_costs = totals * factors
     if penalty.has_free_intercept:
-        is_solvable = np.minimum(*class_costs) > 0
+        is_solvable = np.minimum(class_costs[0], class_costs[1]) > 0
         padded = class_costs
         # With one class, a free intercept would run to infinity. It gets half a row of the other.
         if np.count_nonzero(is_solvable) < len(is_solvable):
             padded = class_costs + np.where(is_solvable, 0, costs.mean() / 2 if len(costs) else 1)
     else:
-        is_solvable, padded = np.maximum(*class_costs) > 0, class_costs + 1
-    negatives, positives = padded
+        is_solvable, padded = np.maximum(class_costs[0], class_costs[1]) > 0, class_costs + 1
+    negatives, positives = padded[0], padded[1]
     if loss.properties.scores_are_log_odds:
         prior = np.log(positives) - np.log(negatives)
     else:
@@ -202,16 +216,16 @@ class Labels(NamedTuple):
 
     def groups(self, lanes: int) -> list[Array]:
         """Labels of like frequency converge together, and leave out the same rows."""
-        count = self.n_outputs
-        frequency = np.bincount(self.sets.positive_labels, minlength=count) if count > 1 else [0]
-        ranked = np.argsort(np.negative(frequency), kind="stable")
+        if (count := self.n_outputs) == 1:
+            return [np.zeros(1, np.intp)]
+        ranked = np.argsort(-np.bincount(self.sets.positive_labels, minlength=count), kind="stable")
         return [ranked[first : first + lanes] for first in range(0, count, lanes)]
 
     def encode(
         self, group: Array, lanes: int, rows: Array, costs: Array, loss: Loss, penalty: Regulariser
     ) -> Encoded:
         count, bit_of_label = len(group), np.zeros(self.n_outputs, np.int64)
-        bit_of_label[group] = 1 << np.arange(count)
+        bit_of_label[group] = _BITS[:count]
         codes, totals = np.empty(len(rows), np.uint32), np.empty((2, 1, lanes))
         label_codes(self.sets, bit_of_label, (1 << count) - 1, rows, codes)
         _class_totals(np.array([0, len(rows)]), codes, costs, totals)

@@ -61,7 +61,7 @@ class LabelPredictor(LearnerWrapper):
         if isinstance(self.threshold, str):
             return np.array(expit(self._tuned_cutoffs()) if has_odds else self._tuned_cutoffs())
         given = given_thresholds(self.threshold, self._n_labels, adapter.gives_probabilities)
-        return np.full(self._n_labels, 0.5 * has_odds) if given is None else given
+        return np.full(self._n_labels, 0.5 * has_odds if given is None else given)
 
     @thresholds_.setter
     def thresholds_(self, thresholds: Array) -> None:

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from javelina._data.costs import as_work
 from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array, read_only
 from javelina.bayes._group_sums import merge_in_waves
+from javelina.multilabel import _costs
 from javelina.multilabel._label_scores import bin_known_scores
 from javelina.multilabel._model_selection.folds import IterativeStratifiedKFold
 from javelina.multilabel._one_sided import NEVER
@@ -26,7 +28,6 @@ N_FOLDS = 3
 # "A Study on Thresholding Strategies for Text Categorization".
 LEAST_F1 = 0.1
 _MOST_SHARDS = 8  # each has its own bins, one for every positive
-_BIN_WORK = 16  # of scoring and binning one label of one row, in multiply-adds
 
 RowScorer = Callable[[Array], Array]  # from row numbers to their scores
 
@@ -134,7 +135,9 @@ def best_cutoffs(
             return bins
 
         ranges = shard_ranges(
-            len(blocks), _BIN_WORK * len(test) * labels.n_labels, most=_MOST_SHARDS
+            len(blocks),
+            as_work(_costs.BINNED_SCORE) * len(test) * labels.n_labels,
+            most=_MOST_SHARDS,
         )
         return merge_in_waves(team, shard, ranges, _merge_bins)
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from javelina._core.public import public
+from javelina._data.costs import as_work
 from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array, read_only
+from javelina.multilabel import _costs
 from javelina.multilabel._metrics.auc import (
     RUN_CELLS,
     checked_scores,
@@ -19,9 +21,6 @@ from javelina.multilabel._metrics.names import measure_names
 from javelina.multilabel._metrics.statistics import Measures, Outputs, Statistics
 from javelina.multilabel._targets import plain_label_matrix, require_known
 from javelina.runtime.parallel.team import Team
-
-_PREDICTION_WORK = 8  # of comparing one listed label, in multiply-adds
-_LOGARITHM_WORK = 16
 
 
 def checked_predictions(
@@ -103,15 +102,16 @@ def _checked_outputs(
 
 def _work(truth: LabelSets, outputs: Outputs) -> float:
     n_positives = len(truth.positive_labels)
-    work = _PREDICTION_WORK * (truth.n_rows + n_positives)
+    n_listed = truth.n_rows + n_positives
     if outputs.labels is not None:
-        work += _PREDICTION_WORK * len(outputs.labels.positive_labels)
+        n_listed += len(outputs.labels.positive_labels)
     if outputs.top_labels is not None:
-        work += _PREDICTION_WORK * outputs.top_labels.size
+        n_listed += outputs.top_labels.size
+    work = as_work(_costs.LISTED_LABEL) * n_listed
     if outputs.scores is not None:
         work += truth.n_labels * (truth.n_rows + n_positives // 4)
     if outputs.probabilities is not None:
-        work += _LOGARITHM_WORK * outputs.probabilities.size
+        work += as_work(_costs.LOGARITHM) * outputs.probabilities.size
     return work
 
 

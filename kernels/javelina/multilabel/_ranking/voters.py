@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._core.blocks import map_blocks
+from javelina._data.costs import as_work
 from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
+from javelina.multilabel import _costs
 from javelina.multilabel._interop import with_callers_config
 from javelina.multilabel._learners.protocol import Adapter, PairModel
 from javelina.multilabel._ranking.qweighted import (
@@ -24,7 +26,6 @@ from javelina.multilabel._ranking.qweighted import (
 from javelina.runtime.parallel.team import Team, stop_if_cancelled, thread_budget, thread_count
 
 _BLOCK_ROWS = 8192  # that a pair's model is asked about at once
-_MATCH_WORK = 30  # of choosing and recording one match, in multiply-adds
 
 
 class LinearVoter(NamedTuple):
@@ -58,7 +59,7 @@ class LinearVoter(NamedTuple):
         return as_rows(X), read_only(self.coef), read_only(self.intercept)
 
     def _map_rows(self, vote: Callable[[int, int], None], X: Matrix, row_matches: float) -> None:
-        work = row_matches * (stored_entries(X) + _MATCH_WORK * X.shape[0])
+        work = row_matches * (stored_entries(X) + as_work(_costs.MATCH) * X.shape[0])
         with Team(self.n_jobs) as team:
             team.map_rows(vote, X.shape[0], work)
 

@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from javelina._data.costs import as_work
 from javelina._data.rows import Array, Rows, as_rows, read_only
 from javelina.linear._exact.block import squared_norms
+from javelina.multilabel import _costs
 from javelina.multilabel._tree.kernels import add_rows, row_dots
 from javelina.multilabel._tree.shape import HALVINGS_A_LEVEL, halvings, part_edges
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import SHARD_WORK, Team, shard_ranges, stop_if_cancelled
 
 _LONGEST_MEAN = 512  # entries; only the largest are kept, so memory follows the labels
-_PRODUCT_WORK = 8  # of one term of a sparse matrix product, in multiply-adds
 _LEAST_GAIN = 1e-4  # in mean cosine: Parabel's stop
 _MOST_STEPS = 50
 _TINY = 1e-30
@@ -49,7 +50,8 @@ def label_directions(X: Any, rows_of_label: Any, weights: Array | None, team: Te
         for array in (rows_of_label.indices, rows_of_label.indptr)
     )
     members = sp.csr_array((scales[rows].astype(np.float32), rows, offsets), rows_of_label.shape)
-    work = _PRODUCT_WORK * np.cumsum(members.astype(bool) @ np.diff(X.indptr).astype(np.int64))
+    terms = np.cumsum(members.astype(bool) @ np.diff(X.indptr).astype(np.int64))
+    work = as_work(_costs.PRODUCT_TERM) * terms
     cuts = np.searchsorted(work, np.arange(SHARD_WORK // 4, work[-1], SHARD_WORK // 4))
     blocks = list(pairwise(np.unique([0, *cuts, len(work)])))
     parts = team.map(lambda block: _largest_entries(members[slice(*block)] @ X), blocks)

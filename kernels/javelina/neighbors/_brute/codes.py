@@ -55,7 +55,7 @@ class KeptCodes:
 
     def __init__(self) -> None:
         self.encoding: Encoding | None = None
-        self.lost_cycles = 0.0  # that kept codes would have saved so far
+        self.lost_time = 0.0  # that kept codes would have saved so far
         self.declined_rows = 0  # how many there were when codes were found not to suit them
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -155,7 +155,7 @@ def _scan_kernel(metric: str, has_groups: bool) -> Callable[..., None]:
 
 def has_groups(X: Array, metric: Metric) -> bool:
     """A group's float64 sums would not fit in registers, and a costly term hides the latency."""
-    return X.dtype != np.float64 and metric.term_cycles < 1
+    return X.dtype != np.float64 and metric.slowness == 1
 
 
 @kernel

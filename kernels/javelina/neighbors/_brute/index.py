@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from javelina._data.costs import LONGEST_CALL, WORTH_THREADS
 from javelina._data.rows import Array, Csr, Rows, as_rows, read_only, stored_entries
+from javelina.neighbors import _costs
 from javelina.neighbors._brute.codes import Encoding, KeptCodes, chunk_rows, empty_codes
 from javelina.neighbors._brute.direct import direct_scan, has_groups, round_queries
 from javelina.neighbors._brute.postings import STRIP
@@ -26,24 +28,14 @@ from javelina.runtime.memory import round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
-# Costs are rough counts of cycles, fitted to sweeps of 2 to 64 queries on 1 to 1,024 columns.
-_CALL_COST = 30_000_000  # about 10 ms between checks for Ctrl-C
-_PLANNING_COST = 60_000  # about 20 µs of Python, to choose between the scans and the tree
-_THREADED_COST = 1_500_000  # less is over before a thread has started
-_TILED_COST = 1_000_000  # of fitting a quantiser, besides the search of its sample queries
-NEIGHBOR_COST = 200  # of pushing and sorting one neighbour
 _MIN_DIRECT_PANEL = 24  # queries; each thread with a panel of its own reads all rows
-_GROUPED_COST = 0.5  # of a term in a group of the direct scan, as a proportion of one alone
-_ENCODING_COST = 3  # of one value
-_READING_COST = 0.25  # of one kept code
-_KEPT_TILED_COST = 600_000  # of encoding the queries and the seeds
+_GROUPED_SHARE = 0.5  # of a term in a group of the direct scan, as a proportion of one alone
 _UNSEEDED_QUERIES = 1024  # with kept codes; seeds made a batch of 400 no quicker
 _KEPT_ROOM = 1.5  # times the rows, once they have grown
 _KEPT_MEMORY = 0.25  # at most this proportion of what is available
 _TILED_ROWS_PER_NEIGHBOR = 8  # with fewer, the filter has too little to rule out
 _MIN_TILED_PANEL = 256  # queries; each thread with a panel of its own encodes all rows
 _MIN_KEPT_PANEL = 64  # with fewer, reading all rows costs a thread more than its own heaps do
-_MIN_RANGE_COST = 1_500_000  # passing a kernel its arguments holds the GIL for about 40 µs
 _RANGES_PER_THREAD = 16  # so that the threads finish together
 _SAMPLE_QUERIES = 4  # whose distances to their neighbours set the quantiser's step
 _SAMPLE_NEIGHBORS = 16
@@ -81,15 +73,18 @@ def _sparse_plan(X: Csr, metric: Metric, queries: Rows) -> _Plan:
     entries = stored_entries(X) / X.shape[0]
     if metric.sparse is None:
         merged = entries + stored_entries(queries) / n_queries
-        pair_cost = 30 + merged * (10 + 20 * metric.term_cycles)
+        pair_cost = _costs.SPARSE_PAIR + merged * (
+            _costs.MERGED_ENTRY + 20 * _costs.TERM * metric.slowness
+        )
     else:
-        pair_cost = (30 + 5 * entries) / min(n_queries, 2 * STRIP)
+        pair_cost = (_costs.SPARSE_PAIR + _costs.POSTED_ENTRY * entries) / min(n_queries, 2 * STRIP)
     return _Plan(lambda queries: queries, partial(sparse_scan, X, metric), pair_cost, STRIP)
 
 
 def _direct_pair_cost(X: Array, metric: Metric, n_queries: int) -> float:
-    terms = X.shape[1] * metric.term_cycles
-    return float(6 + terms * (_GROUPED_COST if n_queries > 1 and has_groups(X, metric) else 1))
+    terms = X.shape[1] * _costs.TERM * metric.slowness
+    share = _GROUPED_SHARE if n_queries > 1 and has_groups(X, metric) else 1
+    return float(_costs.DIRECT_PAIR + terms * share)
 
 
 def _direct_plan(X: Array, metric: Metric, n_queries: int) -> _Plan:
@@ -100,7 +95,7 @@ def _direct_plan(X: Array, metric: Metric, n_queries: int) -> _Plan:
 
 def is_brief(X: Array, metric: Metric, n_queries: int) -> bool:
     """Whether a direct scan is over before a better search has been planned."""
-    return 0 < n_queries * len(X) * _direct_pair_cost(X, metric, n_queries) < _PLANNING_COST
+    return 0 < n_queries * len(X) * _direct_pair_cost(X, metric, n_queries) < _costs.PLANNING
 
 
 def scan_briefly(X: Array, metric: Metric, queries: Rows, collector: Collector) -> None:
@@ -110,7 +105,7 @@ def scan_briefly(X: Array, metric: Metric, queries: Rows, collector: Collector) 
 
 
 def _tile_pair_cost(X: Array) -> float:
-    return float(0.2 + X.shape[1] / 32)
+    return float(_costs.TILED_PAIR + _costs.TILED_TERM * X.shape[1])
 
 
 def _sampled_k(k: int) -> int:
@@ -129,16 +124,16 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
     if metric.embedding is None or _TILED_ROWS_PER_NEIGHBOR * _sampled_k(k) > n_rows:
         return _Costs(n_queries * one_query, np.inf, np.inf)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
-    encoding = n_rows * round_up(width, LANES) * _ENCODING_COST
+    encoding = n_rows * round_up(width, LANES) * _costs.ENCODED_VALUE
     return _Costs(
         direct=n_queries * one_query,
-        tiled=tiles + encoding + _TILED_COST + _SAMPLE_QUERIES * one_query,
-        kept=tiles + X.size * _READING_COST + _KEPT_TILED_COST,
+        tiled=tiles + encoding + _costs.QUANTIZER + _SAMPLE_QUERIES * one_query,
+        kept=tiles + X.size * _costs.KEPT_CODE + _costs.KEPT_QUERIES,
     )
 
 
 def scan_cost(X: Array, metric: Metric, n_queries: int) -> float:
-    """Rough cycles a query of a dense scan that starts without codes, before any push."""
+    """The cost of a query in a dense scan that starts without codes, before any push."""
     costs = _dense_costs(X, metric, n_queries, 0)
     return min(costs.direct, costs.tiled) / n_queries
 
@@ -186,8 +181,8 @@ def _start_keeping(
     """
     if len(X) < _KEPT_ROOM * codes.declined_rows:
         return None
-    if codes.lost_cycles < (costs.tiled - costs.kept) / 2:
-        codes.lost_cycles += min(costs.direct, costs.tiled) - costs.kept
+    if codes.lost_time < (costs.tiled - costs.kept) / 2:
+        codes.lost_time += min(costs.direct, costs.tiled) - costs.kept
         return None
     chunk = chunk_rows(X)
     n_chunks = int(len(X) * (1 if codes.encoding is None else _KEPT_ROOM)) // chunk
@@ -244,8 +239,8 @@ def _run(team: Team, plan: _Plan, X: Rows, queries: Rows, collector: Collector) 
         return
     n_rows, width = X.shape
     k = collector.n_neighbors
-    cost = n_queries * (n_rows * plan.pair_cost + NEIGHBOR_COST * k)
-    threads = team.size if cost > _THREADED_COST else 1
+    cost = n_queries * (n_rows * plan.pair_cost + _costs.NEIGHBOR * k)
+    threads = team.size if cost > WORTH_THREADS else 1
     threads_per_panel = 1 if n_queries >= threads * plan.min_panel else threads
 
     n_neighbors = min(max(stored_entries(X), _CACHED_NEIGHBORS), _PANEL_NEIGHBORS)
@@ -258,9 +253,9 @@ def _run(team: Team, plan: _Plan, X: Rows, queries: Rows, collector: Collector) 
     def search_panel(start: int) -> None:
         stop = min(start + panel_size, n_queries)
         prepared = plan.prepare(panel(X, queries, start, stop))
-        step = max(1, int(_CALL_COST / plan.pair_cost / (stop - start)))
+        step = max(1, int(LONGEST_CALL / plan.pair_cost / (stop - start)))
         if threads_per_panel > 1:
-            per_thread = int(min(max(cost / threads // _MIN_RANGE_COST, 1), _RANGES_PER_THREAD))
+            per_thread = int(min(max(cost / threads // _costs.LEAST_RANGE, 1), _RANGES_PER_THREAD))
             step = min(step, -(-n_rows // (per_thread * threads)))
         step = round_up(step, plan.row_multiple)
         firsts = iter(range(0, n_rows, step))

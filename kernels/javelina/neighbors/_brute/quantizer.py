@@ -22,6 +22,7 @@ import numpy as np
 
 from javelina._data.random import stratified_rows
 from javelina._data.rows import Array
+from javelina.neighbors import _costs
 from javelina.neighbors._metrics.definition import NO_NORM, UNDERFLOW, Embedding, Vector, unit_rows
 from javelina.neighbors._metrics.exact import zero_partials
 from javelina.neighbors._metrics.half import widened
@@ -146,12 +147,11 @@ def _choose_step_and_max_code(
 
 
 def _bytes_pay(n_rows: int, width: int, k: int, dimension: float, widening: float) -> bool:
-    """Bytes halve a tile's cycles, but let more rows through to the exact distance."""
+    """Bytes halve a tile's cost, but let more rows through to the exact distance."""
     pushes = k * math.log(n_rows / k)  # that a query expects from rows in random order
     false_positives = pushes * math.expm1(min(_MAX_EXPONENT, dimension * math.log1p(widening)))
-    exact_cycles = 100 + width / 2
-    saved_cycles = n_rows * width / 64  # half of the 16-bit tile's width / 32 a pair
-    return false_positives * exact_cycles < saved_cycles
+    wasted = false_positives * (_costs.NEIGHBOR / 2 + 2 * _costs.TERM * width)
+    return wasted < n_rows * width * _costs.TILED_TERM / 2
 
 
 @inline

@@ -104,7 +104,7 @@ class Metric:
     is_similarity: bool = False  # users see minus the distance, and so the largest first
     columns: tuple[str, ...] = ()  # what they must hold, if the rows have a fixed form
     check_values: Callable[[Rows], None] | None = None  # raises for rows outside its domain
-    term_cycles: float = 0.25  # of one column of a dense pair, in `rounded`
+    slowness: float = 1  # of a term in `rounded`, beside the Euclidean metric's
 
     def check_rows(self, rows: Rows) -> None:
         if self.columns and not (

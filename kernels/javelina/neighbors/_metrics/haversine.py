@@ -103,5 +103,5 @@ HAVERSINE = Metric(
     tree=TreeBound(add_squares, _squared_chord, _on_the_sphere),
     columns=("latitude", "longitude"),
     check_values=_require_radians,
-    term_cycles=5,
+    slowness=20,
 )

@@ -122,5 +122,5 @@ MINKOWSKI = Metric(
     RoundedBound(_accumulate_rounded, _threshold, sum_exceeds, error_norm=1),
     tree=TreeBound(_add_gaps, _tree_threshold),
     p=3.0,  # `metric_named` sets it
-    term_cycles=3,
+    slowness=12,
 )

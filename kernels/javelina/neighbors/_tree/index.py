@@ -1,12 +1,13 @@
 """The k-d tree as an index: its points, and the division of its queries among threads."""
 
-import math
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from javelina._data.costs import WORTH_THREADS
 from javelina._data.rows import Array, Rows, read_only
+from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import BruteForce, panel
 from javelina.neighbors._collectors import Collector
 from javelina.neighbors._metrics.definition import Metric, TreeBound
@@ -23,11 +24,10 @@ from javelina.neighbors._tree.build import (
     empty_columns,
 )
 from javelina.neighbors._tree.shortlist import MAX_K, MAX_POINTS, Shortlist
-from javelina.neighbors._tree.traversal import Costs, Panel, search_kernel, sort_by_leaf
+from javelina.neighbors._tree.traversal import Panel, search_kernel, sort_by_leaf
 from javelina.runtime.memory import require_memory, round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-_THREADED_COST = 1_500_000  # cycles; less is over before a thread has started
 _PANELS_PER_THREAD = 2  # more would balance better, but only a panel's queries share leaves
 _PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
 _PANEL_NEIGHBORS = 1 << 19  # sorting them takes about 10 ms
@@ -36,15 +36,8 @@ _SORTED_QUERIES = 256  # fewer share too few leaves to repay sorting
 _COPIED_VALUES = 1 << 15  # transposed at once, within L2
 
 
-def step_costs(width: int, k: int) -> Costs:
-    """In the cycles of `scan_cost`. Fitted to 2 to 61 columns and k up to 1,000, with AVX2."""
-    exact = 180 + width // 2 + (k * 3 // 5 if k <= MAX_K else 100)
-    return Costs(node=50 + 5 * width, vector=15 + 5 * width, exact=exact)
-
-
-def build_cost(n_rows: int, width: int) -> float:
-    """Likewise: the calls, and a pass over the columns and the row numbers at each level."""
-    return 400_000 + 2.5 * n_rows * (width + 2) * math.log2(2 + n_rows / 20)
+def step_costs(width: int, k: int) -> _costs.TreeCosts:
+    return _costs.tree_costs(width, k if k <= MAX_K else None)
 
 
 def _points(bound: TreeBound, rows: Array) -> Array:
@@ -100,11 +93,11 @@ class KDTree(NamedTuple):
         return len(self.rows) - len(self.tree.rows)
 
     def search(self, queries: Rows, collector: Collector, team: Team, query_cost: float) -> int:
-        """`query_cost` is an estimate in cycles. Returns what all queries did cost."""
+        """`query_cost` is an estimate. Returns what all queries did cost."""
         n_queries, width = queries.shape
         if n_queries == 0:
             return 0
-        threads = team.size if n_queries * query_cost > _THREADED_COST else 1
+        threads = team.size if n_queries * query_cost > WORTH_THREADS else 1
         n_neighbors = _PANEL_NEIGHBORS if collector.shrinks else _PANEL_PAIRS
         largest = max(1, min(_PANEL_VALUES // width, n_neighbors // collector.n_neighbors))
         n_panels = -(-n_queries // largest)

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from javelina._data.costs import LONGEST_CALL
 from javelina._data.rows import Array
+from javelina.neighbors import _costs
 from javelina.neighbors._collectors import Collector, TopK, push, radius
 from javelina.neighbors._metrics import METRICS
 from javelina.neighbors._metrics.definition import ExactDistance, TreeBound, Vector
@@ -33,7 +35,6 @@ from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
-_CALL_COST = 30_000_000  # cycles: about 10 ms between checks for Ctrl-C
 _LINE = 8  # float64 or int64 values in a cache line
 _LOCATED = 64  # queries that descend in step, so that their loads overlap
 
@@ -49,14 +50,6 @@ class Panel(NamedTuple):
     shortlist: Shortlist  # of no use if its k is zero
     most: int  # rows that a query can keep
     p: float  # the metric's
-
-
-class Costs(NamedTuple):
-    """Cycles for each step of a search."""
-
-    node: int
-    vector: int  # of a leaf's points
-    exact: int  # of measuring and pushing a row
 
 
 @kernel
@@ -151,7 +144,7 @@ def _walk(exact: ExactDistance, bound: TreeBound) -> Callable[..., tuple[int, in
         query: int,
         collector: Collector,
         shortlists: bool,
-        costs: Costs,
+        costs: _costs.TreeCosts,
     ) -> tuple[int, int]:
         """Fill the shortlist, or else the collector. Returns the cost and the keys logged."""
         columns, rows, nodes, boxes = tree
@@ -232,7 +225,7 @@ def search_kernel(metric: str) -> Callable[..., None]:
         tree: Tree,
         panel: Panel,
         first: int,
-        costs: Costs,
+        costs: _costs.TreeCosts,
         progress: Array,
         collector: Collector,
     ) -> None:
@@ -240,7 +233,9 @@ def search_kernel(metric: str) -> Callable[..., None]:
         shortlist = panel.shortlist
         total = 0
         shortlists = shortlist.k > 0
-        while first < len(panel.order) and (total < _CALL_COST or shortlists != (shortlist.k > 0)):
+        while first < len(panel.order) and (
+            total < LONGEST_CALL or shortlists != (shortlist.k > 0)
+        ):
             query = read(panel.order, first)
             following = read(panel.order, min(first + 1, len(panel.order) - 1))
             prefetch(panel.points, following * panel.points.shape[1])

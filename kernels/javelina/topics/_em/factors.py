@@ -14,9 +14,10 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES, vector_math
+from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
 from javelina.topics._em.blocks import Blocks
-from javelina.topics._em.primitives import FLOOR, QUAD, four_sums
+from javelina.topics._em.primitives import FLOOR, QUAD
 
 BATCH = 64  # quads
 

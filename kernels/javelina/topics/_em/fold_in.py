@@ -15,10 +15,11 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, require_result, round_up
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import power
 from javelina.topics._em.factors import topic_scale
-from javelina.topics._em.primitives import FLOOR, QUAD, four_sums
+from javelina.topics._em.primitives import FLOOR, QUAD
 
 _MOST_STEPS = 100
 

@@ -1,4 +1,4 @@
-"""What PLSA's kernels share: the floor, the quad, and two instructions."""
+"""What PLSA's kernels share: the floor, the quad, and the call of the scheduler."""
 
 from typing import Any
 
@@ -8,28 +8,6 @@ from javelina.runtime.compiler.deferred import ir, types
 # Factors and weights lie between this and 1, so a product of two is never a slow denormal.
 FLOOR = 1e-18
 QUAD = 4
-
-
-@simd.primitive
-def four_sums(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The sums of four 16-lane vectors as one 4-lane vector, in far fewer shuffles."""
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        def add_picks(left: Any, right: Any, picks: list[int], distance: int) -> Any:
-            kind = ir.VectorType(ir.IntType(32), len(picks))
-            orders = (ir.Constant(kind, [pick + step for pick in picks]) for step in (0, distance))
-            return builder.fadd(*(builder.shuffle_vector(left, right, order) for order in orders))
-
-        def in_each_quarter(*picks: int) -> list[int]:
-            return [start + pick for start in range(0, 16, 4) for pick in picks]
-
-        first = add_picks(args[0], args[1], in_each_quarter(0, 16, 1, 17), 2)
-        second = add_picks(args[2], args[3], in_each_quarter(0, 16, 1, 17), 2)
-        quarters = add_picks(first, second, in_each_quarter(0, 1, 16, 17), 2)
-        halves = add_picks(quarters, quarters, list(range(8)), 8)
-        return add_picks(halves, halves, list(range(4)), 4)
-
-    return simd.vector_type(a.dtype, QUAD)(a, b, c, d), codegen
 
 
 @simd.primitive

@@ -21,11 +21,12 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import INLINE_WORK, Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import power_from_log2, quick_log2
 from javelina.topics._em.blocks import Blocks
 from javelina.topics._em.factors import BATCH, rows_of_quad, topic_scale, weighted_logs
-from javelina.topics._em.primitives import FLOOR, QUAD, four_sums, next_block
+from javelina.topics._em.primitives import FLOOR, QUAD, next_block
 
 SEARCHES_ALL = {"two_forward": False, "search_all": True}  # by scheduler
 _FINISHED = -1  # the scheduler's code for the end of a sweep

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from javelina._data.costs import LONGEST_CALL
 from javelina._data.rows import Array, Rows, is_dense, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.dual.descent import DESCEND, LANE, RUN, Descent
@@ -87,7 +88,7 @@ def solve_blocks(
         np.empty(most_rows, np.int64),
         np.empty((4, width)),
     )
-    done, most_visits = 0, int(_costs.LONGEST_CALL / row_cost(block.X)) + 1
+    done, most_visits = 0, int(LONGEST_CALL / row_cost(block.X)) + 1
     while done < n_blocks:
         stop_if_cancelled()
         done = DESCEND[width](block, job, done, most_visits)

@@ -95,7 +95,7 @@ def _sweep_kernel(lanes: int) -> Any:
             losses += simd.cast(cost * value, np.float64)
             gaps += simd.cast(cost * gap, np.float64)
             write(buffers.order, kept, index)
-            kept += simd.to_bits(active) & known != 0
+            kept += active & known != 0
             best = simd.where(cost > 0, best, dual)
             step = (best - dual) * (cost * sign)
             if not update:

@@ -16,7 +16,7 @@ from javelina.linear._exact.lbfgs.tiles import (
     rescale,
     row_sum,
 )
-from javelina.linear._exact.row_loss import row_terms
+from javelina.linear._exact.row_loss import independent_terms, multinomial_terms
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
@@ -80,5 +80,8 @@ def evaluate(
         rescale(0.0, tile, count * width, tile, count * width, (depth - count) * width)
         _tile_scores(tile, depth, weights, outputs, scores)
         rows = start, start + count, start
-        row_terms(block.loss, block.targets, outputs, rows, scores, curvature, curvature[:0], sums)
+        if block.targets.n_classes:
+            multinomial_terms(block.targets, rows, scores, curvature, curvature[:0], sums)
+        else:
+            independent_terms(block.loss, block.targets, outputs, rows, scores, curvature, sums)
         _add_gradients(tile, depth, scores, outputs, sums)

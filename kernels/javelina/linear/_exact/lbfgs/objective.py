@@ -64,7 +64,7 @@ def row_shards(n_rows: int, n_features: int, n_outputs: int) -> tuple[tuple[int,
     """By the shape alone, on whole vectors, and few enough that their sums are small."""
     work = costs_of(n_rows, n_features, n_outputs).one_pass * n_outputs
     most = n_rows // (4 * n_outputs + tile_shape(n_features)[0])
-    if work < _costs.WORTH_THREADS or most < 2:
+    if work < _costs.THREADED_PASS or most < 2:
         return ((0, n_rows),)
     count = len(shard_ranges(n_rows, work, most=most))
     ranges = shard_ranges(-(-n_rows // LANES), work, most=max(count - count % 2, 1))
@@ -113,7 +113,7 @@ class TiledObjective:
         self.uses_factors = True
 
     def _each(self, work: Callable[[Item], None], items: Sequence[Item], cost: float) -> None:
-        if cost >= _costs.WORTH_THREADS:
+        if cost >= _costs.THREADED_PASS:
             self._team.map(work, items)
             return
         stop_if_cancelled()
@@ -138,14 +138,14 @@ class TiledObjective:
             tile = aligned_zeros(self._tile.shape, np.float64)
             form_hessians(X, *task, sample, preconditioner, tile)
 
-        if costs.one_pass * len(outputs) < _costs.WORTH_THREADS:
+        if costs.one_pass * len(outputs) < _costs.THREADED_PASS:
             draw_samples(X, rows, outputs, thresholds, sample, preconditioner, self._tile)
         else:
             self._team.map(draw, list(outputs[:, np.newaxis]))
         if not self.uses_factors:
             return
         n_sampled = sum(sample.sizes[outputs].tolist())
-        if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _costs.WORTH_THREADS:
+        if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _costs.THREADED_PASS:
             form_hessians(X, outputs, 0, width, sample, preconditioner, self._tile)
             factorise(outputs, preconditioner)
             return
@@ -159,9 +159,9 @@ class TiledObjective:
         """Ranges of a Hessian's rows with about equal parts of its upper triangle."""
         width = self._tile.shape[1]
         work = self._sample.sizes[output] * self._costs.sampled_row
-        count = min(width // _NARROWEST_BAND, int(2 * work // _costs.WORTH_THREADS))
+        count = min(width // _NARROWEST_BAND, int(2 * work // _costs.THREADED_PASS))
         if count > 1:  # counting the cores would show in a small fit
             count = min(count, -(-self._team.size // n_outputs))
-        count = max(1, count, int(work // _costs.LONGEST_CALL))
+        count = max(1, count, int(work // _costs.LONGEST_BAND))
         parts = (1 - math.sqrt(band / count) for band in range(count + 1))
         return list(pairwise(sorted({round(part * width / WIDTH) * WIDTH for part in parts})))

@@ -38,23 +38,6 @@ class System(NamedTuple):
 
 
 @kernel
-def inner_products(left: Array, right: Array, coupled: bool, out: Array) -> None:
-    """One a lane; lanes that are `coupled` all get their sum."""
-    lanes = len(out)
-    for lane in range(lanes):
-        out[lane] = 0
-    for at in range(0, left.size, lanes):
-        for lane in range(lanes):
-            write(out, lane, read(out, lane) + read(left, at + lane) * read(right, at + lane))
-    if coupled:
-        total = 0.0
-        for lane in range(lanes):
-            total += out[lane]
-        for lane in range(lanes):
-            out[lane] = total
-
-
-@kernel
 def set_up_system(system: System, moments: Array, fit_intercept: bool) -> None:
     """Begin at s = 0 and r = −g, and make the preconditioner.
 
@@ -92,7 +75,7 @@ def set_up_system(system: System, moments: Array, fit_intercept: bool) -> None:
 
 
 @kernel_factory
-def _conjugate_kernel(lanes: int) -> Any:
+def _conjugate_kernels(lanes: int) -> Any:
     @inline
     def inner(left: Array, right: Array, coupled: bool) -> Any:
         total = simd.full(0, np.float64, lanes)
@@ -168,10 +151,16 @@ def _conjugate_kernel(lanes: int) -> Any:
         simd.store(system.progress, lanes, goal)
         return bool(simd.to_bits(active) != 0)
 
-    return conjugate_step
+    @kernel
+    def inner_products(left: Array, right: Array, coupled: bool, out: Array) -> None:
+        """One a lane; lanes that are `coupled` all get their sum."""
+        simd.store(out, 0, inner(left, right, coupled))
+
+    return conjugate_step, inner_products
 
 
-CONJUGATE_STEP = {lanes: _conjugate_kernel(lanes) for lanes in (1, LANES)}
+# (conjugate_step, inner_products), by lane count.
+KERNELS = {lanes: _conjugate_kernels(lanes) for lanes in (1, LANES)}
 
 
 def conjugate_gradients(

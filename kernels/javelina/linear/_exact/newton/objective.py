@@ -9,10 +9,9 @@ from javelina._data.costs import as_work
 from javelina._data.rows import Array, Matrix, Rows, is_dense, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.newton.conjugate import (
-    CONJUGATE_STEP,
+    KERNELS,
     System,
     conjugate_gradients,
-    inner_products,
     set_up_system,
 )
 from javelina.linear._exact.newton.passes import GROUP, PASSES, Curvature, Smoothing
@@ -34,9 +33,9 @@ def shards_of(X: Matrix | Rows, n_rows: int, width: int) -> list[tuple[int, int]
 
 
 @kernel_factory
-def _compiled_conjugate_gradients(width: int, lanes: int, dense: bool) -> Callable[..., None]:
+def _compiled_conjugate_gradients(lanes: int, dense: bool) -> Callable[..., None]:
     """On tiny data, two calls from Python a conjugate step would cost more than the step."""
-    return kernel(conjugate_gradients(CONJUGATE_STEP[width], PASSES[lanes, dense][1]))
+    return kernel(conjugate_gradients(KERNELS[lanes][0], PASSES[lanes, dense][1]))
 
 
 class Objective:
@@ -50,6 +49,7 @@ class Objective:
         self._n_classes = problem.n_classes
         self._team = team
         self._variant = lanes, is_dense(problem.block.X)
+        self._conjugate_step, self._inner_products = KERNELS[lanes]
         self._evaluate, self._hessian_product = PASSES[self._variant]
 
         self._shards = shards_of(problem.block.X, n_rows, width)
@@ -89,7 +89,7 @@ class Objective:
     def inner(self, left: Array, right: Array) -> Array:
         """One inner product a lane; a multinomial model has the same one in all."""
         sums = np.empty(left.shape[2])
-        inner_products(left, right, self._n_classes > 0, sums)
+        self._inner_products(left, right, self._n_classes > 0, sums)
         return sums
 
     def _each_shard(self, part: Callable[[int], Any]) -> list[Any]:
@@ -167,7 +167,7 @@ class Objective:
 
         np.multiply(system.residual, active, out=system.residual)
         if self._is_tiny:
-            _compiled_conjugate_gradients(len(value), *self._variant)(system, value, passes[0])
+            _compiled_conjugate_gradients(*self._variant)(system, value, passes[0])
         else:
-            conjugate_gradients(CONJUGATE_STEP[len(value)], sharded_product)(system, value, ())
+            conjugate_gradients(self._conjugate_step, sharded_product)(system, value, ())
         return system.step

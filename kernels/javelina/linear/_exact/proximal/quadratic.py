@@ -37,7 +37,8 @@ _MAX_ROUNDS = 3
 _MAX_CONJUGATE_STEPS = 30
 _CRAWLING = 0.5  # a sweep's progress beside the last one's
 _MAX_FACES = 3  # in a round; each has fewer nonzero weights than the last
-_MAX_BACKTRACKS = 5
+_MAX_BACKTRACKS = 4
+_CUTS = 0.25, 0.25  # the path bends where a weight stops, so no parabola fits it
 
 
 def dot(left: Array, right: Array) -> float:
@@ -114,7 +115,7 @@ def _projected_search(model: Model, step: Array, slope: Array) -> bool:
         form = apply_hessian(model.hessian, model.coupling, scores, model.work)
         return dot(slope, move) + (form + dot(terms[L2] * move, move)) / 2
 
-    if not backtrack(change_at, 0.0, dot(slope, step), _MAX_BACKTRACKS) < 0:
+    if not backtrack(change_at, 0.0, dot(slope, step), _MAX_BACKTRACKS, _CUTS) < 0:
         return True
     weights += move
     np.add(model.change, scores, out=model.change)

@@ -134,7 +134,7 @@ class _Iterate:
             return self._loss.evaluate(self._scores) + penalty(weights)
 
         slope = penalty(end) - penalty(start) + dot(model.terms[GRADIENT], end - start)
-        self.value = backtrack(move, self.value, slope)
+        self.value = backtrack(move, self.value, slope, cuts=(0.5, 0.5))
         return -slope <= ROUNDING * self.value or np.array_equal(self._scores, scores)
 
 
