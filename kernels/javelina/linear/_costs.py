@@ -23,3 +23,8 @@ LONGEST_BAND = 50e6  # of a Hessian, so that Ctrl-C is prompt
 # A pass of Newton's method.
 NEWTON_ROW = 5.0
 NEWTON_ENTRY = 0.5
+
+# SGD and Pegasos.
+ORDERED_ROW = 2.0  # beside its entries
+SHUFFLED_ROW = 20.0  # the wait for it
+ELASTIC_FEATURE = 8.0  # its part of an elastic update

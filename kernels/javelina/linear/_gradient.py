@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from javelina._data.costs import as_work
 from javelina._data.row_algebra import prefetch_rows, serial_squared_norm, squared_norm
 from javelina._data.rows import Array, Rows, entry, read_only, span, values
+from javelina.linear import _costs
 from javelina.linear._losses import PERCEPTRON, derivatives
 from javelina.linear._weight_access import axpy, dot
 from javelina.runtime.compiler.jit import inline, kernel
@@ -27,7 +29,6 @@ TRUNCATED = 3  # beside PA-I and PA-II: a step stops where the row's linearised 
 _NO_SUMS = np.empty((0, 0))
 _NEAR, _FAR = 6, 16  # rows ahead at which entries, and what leads to them, are prefetched
 _PREFETCHED_ENTRIES = 256
-_RANDOM_ACCESS_WORK = 40  # the wait for a row, in entries read
 
 
 class Targets(NamedTuple):
@@ -53,7 +54,7 @@ class RowLoss(NamedTuple):
 
 def random_row_work(entries: float) -> float:
     """What a row costs when rows come in random order: a dot product, an axpy and the wait."""
-    return 2 * entries + _RANDOM_ACCESS_WORK
+    return 2 * entries + as_work(_costs.SHUFFLED_ROW)
 
 
 def padded(weights: Array, dtype: np.dtype[Any]) -> Array:

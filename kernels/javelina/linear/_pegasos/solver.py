@@ -15,7 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from javelina._data.costs import as_work
 from javelina._data.rows import Array, as_rows, stored_entries
+from javelina.linear import _costs
 from javelina.linear._gradient import padded
 from javelina.linear._hinge_intercept import settled_intercept
 from javelina.linear._pegasos.kernels import hinge_sums
@@ -25,8 +27,6 @@ from javelina.linear._sharded import Order, Problem, row_work, sum_over_rows, ta
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
-
-_ROW_OVERHEAD = 4  # the work of a row that is read in order, beside its entries
 
 
 class Settings(NamedTuple):
@@ -150,7 +150,11 @@ def _sums(
     X = as_rows(shard.X)
     n_rows = len(shard.y)
     rows = range(n_rows) if order is None else order.rows(shard, *positions)
-    work = stored_entries(X) / n_rows + _ROW_OVERHEAD if order is None else row_work(shard)
+    work = (
+        stored_entries(X) / n_rows + as_work(_costs.ORDERED_ROW)
+        if order is None
+        else row_work(shard)
+    )
 
     def sums(problem: Problem, row: Array) -> Array:
         targets = targets_of(shard, problem)

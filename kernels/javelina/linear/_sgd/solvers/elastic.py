@@ -11,6 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from javelina._data.costs import as_work
+from javelina.linear import _costs
 from javelina.linear._sgd.kernels.exchange import descend_elastically, elastic_update
 from javelina.linear._sgd.kernels.optimizer_state import (
     APPLIED_PENALTY,
@@ -26,8 +28,7 @@ from javelina.runtime.memory import aligned_zeros, require_memory
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-_UPDATE_WORK = 16  # what an elastic update costs, for each feature
-_PERIOD_WORK = 25 * _UPDATE_WORK  # by default, the rows between two updates cost 25 of them
+_PERIOD_WORK = 25 * as_work(_costs.ELASTIC_FEATURE)  # by default, of the rows between two updates
 _MIN_PERIODS = 4  # a thread and epoch, by default
 
 
@@ -69,7 +70,7 @@ class Elastic(Serial):
         scratch = aligned_zeros(self.batch_size, float)
         first, last = (self.n_rows * edge // self.n_workers for edge in (index, index + 1))
         period_work = self.period * self.batch_size * self.row_work
-        overhead = _UPDATE_WORK * self.shard.X.shape[1] / period_work
+        overhead = as_work(_costs.ELASTIC_FEATURE) * self.shard.X.shape[1] / period_work
         length = self.whole_batches(self.rows_per_call / (1 + overhead))
         for start in range(first, last, length):
             stop_if_cancelled()
