@@ -141,3 +141,20 @@ def test_evaluate_refuses_a_label_in_another_place(true, given):
     frames = (pd.DataFrame(Y[:, :3], columns=list(names)) for names in (true, given))
     with pytest.raises(ValueError, match="another order"):
         evaluate(*frames)
+
+
+@pytest.mark.parametrize("size", [1, 50])
+def test_a_stream_of_ones_and_gaps_is_one_of_ones_and_zeros(size):
+    gaps, zeros = (BinaryRelevance(jv.SGDClassifier(random_state=0)) for _ in range(2))
+    for rows in np.resize(np.flatnonzero(Y[:, :4].any(axis=1)), (10, size)):
+        gaps.partial_fit(X[rows], np.where(Y[rows, :4], 1, np.nan))
+        zeros.partial_fit(X[rows], Y[rows, :4])
+    np.testing.assert_array_equal(gaps.decision_function(X), zeros.decision_function(X))
+
+
+def test_gaps_stay_unknown_once_a_stream_has_had_a_zero():
+    model = BinaryRelevance(jv.SGDClassifier(random_state=0)).partial_fit(X[TRAIN], Y[TRAIN, :2])
+    before = model.decision_function(X)
+    after = model.partial_fit(X[:30], np.tile([1, np.nan], (30, 1))).decision_function(X)
+    np.testing.assert_array_equal(after[:, 1], before[:, 1])
+    assert after[:30, 0].mean() > before[:30, 0].mean()

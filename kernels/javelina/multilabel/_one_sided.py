@@ -37,6 +37,12 @@ def unknown_is_absent(positives: Array, unknowns: Array, n_rows: float) -> Array
     return np.asarray(is_thin & is_seldom_known & (unknowns > 0))
 
 
+def has_only_ones(labels: LabelSets) -> bool:
+    """Whether no label of any row is known to be absent."""
+    n_listed = len(labels.positive_labels) + len(labels.unknown_labels)
+    return n_listed == labels.n_rows * labels.n_labels
+
+
 def settle(labels: LabelSets, weights: Array | None = None, rows: Array | None = None) -> Settled:
     """Judged by those of `rows` (None for all) that have weight."""
     offsets, listed = labels.unknown_offsets, labels.unknown_labels

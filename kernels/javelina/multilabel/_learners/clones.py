@@ -33,7 +33,7 @@ from javelina.multilabel._learners.protocol import (
     Scorer,
     TrainingSet,
 )
-from javelina.multilabel._one_sided import NEVER, settle
+from javelina.multilabel._one_sided import NEVER, has_only_ones, settle
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import stop_if_cancelled
@@ -90,13 +90,20 @@ class ClonesAdapter(Adapter):
         pruning = None if self._prune is None else Pruning.of(self._prune, data.X, rows)
         model = _fit_each_label(self.learner, replace(data, labels=labels), rows, None, pruning)
         model["_state"]["constant"][never] = NEVER
+        model["_state"]["only_ones"] = np.array(has_only_ones(data.labels))
         if pruning is not None:
             model["_state"]["prune"] = np.array(pruning.least)
         return model
 
     def extend(self, data: TrainingSet, earlier: Model) -> Model:
-        model = _fit_each_label(self.learner, data, None, earlier.get("estimators_", []))
-        return model | {"_state": earlier["_state"]} if earlier else model
+        """Unknowns count as absent until the stream has shown that it records absence."""
+        labels, state = data.labels, earlier.get("_state", {"only_ones": True})
+        if only_ones := bool(state["only_ones"]) and has_only_ones(labels):
+            offsets, listed = np.zeros_like(labels.unknown_offsets), labels.unknown_labels[:0]
+            labels = labels._replace(unknown_offsets=offsets, unknown_labels=listed)
+        clones = earlier.get("estimators_", [])
+        model = _fit_each_label(self.learner, replace(data, labels=labels), None, clones)
+        return model | {"_state": model["_state"] | state | {"only_ones": np.array(only_ones)}}
 
     def scorer(self, fitted: Fitted) -> Scorer:
         return _each_label(fitted, _decision, fitted.state["constant"])

@@ -38,6 +38,7 @@ def with_unknown_labels_last(model: Mapping[str, Any]) -> dict[str, Any]:
         is_last = model["_sums"]["tally"][1 : 1 + len(is_last), 1] == 0
     elif "estimators_" in model:
         is_last &= [clone is None for clone in model["estimators_"]]
+        state = state | {"only_ones": np.array(False)}  # Its unknowns never counted as absent.
     elif "outputs" in state:
         is_last[state["outputs"]] = False
     else:
