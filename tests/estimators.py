@@ -88,7 +88,7 @@ def large_problem(name):
     """Large enough for threads, and with fractions, so that the order of a sum shows."""
     X, y = problem(name, *((540, 8) if name in KERNEL_MACHINES else (12_000, 150)))
     if name == "MLkNN" or name.startswith("Radius"):  # every row is searched, or in every list
-        X, y = X[:1500], y[:1500]
+        X, y = X[:1500], None if y is None else y[:1500]
     X = X * np.random.default_rng(1).uniform(0.05, 0.1, X.shape)
     X.flags.writeable = False
     return X, y
