@@ -30,9 +30,11 @@ class Case:
         self.n_rows = sized(tiny=WARM_UP_ROWS, usual=3000 if is_dense else 20_000)
         X, y = generated_regression(N_TEST + self.n_rows)
         if kind == "RVC":
-            self.machine, y = RVC(solver=solver, parallel="matop"), y > y.mean()
+            self.machine, y = RVC(gamma="scale", solver=solver, parallel="matop"), y > y.mean()
         else:
-            self.machine = RVR(solver=solver, parallel="matop", calibrate=False)
+            self.machine = RVR(
+                gamma="scale", noise="gaussian", solver=solver, parallel="matop", calibrate=False
+            )
         self.X_test, self.X, self.y = X[:N_TEST], X[N_TEST:], y[N_TEST:]
 
     def on_threads(self, n_rows=None):

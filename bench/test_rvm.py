@@ -196,7 +196,7 @@ def test_regression_against_fastrvm(report):
         return f"test RMSE {found:.4f} against {other:.4f}", found <= slack * other
 
     def ours(seed):
-        return RVR().fit(*shuffled(seed, X, y))
+        return RVR(gamma="scale", noise="gaussian").fit(*shuffled(seed, X, y))
 
     peer = fastrvm.regressor("scale")
     peers = {"fastrvm": peer and (lambda seed: peer(*shuffled(seed, X, y)))}
@@ -219,28 +219,30 @@ def test_time_of_each_pair(report):
 
 
 @pytest.mark.study
-@pytest.mark.parametrize("refit", [False, True])
-def test_ensembles(report, full, refit):
-    lines = []
-    for rate in sized(tiny=[0.4], usual=[0.2, 0.4], full=PAPER_ENSEMBLES):
+@pytest.mark.parametrize("members", ["tipping", "default"])
+def test_ensembles(report, members):
+    lines, is_default = [], members == "default"
+    name = "RVC()" if is_default else f"RVC(gamma={GAMMA})"
+    for rate in sized(tiny=[0.4], usual=[0.2, 0.4, 0.6][: 2 + is_default], full=PAPER_ENSEMBLES):
         runs = []
         for seed in SEEDS:
             settings = {"n_estimators": sized(tiny=2, usual=32), "random_state": seed}
-            model = RVCEnsemble(RVC(gamma=GAMMA, refit=refit), sample_rate=rate, **settings)
+            member = None if is_default else RVC(gamma=GAMMA)
+            model = RVCEnsemble(member, sample_rate=rate, **settings)
             seconds, _ = timed(partial(model.fit, *pixels(seed)))
-            members, vote = [accuracy([each]) for each in model.estimators_], accuracy([model])
-            runs.append([seconds, min(members), max(members), fmean(members), vote])
+            scores, vote = [accuracy([each]) for each in model.estimators_], accuracy([model])
+            runs.append([seconds, min(scores), max(scores), fmean(scores), vote])
         seconds, *figures = np.mean(runs, axis=0)
         ours = " / ".join(f"{100 * figure:.2f}" for figure in figures)
         lines.append([rate, ours, PAPER_ENSEMBLES[rate]])
         papers = float(PAPER_ENSEMBLES[rate].split()[-1]) / 100
         quality = f"{figures[-1]:.2%} against the paper's {papers:.2%}"
-        is_met = not refit or figures[-1] >= sized(tiny=0.5, usual=papers)
-        work = f"RVCEnsemble fit, Indian Pines, rate {rate}, refit={refit}"
+        is_met = not is_default or figures[-1] >= sized(tiny=0.5, usual=papers)
+        work = f"RVCEnsemble fit, Indian Pines, rate {rate}, {name}"
         report.add(Row(work, seconds, quality=quality, quality_met=is_met))
     header = ["Rate", "Worst / best / mean member / vote, %", "The paper's"]
-    title = f"RVCEnsemble: 32 members with refit={refit} on Indian Pines, mean of three seeds"
-    report.table("rvm-refitted-ensembles" if refit else "rvm-ensembles", title, header, lines)
+    title = f"RVCEnsemble: 32 members {name} on Indian Pines, mean of three seeds"
+    report.table("rvm-refitted-ensembles" if is_default else "rvm-ensembles", title, header, lines)
 
 
 @pytest.mark.study
@@ -250,7 +252,7 @@ def test_the_size_from_which_an_ensemble_pays(report):
         tiny=[("auto", 300)], usual=[("auto", 16_000), ("reestimate", 2000)]
     ):
         X, y = generated_regression(n_rows)
-        model, y = RVC(solver=solver, n_jobs=1), y > np.median(y)
+        model, y = RVC(gamma="scale", solver=solver, n_jobs=1), y > np.median(y)
         whole, _ = timed(partial(model.fit, X, y))
         member = fmean(timed(partial(model.fit, X[at::5], y[at::5]))[0] for at in range(5))
         work = f"32 members at a rate of 0.2, solver={solver!r}, {n_rows:,} generated rows"
@@ -290,6 +292,8 @@ def test_auto_against_reestimation(report):
                 runs = []
                 for seed in SEEDS:
                     model = machine(gamma=gamma, solver=solver)
+                    if machine is RVR:
+                        model.set_params(noise="gaussian")
                     seconds, _ = timed(partial(model.fit, *shuffled(seed, X, y)))
                     evidence, score = np.sum(model.log_evidence_), model.score(test_X, test_y)
                     runs.append([evidence, score, len(model.relevance_), seconds])

@@ -71,7 +71,7 @@ def neighbors(n_rows):
 def rvc(n_rows, solver):
     X = dense(n_rows, 2)
     y = X.prod(axis=1) + 0.3 * np.random.default_rng(1).standard_normal(n_rows) > 0
-    return partial(javelina.RVC(solver=solver, n_jobs=1).fit, X, y)
+    return partial(javelina.RVC(gamma="scale", solver=solver, n_jobs=1).fit, X, y)
 
 
 class Case(NamedTuple):

@@ -52,7 +52,7 @@ CALLS = {
         cross_validate, bayes(), *nus_wide_shape(128, 30_000), metrics=["micro_f1"]
     ),
     "RVC, a fifth of Indian Pines": lambda: fit(
-        javelina.RVC(), *(part[::5] for part in indian_pines()[:2])
+        javelina.RVC(gamma="scale"), *(part[::5] for part in indian_pines()[:2])
     ),
     "PLSA, ten steps on la12": lambda: fit(
         javelina.PLSA(32, tempered=False, validation_fraction=0, tol=0, max_iter=10), corpus("la12")

@@ -56,13 +56,10 @@ def main():
     X, y = np.log(np.load(arguments.cube).reshape(truth.size, -1).astype(float)), truth.ravel()
     pixels = np.flatnonzero(np.isin(y, list(CROPS)))
     train, test = train_test_split(pixels, train_size=4244, stratify=y[pixels], random_state=0)
-    X -= X[train].mean(axis=0)
-    X /= np.sqrt(X[train].var(axis=0).mean())  # one scale for all, so noisy bands stay small
 
     start = time.perf_counter()
-    model = RVC(gamma="tune", refit=True, class_weight="balanced").fit(X[train], y[train])
+    model = RVC(class_weight="balanced").fit(X[train], y[train])
     print(f"{len(model.relevance_)} relevance vectors in {time.perf_counter() - start:.1f} s")
-    print(f"The width chosen is gamma={model.gamma_:.3g}")
     print(f"Accuracy on {len(test):,} other pixels: {model.score(X[test], y[test]):.1%}")
 
     probabilities = model.predict_proba(X).reshape(*truth.shape, -1)

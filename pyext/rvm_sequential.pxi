@@ -8,17 +8,24 @@
 # candidate φ are S = φᵀBφ − φᵀBΦ Σ ΦᵀBφ and Q = φᵀr, where r is the likelihood's gradient. Each
 # addition reads all the candidates, so rounds run on a working set of the most promising ones.
 
-cdef double NORM_ROUNDING = 1e-10  # of a candidate's squared norm
-cdef double DAMPING = 0.6  # the whole term chases the approximation's error, into overconfidence
+# Rounding hides a sparsity factor below this share of the candidate's squared norm.
+cdef double NORM_ROUNDING = 1e-10
+# The full gradient of log|H| would fit the approximation's own error, and make models overconfident.
+cdef double DAMPING = 0.6
+# A proposal has room for at least this many more functions.
 cdef int SPARE_SLOTS = 32
-cdef int FIRST_MAX_MOVES = 256
-cdef int GROWTH = 2  # of the moves allowed, after an accepted round
-cdef int SHRINKAGE = 3  # of the moves made, after a rejected one
-cdef int PATIENCE = 4  # rounds in a row that gain too little
-cdef double MODE_TOLERANCE = 1e-5  # nats, far below the default `tol`
-cdef int WORKING_SET = 64  # candidates beside the active ones, and as many again as those
-cdef int WORKING_ROUNDS = 4  # accepted ones, until the working set is chosen anew
-cdef int LEAST_MAX_MOVES = 8  # on a new working set
+# A round may make this many moves at first, and no fewer than the second on a new working set.
+cdef int FIRST_MAX_MOVES = 256, LEAST_MAX_MOVES = 8
+# An accepted round multiplies the moves allowed, and a rejected one divides the moves it made.
+cdef int GROWTH = 2, SHRINKAGE = 3
+# The search has stalled after this many rounds in a row that gain too little.
+cdef int PATIENCE = 4
+# The mode is found to this many nats, far below the default `tol`, so that gains can be trusted.
+cdef double MODE_TOLERANCE = 1e-5
+# A working set has twice the active functions, and this many candidates more.
+cdef int WORKING_SET = 64
+# It is chosen anew after this many accepted rounds.
+cdef int WORKING_ROUNDS = 4
 
 
 cdef struct Candidates:
@@ -27,11 +34,11 @@ cdef struct Candidates:
 
 
 cdef struct Search:
-    Posterior posterior, trial  # their `functions` are positions among the candidates
+    Posterior posterior, trial  # Their `functions` are positions among the candidates.
     Model surrogate, proposal
     Block spare, working
     Progress progress
-    Ranked* swaps  # in `spare`. Finding the best costs as much as finding them all
+    Ranked* swaps  # They are queued in `spare`, since finding the best one finds them all.
     int n_swaps, max_size, max_moves
 
 
@@ -213,7 +220,7 @@ cdef int climb(
         if is_accepted:
             build_surrogate(workers, rows.count, all, s)
         n_moves = propose(workers, rows.count, all, s)
-        if n_moves == 0 and not s.posterior.precision:  # only a new noise could gain
+        if n_moves == 0 and not s.posterior.precision:  # Without moves, only a new noise could gain.
             return True
         try_proposal(workers, rows, all, s)
         gain = merit(&s.trial, s.progress.tol) - merit(&s.posterior, s.progress.tol)

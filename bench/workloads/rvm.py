@@ -1,18 +1,29 @@
 """Regressions, generated and real, and Indian Pines with few labels."""
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from bench.workloads.everyday import everyday_table
 from tests.data import data_path
 
 
-def generated_regression(n_rows, seed=0):
-    """Friedman's first function of five uniform features, with unit noise."""
+def generated_regression(n_rows, seed=0, noise=1):
+    """Friedman's first function of five uniform features, with noise of this deviation."""
     generator = np.random.default_rng(seed)
     X = generator.random((n_rows, 5))
     signal = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + X[:, 3:] @ [10, 5]
-    return X, signal + generator.standard_normal(n_rows)
+    return X, signal + noise * generator.standard_normal(n_rows)
+
+
+def housing():
+    """Raw training X and y, then test rows. Missing cells have their column's median."""
+    frame = pd.read_csv(data_path("california_housing", "housing.csv.gz"))
+    y = frame.pop("median_house_value").to_numpy(np.float64)
+    frame = pd.get_dummies(frame).astype(np.float64)
+    X = np.ascontiguousarray(frame.fillna(frame.median()))
+    X, test_X, y, test_y = train_test_split(X, y, test_size=0.2, random_state=1)
+    return X, y, test_X, test_y
 
 
 def one_feature_from_the_others(name, n_rows, seed):

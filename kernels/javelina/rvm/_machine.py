@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -186,7 +187,9 @@ class Machine(Estimator):
     def _fit_rows(self, table: Table, rows: Shard) -> None:
         if self.kernel == PRECOMPUTED:
             require_square(table)
-        with counting_steps(self.verbose):
+        # Each outermost change of BLAS's threads would show in a small fit, so one serves all.
+        guard = blas_threads(1) if self._options().uses_team else nullcontext()
+        with guard, counting_steps(self.verbose):
             self._fit_table(table, rows.y, rows.sample_weight)
         if (kind := kind_of(self.kernel)) and not kind.is_radial:
             weights = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight

@@ -46,6 +46,7 @@ _STEP_COST = 0.012  # of the loss, so that a slight slope leads to no extreme wi
 _MIN_GAIN = 0.002  # of the loss, for which the search takes another step
 _MAX_WIDTH_ROUNDS = 6
 _MIN_ROUND_GAIN = 0.02  # of the loss, for which the widths get another round
+_MAX_MOVE = 2.5  # the factor on a column's scale in one refinement
 _GRADIENT_ROWS = 256
 _MIN_RELEVANCE = 1e-6  # of the greatest
 _CHOICES_PER_KEPT = 3.0  # what a column that keeps its width costs, times the log of the choice
@@ -56,8 +57,8 @@ _FEW_ROWS = 300  # with so few, a regression's loss falls twice as far by chance
 _POWERS = (0.5, 1.0)  # of the gradients: a cautious step and a bold one
 _GROWTH = 0.2  # γ follows the rows' count to the power 2 / (4 + dimension); this is for six
 _MAX_GROWN_ROWS = 10  # of the sample's
-_MAX_DECAY = 0.25  # γ × the squared distance to a nearest row, beyond which a classifier widens
-_DECAY_POWER = 0.75
+_MAX_DECAY = 0.35  # γ × the squared distance to a nearest row, beyond which a classifier widens
+_DECAY_POWER = 0.9
 
 _Step = tuple[int, int]  # of γ and of the ridge
 
@@ -73,6 +74,7 @@ class _Sample(NamedTuple):
     weights: Array
     bias: float
     team: Team
+    spares: list[Array]  # Gram matrices to fill again: fresh pages cost as much as the kernel
 
     def loss(self, outputs: Array) -> float:
         """Squared error; or for classes, the log-loss of the margin over the best wrong one."""
@@ -111,15 +113,18 @@ class _Search:
     def gamma(self, step: float) -> float:
         return float(2 / self.usual * _GAMMA_RATIO**step)  # at 0, about what "scale" gives
 
+    def ridges(self, step: _Step) -> Array:
+        """A wide kernel is nearly linear, and so keeps its fit if the ridge shrinks with γ."""
+        ridge = _FIRST_RIDGE * _RIDGE_RATIO ** step[1] * _GAMMA_RATIO ** min(step[0], 0)
+        return max(ridge, _MIN_RIDGE) / self.sample.weights
+
     def measure(self, step: _Step) -> None:
         """A row's held-out error is (K + λ)⁻¹Y over that inverse's diagonal."""
         end_step()
-        _, Y, weights, bias, _ = self.sample
-        # A wide kernel is nearly linear, and so keeps its fit if the ridge shrinks with γ.
-        ridge = _FIRST_RIDGE * _RIDGE_RATIO ** step[1] * _GAMMA_RATIO ** min(step[0], 0)
-        gram = rbf_of_distances(self.distances, self.gamma(step[0]))
+        _, Y, _, bias, _, spares = self.sample
+        gram = rbf_of_distances(self.distances, self.gamma(step[0]), spares.pop())
         gram += bias
-        factor = inverse_cholesky(gram, max(ridge, _MIN_RIDGE) / weights)
+        factor = inverse_cholesky(gram, self.ridges(step))
         coefficients = factor.T @ (factor @ Y)
         errors = coefficients / column_norms(factor)[:, None]
         self.fits[step], loss = (coefficients, errors), self.sample.loss(Y - errors)
@@ -127,6 +132,7 @@ class _Search:
             # Predicting each row from only those before it gives a second loss, and a steadier one.
             in_turn = np.vdot(Y, coefficients) / np.exp(2 * np.log(factor.diagonal()).mean())
             loss = math.sqrt(loss * max(float(in_turn), 0))
+        spares.append(gram)
         self.losses[step] = loss * (1 + _STEP_COST * abs(step[0]))
 
     def visit(self, *steps: _Step) -> "_Search":
@@ -155,8 +161,7 @@ class _Search:
     def relevance(self) -> Array:
         """Each column's mean squared gradient, in its scaled unit, up to a common factor."""
         columns = used_columns(self.X)
-        X = dense_columns(self.X, columns)
-        X -= X.mean(axis=0)
+        X = self.centred(columns)
         near = rbf_of_distances(self.distances[:_GRADIENT_ROWS], self.gamma(self.best[0]))
         relevance = np.zeros(self.X.shape[1])
         for own in self.fits[self.best][0].T:
@@ -165,11 +170,36 @@ class _Search:
             relevance[columns] += column_norms(gradients)
         return relevance
 
+    def refined(self) -> "_Search":
+        """A regression's widths, each moved by what narrowing it would gain over what it costs.
+
+        Gradients alone make a column narrow if it has a steep slope, though that may be straight.
+        """
+        assert self.rescaling is not None
+        step, columns, ratios = self.best, used_columns(self.X), np.ones(self.X.shape[1])
+        gram, X = rbf_of_distances(self.distances, self.gamma(step[0])), self.centred(columns)
+        factor = inverse_cholesky(gram + self.sample.bias, self.ridges(step))
+        own, gains = self.fits[step][0], np.asarray(self.rescaling.gains)
+
+        def slope(pairs: Array) -> Array:
+            """−Σ `pairs` × K × each column's squared difference, halved."""
+            pairs *= gram
+            return np.asarray((pairs @ X * X).sum(axis=0) - pairs.sum(axis=1) @ X**2)
+
+        gain = slope(own @ own.T / np.vdot(own, self.sample.Y))
+        cost = slope(factor.T @ factor / len(own))
+        ratios[columns] = np.clip(gain / np.where(cost > 0, cost, np.inf), 1 / _MAX_MOVE, _MAX_MOVE)
+        rescaling = self.rescaling._replace(gains=gains * ratios)
+        return _Search(self.sample, rescaling).visit(step).descend(1)
+
+    def centred(self, columns: Array) -> Array:
+        X = dense_columns(self.X, columns)
+        return np.asarray(X - X.mean(axis=0))
+
     def curved_columns(self) -> Array:
         """Those whose square explains the errors. A wide kernel has no gradient along them."""
         columns, errors = used_columns(self.X), self.fits[self.best][1]
-        squares = dense_columns(self.X, columns)
-        squares = np.square(squares - squares.mean(axis=0))
+        squares = np.square(self.centred(columns))
         squares -= squares.mean(axis=0)
         errors = errors - errors.mean(axis=0)
         is_curved = (squares.T @ errors) ** 2 > _MIN_CURVED**2 * (squares.T**2 @ errors**2)
@@ -206,7 +236,12 @@ def _with_own_widths(best: _Search, standard: Rescaling, knee: float, start: _Se
         return best
     search = best
     others = [tried(best_squares, other)[0] for other in _KNEES if other != knee]
-    return min(best, *others, key=lambda search: search.loss)
+    best = min(best, *others, key=lambda search: search.loss)
+    for _ in range(_MAX_WIDTH_ROUNDS if start.sample.Y.shape[1] == 1 else 0):
+        if start.sample.with_optimism((search := best.refined()).loss, width / 4) >= best.loss:
+            break
+        best = search
+    return best
 
 
 def _sampled_rows(targets: Targets) -> Array:
@@ -237,18 +272,19 @@ def tuned_metric(
         rescalings.append(shrinking)
 
     with blas_threads(1), Team(n_jobs if len(rows) >= _MIN_THREADED_ROWS else 1) as team:
-        sample = _Sample(table.take(rows), Y, weights, bias, team)
-        searches = [_Search(sample, each).visit((-1, 0), (1, 0)) for each in rescalings]
+        spares = list(np.empty((2, len(rows), len(rows))))  # the search takes two steps at a time
+        sample = _Sample(table.take(rows), Y, weights, bias, team, spares)
+        searches = team.map(lambda each: _Search(sample, each).visit((0, 0)), rescalings, workers=2)
         best = min(searches, key=lambda search: search.loss)
         # The loss may be flat where the kernel is too wide, and dip only at a far narrower one.
-        best.visit((3, 0), (5, 0)).descend()
+        best.visit((2, 0), (5, 0)).descend()
         if rescalings[0] is not None:
             knee, start = min(zip(_KNEES, searches, strict=False), key=lambda each: each[1].loss)
             best = _with_own_widths(best, standard, knee, start).descend()
     growth = min(share * len(targets.all_rows()) / len(rows), _MAX_GROWN_ROWS) ** _GROWTH
-    gamma = best.best_gamma()
+    gamma = growth * best.best_gamma()
     if targets.positives is not None:
         # Ridge regression has a function at every row, and a classifier's few must reach further.
         decay = gamma * float(np.median(np.partition(best.distances, 1)[:, 1]))
         gamma /= max(decay / _MAX_DECAY, 1) ** _DECAY_POWER
-    return Metric(best.rescaling, growth * gamma)
+    return Metric(best.rescaling, gamma)

@@ -95,8 +95,9 @@ def squared_distances(X: Matrix, Y: Matrix | None = None) -> Array:
     return np.maximum(distances, 0, out=distances)
 
 
-def rbf_of_distances(distances: Array, gamma: float) -> Array:
-    values, (left, right) = distances * -0.5, (read_only(np.zeros(n)) for n in distances.shape)
+def rbf_of_distances(distances: Array, gamma: float, out: Array | None = None) -> Array:
+    values = np.multiply(distances, -0.5, out=out)
+    left, right = (read_only(np.zeros(count)) for count in distances.shape)
     finish_rbf(values, left, right, gamma)
     return values
 

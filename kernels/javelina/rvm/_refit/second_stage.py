@@ -24,7 +24,7 @@ from javelina.rvm._solvers.problem import SparseModel
 from javelina.rvm._solvers.training import used_rows
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 
-_MIN_ADDED = 32  # vectors
+_MIN_ADDED = 48  # vectors
 _VECTORS_PER_HARD_ROW = 0.4  # an SVM keeps about every hard row
 _HARD_MARGIN = 4.0  # first-stage log-odds
 _MAX_GROWTH = 5.0  # of the first stage's vectors, and more with the fourth root of the hard rows

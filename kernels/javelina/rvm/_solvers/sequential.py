@@ -12,7 +12,7 @@ from javelina.rvm._solvers.problem import Problem, Solution, Stopping
 
 FULL_BASIS_ROWS = 2048  # up to here every row is a candidate at once
 _WARM_START_ITERATIONS = 10
-_MIN_SAMPLE = 64
+_MIN_SAMPLE = 40
 _ROWS_PER_SAMPLED_FUNCTION = 12
 
 
@@ -46,7 +46,7 @@ def solve_from_sample(problem: Problem, stopping: Stopping) -> Solution:
     functions = order[:0]
     for fresh in (order[:size], np.append(n_rows, order[size : 2 * size])):
         room = stopping.max_vectors + 1 - len(functions)
-        sample = np.union1d(functions, fresh[:room])
+        sample = np.union1d(functions, fresh[:room]) if len(functions) else fresh[:room]
         solver = problem.solver()
         solver.reestimate(basis.take(sample, 0), len(sample), _WARM_START_ITERATIONS, stopping.tol)
         functions = sample[solver.functions]

@@ -36,6 +36,7 @@ SOLVERS: dict[str, Callable[[Problem, Stopping], Solution]] = {
 _KEPT_SHARE = 0.7  # of the vectors, in each step down to `max_vectors`
 _TASK_BYTES = 1.5e9  # of the problems that are solved at once
 _WHOLE_GRAM_ROWS = 2048  # up to here several problems take their values from one matrix
+_SMALL_PROBLEM_ROWS = 256  # a larger pair computes its values sooner than it gathers them
 
 
 class Options(NamedTuple):
@@ -46,6 +47,11 @@ class Options(NamedTuple):
     n_jobs: int | None
     verbose: int
     min_noise: float = MIN_NOISE  # the least variance of a regression's noise
+
+    @property
+    def uses_team(self) -> bool:
+        """Re-estimation is mostly large factorisations, which only BLAS's threads can divide."""
+        return self.solver != "reestimate" and self.parallel in ("auto", "multiclass")
 
 
 def _require_memory(needed: int, options: Options, n_rows: int, place: str = "") -> None:
@@ -65,12 +71,13 @@ def _with_shared_values(
 ) -> tuple[TrainingSet, int]:
     """With the kernel values that several problems use. Also how many problems fit in memory."""
     is_dense, problems = options.solver == "reestimate", targets.problems
-    wants_gram = data.gram is None and len(problems) > 1 and len(targets.y) <= _WHOLE_GRAM_ROWS
+    wants_gram = len(problems) > 1 and len(targets.y) <= _WHOLE_GRAM_ROWS
+    wants_gram &= len(targets.groups) == 1 or max(sizes) <= _SMALL_PROBLEM_ROWS
     with_full_basis = [
         group
         for groups, size in zip(problems, sizes, strict=True)
         for group in groups
-        if (is_dense or size <= sequential.FULL_BASIS_ROWS) and data.gram is None
+        if is_dense or size <= sequential.FULL_BASIS_ROWS
     ]
     shared = np.flatnonzero(np.bincount(with_full_basis, minlength=1) > 1).tolist()
     cached = {group: targets.groups[group] for group in shared}
@@ -150,8 +157,7 @@ def train(
         solve_all,
         costs=list(map(reestimation_ns if is_dense else sequential_ns, sizes)),
         parallel=options.parallel if processes is None else "matop",
-        # Re-estimation is mostly large factorisations, which only BLAS's threads can divide.
-        uses_team=not is_dense and options.parallel in ("auto", "multiclass"),
+        uses_team=options.uses_team,
         n_jobs=options.n_jobs,
         most_at_once=most_at_once,
         verbose=options.verbose,
