@@ -17,6 +17,7 @@ from javelina.rvm._gram.factors import cholesky
 from javelina.rvm._solvers import sequential
 from javelina.rvm._solvers.problem import (
     BERNOULLI,
+    SAMPLE_SIZE,
     Problem,
     Solution,
     SparseModel,
@@ -29,7 +30,8 @@ _MAX_CELLS = 150_000_000  # of one problem: 1.2 GB
 _MIN_BATCH, _MAX_BATCH = 256, 1024  # candidates; between these, a multiple of the vectors
 _BATCH_PER_VECTOR = 3
 _MAX_BATCHES = 4
-_MIN_BATCH_GAIN = 5e-3  # of all that was gained before it
+_FRESH_FOR_CLASSES = 64
+_MIN_BATCH_GAIN = 2e-3  # of all that was gained before it
 _EASY = 0.02  # the importance of a row that is surely right
 _START_TOLERANCE = 1e-5  # nats
 
@@ -73,8 +75,12 @@ def solve_among(
     start: SparseModel,
     stopping: Stopping,
     team: Team | None,
+    n_fresh: int = 0,
 ) -> SparseModel:
-    """Improve the model of a single problem, with vectors from the ascending `centres` alone."""
+    """Improve the model of a single problem, with vectors from the ascending `centres` alone.
+
+    With `n_fresh`, it starts by re-estimation of its functions and so many others.
+    """
     rows, targets = targets.groups[0], targets._replace(precision=start.precision)
     max_vectors = min(stopping.max_vectors, 2 * len(start.rows) + _MIN_BATCH)
     max_rows = _MAX_CELLS // sequential.cells_per_row(len(centres) + 1, max_vectors)
@@ -89,11 +95,14 @@ def solve_among(
 
     is_kept = np.append(np.isin(start.rows, centres), np.isfinite(start.alpha[-1]))
     functions = np.append(np.searchsorted(centres, start.rows), len(centres))[is_kept]
-    basis, solver = problem.evaluate(), problem.solver()
-    weights = start.weights[is_kept] * is_kept[:-1].all()  # large ones may have lost a partner
-    solver.start_at(basis[functions], start.alpha[is_kept], weights, _START_TOLERANCE)
-    first = Solution(functions, solver, start.n_iter, False)
-    stopping = stopping._replace(max_vectors=max_vectors)
+    basis, stopping = problem.evaluate(), stopping._replace(max_vectors=max_vectors)
+    if n_fresh:
+        fresh = problem.shuffled_functions()[:n_fresh]
+        first = sequential.reestimated(problem, basis, functions, fresh, stopping)
+    else:
+        first = Solution(functions, problem.solver(), start.n_iter, False)
+        weights = start.weights[is_kept] * is_kept[:-1].all()  # large ones may have lost a partner
+        first.solver.start_at(basis[functions], start.alpha[is_kept], weights, _START_TOLERANCE)
     return finish(problem, sequential.maximise(problem, basis, first, stopping))
 
 
@@ -119,14 +128,17 @@ def solve_in_batches(
     problem = data.problem(targets.sampled(sequential.FULL_BASIS_ROWS // 2), 0, team)
     model = finish(problem, solver(problem, stopping))
     waiting, null = targets.balanced_rows(), _null_log_evidence(targets)
-    before = null
+    # Under a wide kernel, more rows are fitted better only by groups, which re-estimation finds.
+    n_fresh, best = _FRESH_FOR_CLASSES if targets.positives else SAMPLE_SIZE, None
     for _ in range(_MAX_BATCHES):
         size = np.clip(_BATCH_PER_VECTOR * len(model.rows), _MIN_BATCH, _MAX_BATCH)
         batch, waiting = np.split(waiting, [size])
-        model = solve_among(data, targets, np.union1d(model.rows, batch), model, stopping, team)
+        centres, before = np.union1d(model.rows, batch), best.log_evidence if best else null
+        model = solve_among(data, targets, centres, model, stopping, team, n_fresh)
+        best = model if best is None or model.log_evidence > before else best
         # A batch is a fair sample of the rows, so the next ones would bring as little.
         is_slight = model.log_evidence - before < _MIN_BATCH_GAIN * abs(before - null)
         if is_slight or not model.converged:
             break
-        before = model.log_evidence
-    return model
+        n_fresh = 0 if targets.positives else n_fresh  # on moments it costs little
+    return best or model

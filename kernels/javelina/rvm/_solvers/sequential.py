@@ -30,6 +30,16 @@ def maximise(problem: Problem, basis: Array, start: Solution, stopping: Stopping
     return Solution(solver.functions, solver, n_iter + rounds, converged)
 
 
+def reestimated(
+    problem: Problem, basis: Array, functions: Array, fresh: Array, stopping: Stopping
+) -> Solution:
+    """A start: what survives a short re-estimation of these functions and some `fresh` ones."""
+    fresh = fresh[: stopping.max_vectors + 1 - len(functions)]
+    sample, solver = np.union1d(functions, fresh) if len(functions) else fresh, problem.solver()
+    solver.reestimate(basis.take(sample, 0), len(sample), _WARM_START_ITERATIONS, stopping.tol)
+    return Solution(sample[solver.functions], solver, 0, False)
+
+
 def solve_from_nothing(problem: Problem, stopping: Stopping) -> Solution:
     start = Solution(np.empty(0, np.int64), problem.solver(), 0, False)
     return maximise(problem, problem.evaluate(), start, stopping)
@@ -43,11 +53,7 @@ def solve_from_sample(problem: Problem, stopping: Stopping) -> Solution:
     """
     basis, order, n_rows = problem.evaluate(), problem.shuffled_functions(), len(problem.centres)
     size = min(max(_MIN_SAMPLE, n_rows // _ROWS_PER_SAMPLED_FUNCTION), 1 + n_rows // 3)
-    functions = order[:0]
-    for fresh in (order[:size], np.append(n_rows, order[size : 2 * size])):
-        room = stopping.max_vectors + 1 - len(functions)
-        sample = np.union1d(functions, fresh[:room]) if len(functions) else fresh[:room]
-        solver = problem.solver()
-        solver.reestimate(basis.take(sample, 0), len(sample), _WARM_START_ITERATIONS, stopping.tol)
-        functions = sample[solver.functions]
-    return maximise(problem, basis, Solution(functions, solver, 0, False), stopping)
+    first = reestimated(problem, basis, order[:0], order[:size], stopping)
+    fresh = np.append(n_rows, order[size : 2 * size])
+    second = reestimated(problem, basis, first.functions, fresh, stopping)
+    return maximise(problem, basis, second, stopping)
