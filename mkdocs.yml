@@ -69,6 +69,7 @@ nav:
       - Inside the exact linear solvers: internals/linear.md
       - Inside the multi-label models: internals/multilabel.md
       - Inside the neighbour search: internals/neighbors.md
+      - Inside the relevance vector machines: internals/rvm.md
       - Inside SGD and Pegasos: internals/sgd.md
       - Inside PLSA: internals/topics.md
   - API reference:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from tests.estimators import NAMES
 from tests.promises.changes import CHANGES, Data
-from tests.promises.yardsticks import COUNTING, NOT_YET, TOPICS, applies, held_out, kind_of
+from tests.promises.yardsticks import COUNTING, TOPICS, applies, held_out, kind_of
 
 N_TRAIN, N_TEST, N_FACTORS = 500, 600, 5
 SLACK = 0.03
@@ -46,7 +46,6 @@ FORMS = {
 CASES = [
     (name, form, change)
     for name in NAMES
-    if name not in NOT_YET
     for form in (["counts"] if name in COUNTING + TOPICS else FORMS)
     for change in CHANGES
     if applies(name, change)
