@@ -38,6 +38,8 @@ _SAMPLE_ROWS = (450, 1400)  # the least and the most; between them, a quarter of
 _MEASURED_ROWS = 2048  # for the columns' spreads
 _MIN_THREADED_ROWS = 200
 _MAX_CLASSES = 100  # of the sample, so that each has several rows
+_RARE = 0.02  # of the weight: a rarer class counts for less, since its loss is mostly chance
+_UNSCALED_COST = 1.03  # in a near tie, the scaling that owes nothing to the columns' units wins
 _KNEES = (30.0, 1.0)  # deviations, beyond which a standardised column is logarithmic
 _GAMMA_RATIO, _RIDGE_RATIO = 2.5, 4.0  # between the steps of the search
 _FIRST_RIDGE, _MIN_RIDGE = 0.1, 1e-8
@@ -262,7 +264,11 @@ def tuned_metric(
 ) -> Metric:
     """For a machine that is fitted to this `share` of the rows."""
     rows = _sampled_rows(targets)
-    y, weights = targets.y[rows], targets.weights[rows] / targets.weights[rows].mean()
+    y, weights = targets.y[rows], targets.weights[rows]
+    if targets.positives is not None:
+        # Classes count alike, or the kernel would fit the common ones and rank a rare one badly.
+        weights = weights / (np.bincount(y, weights)[y] + _RARE * weights.sum())
+    weights = weights / weights.mean()
     Y = y[:, None] if targets.positives is None else (y[:, None] == np.unique(y)) * 1.0
     rescalings: list[Rescaling | None] = [None]
     if may_scale and not is_like_text(measured := measured_rows(table, targets)):
@@ -275,7 +281,7 @@ def tuned_metric(
         spares = list(np.empty((2, len(rows), len(rows))))  # the search takes two steps at a time
         sample = _Sample(table.take(rows), Y, weights, bias, team, spares)
         searches = team.map(lambda each: _Search(sample, each).visit((0, 0)), rescalings, workers=2)
-        best = min(searches, key=lambda search: search.loss)
+        best = min(searches, key=lambda each: each.loss * (1 if each.rescaling else _UNSCALED_COST))
         # The loss may be flat where the kernel is too wide, and dip only at a far narrower one.
         best.visit((2, 0), (5, 0)).descend()
         if rescalings[0] is not None:

@@ -35,6 +35,7 @@ _FIRST_PENALTY = 0.05  # of the features' total variance
 _MAX_STEPS = 8  # either way
 _SEARCHED_PROBLEMS = 16  # the hardest, which hold most of the loss
 _NEAR_BOUNDARY = 3.0  # first-stage log-odds under which a row starts active
+_MAX_LEAD = 1.5  # log-odds of the classes' proportions, beyond which the costs make up for them
 _MIN_ACTIVE = 8  # of each class
 
 
@@ -75,6 +76,10 @@ def _lead(problem: _Binary, costs: Array) -> float:
 def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: Team) -> Array:
     """Problems × features, scaled to give log-odds. The features have a total variance of one."""
     at_once = _MAX_CELLS // (2 * features.shape[1] * max(len(each.rows) for each in problems) + 1)
+    # Margins lean toward the commoner class, so the log-odds are moved by a share of its lead.
+    leads = np.array([_lead(problem, costs) for problem in problems]) * features[0, -1]
+    # A far commoner class would also take all the weights, to hold its own rows at the margin.
+    excess = leads - np.clip(leads, -_MAX_LEAD, _MAX_LEAD)
     active = [_first_active(problem) for problem in problems]
     fits: dict[int, dict[int, HingeFit]] = {}  # by step of the search, then by problem
 
@@ -87,13 +92,11 @@ def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: T
             signed = features[rows]
             signed *= signs[:, None]
             guess = nearest[index].margins < 1 if index in nearest else active[index]
-            return fit_squared_hinge(signed, costs[rows], penalty, guess)
+            balanced = costs[rows] * np.exp(-signs * excess[index] / 2)
+            return fit_squared_hinge(signed, balanced, penalty, guess)
 
         found = team.map(fit, indices, workers=max(at_once - 1, 1))
         fits.setdefault(step, {}).update(zip(indices, found, strict=True))
-
-    # Margins lean toward the commoner class, so the log-odds are moved by a share of its lead.
-    leads = np.array([_lead(problem, costs) for problem in problems]) * features[0, -1]
 
     def calibrated(step: int) -> tuple[float, float, float]:
         held_out = np.concatenate([fit.held_out for fit in fits[step].values()])
