@@ -28,6 +28,7 @@ _SHARES = (0.0, 0.25, 0.5, 0.75)  # of the noise, that may follow the novelty
 _MIN_FACTOR = 1e-3  # an exact fit's errors are rounding, and have no shape
 _MIN_SIZED_ROWS = 100
 _MIN_EXPLAINED = 0.01  # of the variance of the errors' size, for its model to be used
+_STRETCHES = (1.0, 1.15, 1.3, 1.5)  # of that model, which its ridge has shrunk
 _MIN_SIZE = 0.3  # of the mean root of an error
 _WINDOW_ROWS, _WINDOW_SHARE = 300, 0.15  # the least rows that share their quantiles
 _TAIL_ROWS = 3  # beyond the last quantile that is measured
@@ -114,7 +115,15 @@ def _size_model(
     if ridge.error > (1 - _MIN_EXPLAINED) * np.average(np.square(y[rows]), weights=costs):
         return None, np.ones(len(rows))
     y[ridge.rows] = ridge.held_out
-    return np.append(ridge.weights[:-1], ridge.weights[-1] + 1), np.maximum(y[rows] + 1, _MIN_SIZE)
+
+    def loss(stretch: float) -> float:
+        variances = np.maximum(1 + stretch * y[rows], _MIN_SIZE) ** 4
+        return float(costs @ np.log(variances * (costs @ (np.square(errors) / variances))))
+
+    stretch = min(_STRETCHES, key=loss)
+    stretched = stretch * ridge.weights
+    stretched[-1] += 1
+    return stretched, np.maximum(1 + stretch * y[rows], _MIN_SIZE)
 
 
 def calibrate(
