@@ -22,6 +22,7 @@ from javelina import RVC, RVR, RVCEnsemble
 from javelina.rvm._refit import second_stage
 from javelina.rvm._solvers import many_rows, sequential
 from tests.memory import peak_memory
+from tests.promises.store import STORE
 from tests.reference import rvm as reference
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -273,3 +274,17 @@ def test_an_ensemble_tunes_once_and_is_nearly_as_good_as_one_machine():
     assert b"_given_metric" not in pickle.dumps(model)
     single = RVC().fit(X[::5], y[::5]).score(X[1::5], y[1::5])
     assert model.score(X[1::5], y[1::5]) > single - 0.02
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_a_stored_machine_has_the_parameters_of_tippings_model(folder):
+    classifier, regressor = (
+        pickle.loads((STORE / folder / f"{name}.pickle").read_bytes()) for name in ("RVC", "RVR")
+    )
+    former = {"gamma": "scale", "scale": False, "refit": False}
+    assert classifier.get_params() == RVC(**former).get_params()
+    assert regressor.get_params() == RVR(**former, noise="gaussian").get_params()
+    rows = np.zeros((2, regressor.n_features_in_))
+    mean, std = regressor.predict(rows, return_std=True)
+    assert_allclose(regressor.predict_interval(rows), [mean - 1.96 * std, mean + 1.96 * std], 1e-3)

@@ -116,6 +116,13 @@ def test_a_fit_by_tasks_equals_the_local_one(session, model):
     assert_allclose(getattr(model, method)(X), getattr(local, method)(X), 1e-7, 1e-9)
 
 
+def test_a_relevance_vector_regression_equals_the_local_one(session):
+    X, _ = labelled(3, 60)
+    y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, len(X))
+    model = spark.fit(jv.RVR(), frame(session, [25], features=X, label=y))
+    assert_allclose(model.predict_interval(X), jv.RVR().fit(X, y).predict_interval(X), 1e-7, 1e-9)
+
+
 def test_tasks_run_on_workers_and_their_warnings_reach_the_driver(session):
     class Located(LogisticRegression):
         def fit(self, X, y):

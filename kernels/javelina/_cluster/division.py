@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
 from javelina._core.base import rollback, validate_params
-from javelina._core.division import ByMatrices, ByRows, Divisible, Division
+from javelina._core.division import ByMatrices, ByRows, ByTasks, Divisible, Division
 from javelina._data.rows import Array
 from javelina.runtime.parallel.shards import Shard, Shards
 
@@ -36,9 +36,7 @@ def division_of(estimator: Any, engine: Engine) -> Division | ByMatrices:
     if engine == "spark" and isinstance(division, ByRows) and division.is_asynchronous:
         raise _unsupported(_with_strategy(estimator), engine)
     if engine == "spark" and isinstance(division, ByMatrices):
-        if division.otherwise is None:
-            raise _unsupported(type(estimator).__name__, engine)
-        return division.otherwise
+        return division.otherwise or ByTasks(one_at_a_time=True, is_random=False)
     return division
 
 
@@ -53,9 +51,9 @@ def _unsupported(name: str, engine: Engine) -> ValueError:
         f"{engine}.fit does not support {name}. With sharded rows it fits PegasosSVC, "
         "SGDClassifier, SGDRegressor, GaussianNB, MultinomialNB, BernoulliNB, PLSA and "
         f"BinaryRelevance of naive Bayes; SGD's strategy must be one of {_STRATEGIES[engine]}. "
-        "As tasks on all rows it fits RVC, RVCEnsemble, BinaryRelevance, CalibratedLabelRanking, "
-        f"LabelTree. For nearest neighbours use {engine}.ShardedNeighbors. mpi.fit also spreads "
-        'the one problem of an RVR, or each of an RVC(parallel="matop"), over its ranks.'
+        "As tasks on all rows it fits RVC, RVR, RVCEnsemble, BinaryRelevance, LabelTree and "
+        f"CalibratedLabelRanking. For nearest neighbours use {engine}.ShardedNeighbors. mpi.fit "
+        'spreads the one problem of an RVR, or each of an RVC(parallel="matop"), over its ranks.'
     )
 
 

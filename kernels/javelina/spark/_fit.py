@@ -48,7 +48,7 @@ def fit(
     ----------
     estimator : estimator
         With sharded rows: `PegasosSVC`, synchronous SGD, naive Bayes alone or under
-        `BinaryRelevance`, and `PLSA`. As tasks on broadcast rows: `RVC`, `RVCEnsemble`,
+        `BinaryRelevance`, and `PLSA`. As tasks on broadcast rows: `RVC`, `RVR`, `RVCEnsemble`,
         `CalibratedLabelRanking`, `LabelTree` and any other `BinaryRelevance`.
     df : pyspark.sql.DataFrame
     features_col : str or list of str, default="features"
