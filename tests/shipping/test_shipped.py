@@ -74,9 +74,11 @@ def test_stale_or_damaged_code_is_never_run(tmp_path):
     assert run_python(SHUFFLE, tmp_path) == "listed [0, 1, 2, 3, 4]"
 
     helper.write_bytes(source)
-    for library in package.glob("_ext/kernels-*.so"):
-        library.write_bytes(b"not a library")
-    assert run_python(SHUFFLE, tmp_path) == "listed [0, 1, 2, 3, 4]"
+    libraries = {path: path.read_bytes() for path in package.glob("_ext/kernels-*.so")}
+    for damaged in (lambda code: code[: len(code) // 2], lambda code: b"not a library"):
+        for path, code in libraries.items():
+            path.write_bytes(damaged(code))
+        assert run_python(SHUFFLE, tmp_path) == "listed [0, 1, 2, 3, 4]"
 
 
 @pytest.mark.parametrize("setting", [{"JAVELINA_KERNELS": "none"}, {"NUMBA_BOUNDSCHECK": 1}])

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from javelina.runtime.interrupts import import_whole
+
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
 _CORE_COUNTS_A_SECOND = 2  # reading the quotas takes as long as a small fit
@@ -51,8 +53,7 @@ def _quota_cores(group: Path) -> float:
 
 @lru_cache(maxsize=1)
 def _counted_cores(_key: object) -> int:
-    from joblib import cpu_count  # noqa: PLC0415 - slow to import, and small jobs never ask
-
+    cpu_count = import_whole("joblib").cpu_count  # It is slow to import, and small jobs never ask.
     return max(1, math.ceil(min([cpu_count(), *map(_quota_cores, _groups("cpu"))])))
 
 

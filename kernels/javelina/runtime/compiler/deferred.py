@@ -8,10 +8,10 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, update_wrapper
-from importlib import import_module
 from typing import Any
 
 from javelina.runtime.compiler import internals
+from javelina.runtime.interrupts import import_whole, uninterrupted
 
 _pending: list[Callable[[], object]] = []
 _importing = threading.Lock()
@@ -25,7 +25,7 @@ class _Module:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_") and attribute != "__version__":  # a probe must not import
             raise AttributeError(attribute)
-        return getattr(import_module(self._name), attribute)
+        return getattr(import_whole(self._name), attribute)
 
 
 numba: Any = _Module("numba")
@@ -44,12 +44,12 @@ def before_compiling(register: Callable[[], object]) -> None:
 def compiler_lock() -> Any:
     """Import Numba, and return the lock that it holds while it compiles."""
     with _importing:
-        import_module("numba")
+        import_whole("numba")
         return internals.compiler_lock() or threading.RLock()
 
 
 def register_pending() -> None:
-    with compiler_lock():
+    with compiler_lock(), uninterrupted():
         while _pending:
             _pending.pop(0)()
 
@@ -65,7 +65,7 @@ class Deferred:
 
     @property
     def dispatcher(self) -> Any:
-        with compiler_lock():
+        with compiler_lock(), uninterrupted():
             register_pending()
             if self._built is None:
                 self._built = self._build(self.py_func)

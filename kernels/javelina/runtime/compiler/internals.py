@@ -7,8 +7,9 @@ finds something else than it expects: a kernel is compiled again, or a shortcut 
 import pickle
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import Any, Protocol
+
+from javelina.runtime.interrupts import import_whole
 
 
 class Store(Protocol):
@@ -20,7 +21,7 @@ class Store(Protocol):
 
 
 def _core(name: str) -> Any:
-    return import_module(f"numba.core.{name}")
+    return import_whole(f"numba.core.{name}")
 
 
 def setting(name: str) -> Any:
@@ -74,7 +75,7 @@ def njit_without_wrapper(function: Any, **options: Any) -> Any:
     def refuse(*args: object, **kwargs: object) -> None:
         raise TypeError(f"{function.__name__} can only be called from compiled code.")
 
-    njit = import_module("numba").njit
+    njit = import_whole("numba").njit
     dispatcher = njit(**options, **known_options(no_cpython_wrapper=True))(function)
     if not (hasattr(dispatcher, "_compile_for_args") and hasattr(dispatcher, "_insert")):
         return njit(**options)(function)

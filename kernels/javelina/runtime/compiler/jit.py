@@ -21,6 +21,7 @@ from javelina.runtime.compiler.signature import (
     numba_types,
     signature_of,
 )
+from javelina.runtime.interrupts import uninterrupted
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -55,6 +56,7 @@ class Kernel(shipped.Caller, Deferred):
             )
         dispatcher = numba.njit(**_options())(function)
         internals.attach_cache(dispatcher, KernelCache(function, self._variant, self._digest))
+        dispatcher.compile = uninterrupted()(dispatcher.compile)
         return dispatcher
 
     def symbol(self, signature: str) -> str:

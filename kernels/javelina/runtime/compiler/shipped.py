@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,8 @@ except ModuleNotFoundError:  # Python loads no extension from a zip, so Numba se
 FOLDER = Path(__file__).parents[2] / "_ext"
 # Each asks for other machine code than was shipped.
 _NUMBA_TARGET_SETTINGS = ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "BOUNDSCHECK", "OPT")
+# Of a 64-bit ELF header: the magic number, and the place of the section table, which ends the file.
+_ELF_HEADER = struct.Struct("<4s36xQ10xHH")
 _V3 = "+avx2,+fma,+f16c"
 _V4 = f"{_V3},+avx512f,+avx512bw"
 
@@ -66,9 +69,17 @@ def libraries() -> dict[Level, ctypes.CDLL]:
     for level in () if turned_off_by() else LEVELS:
         is_wanted = all(level.name == better.base for better in found)
         if is_wanted and cpu_runs(level.name):
-            with suppress(OSError):
-                found[level] = ctypes.CDLL(str(FOLDER / level.file_name))
+            with suppress(OSError, struct.error):
+                if not _is_cut_short(path := FOLDER / level.file_name):
+                    found[level] = ctypes.CDLL(str(path))
     return found
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Linux would map such a library, and kill the process when it reads past the end."""
+    with path.open("rb") as file:
+        magic, table_start, entry_bytes, n_entries = _ELF_HEADER.unpack(file.read(_ELF_HEADER.size))
+    return bool(magic == b"\x7fELF" and path.stat().st_size < table_start + entry_bytes * n_entries)
 
 
 def address_of(symbol: str) -> int | None:

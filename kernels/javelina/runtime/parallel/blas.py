@@ -12,12 +12,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
-from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
+from javelina.runtime.interrupts import import_whole
 from javelina.runtime.parallel.team import thread_count
 
 
@@ -27,7 +27,7 @@ class _Libraries(NamedTuple):
 
 
 def _libraries() -> _Libraries:
-    import_module("scipy.linalg")  # SciPy loads a BLAS of its own
+    import_whole("scipy.linalg")  # SciPy loads a BLAS of its own
     return _scan(len(sys.modules))
 
 

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from javelina.runtime.interrupts import import_whole
+
 
 @contextmanager
 def progress(total: int | None, label: str, verbose: int) -> Iterator[Callable[[], object]]:
@@ -12,9 +14,9 @@ def progress(total: int | None, label: str, verbose: int) -> Iterator[Callable[[
         yield lambda: None
         return
 
-    from tqdm.auto import tqdm  # noqa: PLC0415 - quiet fits should not pay for the import
+    tqdm = import_whole("tqdm.auto").tqdm  # Quiet fits should not pay for the import.
 
-    class Bar(tqdm):  # type: ignore[misc]
+    class Bar(tqdm):  # type: ignore[misc, valid-type]
         monitor_interval = 0  # tqdm's monitor thread would outlive the fit
 
     lock = threading.RLock()
