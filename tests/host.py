@@ -9,6 +9,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
+from javelina.runtime.parallel.helpers import dismiss_idle
+
 ROOT = Path(__file__).parents[1]
 PATIENCE = 120  # seconds after which a wait counts as a hang
 
@@ -19,6 +21,8 @@ def blas_limits():
 
 
 def our_threads():
+    """Those that are at work, or that a call has not let go of."""
+    dismiss_idle()
     return [thread for thread in threading.enumerate() if thread.name.startswith("javelina")]
 
 

@@ -4,12 +4,12 @@ import bz2
 import gzip
 import lzma
 import re
-import threading
 
 import pytest
 
 from javelina._ext import number_rows
 from javelina.io import _source, load_ldac
+from tests.host import our_threads
 from tests.io.files import SAMPLES, assert_same, loader, write
 
 COMPRESSORS = {".gz": gzip.compress, ".bz2": bz2.compress, ".XZ": lzma.compress}
@@ -101,13 +101,12 @@ def test_rows_that_outgrow_memory_are_refused(load, monkeypatch):
 @pytest.mark.parametrize("n_jobs", [1, 2, 7])
 def test_threads_keep_the_order_of_rows_and_report_the_first_fault(load, monkeypatch, n_jobs):
     monkeypatch.setattr(_source, "BLOCK_BYTES", 256)
-    threads = threading.active_count()
     lines = [f"1 0:{row + 1}\n" for row in range(5000)]
     assert load("ldac", "".join(lines), n_jobs=n_jobs).X.data.tolist() == list(range(1, 5001))
     lines[3000:] = ["x\n"] * 2000
     with pytest.raises(ValueError, match="line 3001: "):
         load("ldac", "".join(lines), n_jobs=n_jobs)
-    assert threading.active_count() == threads
+    assert not our_threads()
 
 
 def test_a_tokeniser_refuses_text_without_its_last_newline():

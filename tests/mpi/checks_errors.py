@@ -13,6 +13,7 @@ from javelina import mpi
 from javelina.mpi import _wire
 from javelina.mpi._ranks import first, joined
 from javelina.mpi._server import serving
+from tests.host import our_threads
 from tests.mpi.checks_fits import COUNTS, LABELS, NAMES, SIGNS, SYNC, TARGET, X
 from tests.mpi.registry import check, check_each, raises, rank
 
@@ -156,7 +157,7 @@ def a_task_that_fails_or_cannot_travel():
         mpi.fit(jv.BinaryRelevance(Fussy(max_depth=1), n_jobs=2), X, LABELS)
     with raises("cannot pickle", TypeError):
         mpi.fit(jv.BinaryRelevance(Homebound(max_depth=1)), X, LABELS)
-    assert [thread.name for thread in threading.enumerate() if "javelina" in thread.name] == []
+    assert not our_threads()
 
 
 @check

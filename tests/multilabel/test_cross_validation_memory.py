@@ -16,6 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import javelina
 from javelina.multilabel import cross_validate, evaluate
+from tests.host import our_threads
 from tests.memory import peak_memory
 
 LIMIT = 8_000_000
@@ -101,7 +102,7 @@ def test_files_are_removed_after_an_error(data, tmp_path):
 
 @pytest.mark.parametrize("limit", [LIMIT, 2 * LIMIT])
 def test_files_are_removed_after_ctrl_c(data, tmp_path, limit):
-    once, threads = threading.Lock(), threading.active_count()
+    once = threading.Lock()
 
     def interrupt():
         if once.acquire(blocking=False):
@@ -110,7 +111,7 @@ def test_files_are_removed_after_ctrl_c(data, tmp_path, limit):
     with pytest.raises(KeyboardInterrupt):
         spill(watcher(tmp_path, interrupt), data, tmp_path, memory_limit=limit, n_jobs=2)
     assert not open_files(tmp_path)
-    assert threading.active_count() == threads
+    assert not our_threads()
 
 
 def test_a_full_disk_gives_a_clear_error_and_leaves_no_file(data, tmp_path, monkeypatch):

@@ -226,7 +226,7 @@ def held_by_the_process():
         "objects": sys.getallocatedblocks(),
         "resident": int(Path("/proc/self/statm").read_text().split()[1])
         * os.sysconf("SC_PAGESIZE"),
-        "threads": threading.active_count(),
+        "threads": len(our_threads()) + threading.active_count(),
         "files": len(os.listdir("/proc/self/fd")),
     }
 

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from javelina.runtime.parallel.helpers import dismiss_idle
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.team import Team
 from tests.host import run_python
@@ -15,6 +16,7 @@ def test_steps_from_many_threads_are_all_counted_and_no_thread_stays(capsys):
     assert not output
     assert "labels: 100%" in bar
     assert "2000/2000" in bar
+    dismiss_idle()
     assert set(threading.enumerate()) <= threads
 
 
@@ -27,6 +29,7 @@ def test_an_error_ends_the_bars_line(capsys):
 def test_a_bar_leaves_the_host_free_to_choose_a_start_method():
     code = """
 import multiprocessing
+from javelina.runtime.parallel.helpers import dismiss_idle
 from javelina.runtime.parallel.progress import progress
 
 with progress(1, "steps", verbose=1) as advance:

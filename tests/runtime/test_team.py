@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
+from javelina.runtime.parallel.helpers import dismiss_idle
 from javelina.runtime.parallel.team import (
     INLINE_WORK,
     SHARD_WORK,
@@ -16,7 +17,7 @@ from javelina.runtime.parallel.team import (
     thread_budget,
     thread_count,
 )
-from tests.host import PATIENCE, our_threads
+from tests.host import PATIENCE, in_forked_child, our_threads
 
 
 def until_cancelled():
@@ -63,7 +64,7 @@ def test_a_budget_caps_every_count_and_cannot_be_raised_from_inside():
     assert thread_count(9) == 9
 
 
-def test_workers_run_at_once_and_end_with_the_team():
+def test_workers_run_at_once_and_are_let_go_with_the_team():
     meeting = threading.Barrier(4, timeout=PATIENCE)
 
     def work(worker):
@@ -88,11 +89,50 @@ def test_each_item_runs_once_and_results_keep_their_order():
     assert sorted(seen) == [*range(999)]
 
 
-def test_a_small_job_starts_no_thread():
+def threads_of_a_team(size):
+    with Team(size) as team:
+        return team.each(lambda _: threading.current_thread())[1:]
+
+
+def test_the_next_team_wakes_the_same_threads(monkeypatch):
+    monkeypatch.setattr("javelina.runtime.parallel.helpers.IDLE_SECONDS", PATIENCE)
+    dismiss_idle()
+    assert threads_of_a_team(4) == threads_of_a_team(4)
+    assert not our_threads()
+
+
+def test_idle_threads_end_by_themselves():
+    for thread in threads_of_a_team(4):
+        thread.join(PATIENCE)
+        assert not thread.is_alive()
+
+
+def test_a_thread_that_is_hired_as_it_would_end_does_its_job(monkeypatch):
+    monkeypatch.setattr("javelina.runtime.parallel.helpers.IDLE_SECONDS", 1e-5)
+    assert all(len(set(threads_of_a_team(3))) == 2 for _ in range(300))
+
+
+def test_a_forked_child_starts_threads_of_its_own():
+    def child():
+        team.__exit__(None)
+        return len(set(threads_of_a_team(4)))
+
     with Team(4) as team:
-        assert team.map_rows(lambda *rows: (rows, our_threads()), 50, INLINE_WORK) == [
-            ((0, 50), [])
-        ]
+        team.each(abs)
+        assert in_forked_child(child) == 3
+
+
+def test_a_failed_call_leaves_no_thread():
+    threads = threads_of_a_team(4)
+    with pytest.raises(ZeroDivisionError), Team(2) as team:
+        team.each(lambda worker: 1 / worker)
+    assert not any(thread.is_alive() for thread in threads)
+
+
+def test_a_small_job_runs_on_the_callers_thread():
+    with Team(4) as team:
+        found = team.map_rows(lambda *rows: (rows, threading.current_thread()), 50, INLINE_WORK)
+    assert found == [((0, 50), threading.current_thread())]
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 7, 1000])
@@ -184,6 +224,7 @@ def test_ctrl_c_wins_over_an_earlier_error():
 
 def test_a_thread_that_cannot_start_is_an_error_and_no_hang(monkeypatch):
     start = threading.Thread.start
+    dismiss_idle()
 
     def start_only_one(thread):
         if our_threads():

@@ -4,7 +4,7 @@ A scan filters rows by one of the metric's lower bounds, and measures the rest e
 pushes the same distances, so no choice made here changes a result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -258,19 +258,19 @@ def _run(team: Team, plan: _Plan, X: Rows, queries: Rows, collector: Collector) 
             per_thread = int(min(max(cost / threads // _costs.LEAST_RANGE, 1), _RANGES_PER_THREAD))
             step = min(step, -(-n_rows // (per_thread * threads)))
         step = round_up(step, plan.row_multiple)
-        firsts = iter(range(0, n_rows, step))
+        firsts = range(0, n_rows, step)
         result = collector if n_queries <= panel_size else collector.for_queries(start, stop)
 
-        def scan_rows(worker: int) -> Collector:
+        def scan_rows(worker: int, waiting: Iterable[int]) -> Collector:
             own = result if worker == 0 else result.empty_like()
             scan = plan.scan_for(prepared, own)
-            for first in firsts:
+            for first in waiting:
                 stop_if_cancelled()
                 scan(first, min(first + step, n_rows))
             own.finish()
             return own
 
-        parts = team.each(scan_rows) if threads_per_panel > 1 else [scan_rows(0)]
+        parts = team.drain(scan_rows, firsts) if threads_per_panel > 1 else [scan_rows(0, firsts)]
         for part in parts[1:]:
             result.merge(part)
 

@@ -1,13 +1,12 @@
-"""The thread team: serial nogil kernels on Python threads that live for one call.
+"""The thread team: serial nogil kernels on Python threads that one call has to itself.
 
-There is no global pool, because a pool hangs a forked child. A team that is opened inside
-another team's work gets that worker's part of the threads, and stops when the outer one does.
+A team that is opened inside another team's work gets that worker's part of the threads, and stops
+when the outer one does.
 """
 
 import itertools
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -17,7 +16,7 @@ from queue import SimpleQueue
 from typing import NamedTuple, Self, TypeVar
 
 from javelina.runtime.limits import usable_cores
-from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.helpers import Helper, dismiss_idle
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +25,6 @@ Result = TypeVar("Result")
 INLINE_WORK = 400_000  # less than waking a thread costs
 SHARD_WORK = 20_000_000  # about 10 ms, so that Ctrl-C is prompt
 _SHARDS_FOR_BALANCE = 16
-_THREAD_BYTES = 72 << 20  # of address space under glibc: a stack, and an arena for malloc
 
 
 class Cancelled(BaseException):
@@ -95,7 +93,7 @@ def shard_ranges(n_rows: int, work: float, *, most: int | None = None) -> list[t
 
 
 class Team:
-    """The caller and up to `size - 1` helper threads, which start when first needed.
+    """The caller and up to `size - 1` helper threads, hired when first needed.
 
     Use it as a context manager. The first error in any worker, Ctrl-C included, stops the
     others at their next item and is raised in the caller.
@@ -105,7 +103,7 @@ class Team:
         check_n_jobs(n_jobs)
         self._n_jobs = n_jobs
         self._size: int | None = None
-        self._helpers: list[tuple[threading.Thread, SimpleQueue[Callable[[], None] | None]]] = []
+        self._helpers: list[Helper] = []
 
     @property
     def size(self) -> int:
@@ -117,13 +115,11 @@ class Team:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exc_info: object) -> None:
-        for _, inbox in self._helpers:
-            inbox.put(None)
-        for thread, _ in self._helpers:
-            if thread.is_alive():
-                thread.join()
-        self._helpers.clear()
+    def __exit__(self, error_type: object, *_: object) -> None:
+        while self._helpers:
+            self._helpers.pop().release()
+        if error_type is not None:  # a failed call leaves no thread behind
+            dismiss_idle()
 
     def each(self, work: Callable[[int], Result], workers: int | None = None) -> list[Result]:
         """Run `work(worker)` on `workers` threads at once (by default, on the whole team)."""
@@ -148,14 +144,17 @@ class Team:
 
         try:
             for worker in range(1, workers):
-                self._hand_over(worker - 1, partial(copy_context().run, serve, worker))
+                if worker > len(self._helpers):
+                    self._helpers.append(Helper.hire())
+                self._helpers[worker - 1].run(partial(copy_context().run, serve, worker))
             copy_context().run(serve, 0)
             for _ in range(workers):
                 finished.get()
         except BaseException as error:
             failures.append(error)
             is_abandoned = True
-            self.__exit__()  # no helper may still write into the caller's buffers
+            while self._helpers:  # no helper may still write into the caller's buffers
+                self._helpers.pop().dismiss()
         if failures:
             try:
                 raise _most_telling(failures)
@@ -171,15 +170,25 @@ class Team:
             stop_if_cancelled()
             return [work(item) for item in items]
         results: dict[int, Result] = {}
-        waiting = iter(range(len(items)))
 
-        def drain(worker: int) -> None:
+        def take(worker: int, waiting: Iterator[int]) -> None:
             for index in waiting:
                 stop_if_cancelled()
                 results[index] = work(items[index])
 
-        self.each(drain, len(items) if workers is None else min(workers, len(items)))
+        workers = len(items) if workers is None else min(workers, len(items))
+        self.drain(take, range(len(items)), workers)
         return [results[index] for index in range(len(items))]
+
+    def drain(
+        self,
+        work: Callable[[int, Iterator[Item]], Result],
+        items: Sequence[Item],
+        workers: int | None = None,
+    ) -> list[Result]:
+        """Run `work(worker, waiting)` on each worker. They take the items from one queue."""
+        waiting = iter(items)
+        return self.each(lambda worker: work(worker, waiting), workers)
 
     def map_rows(
         self,
@@ -191,26 +200,6 @@ class Team:
     ) -> list[Result]:
         """Run `work(start, stop)` over `shard_ranges`. A small job runs inline."""
         return self.map(lambda rows: work(*rows), shard_ranges(n_rows, total_work, most=most))
-
-    def _hand_over(self, helper: int, job: Callable[[], None]) -> None:
-        if helper < len(self._helpers):
-            self._helpers[helper][1].put(job)
-            return
-        inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        inbox.put(job)  # first, or the thread would sleep, and waking it takes as long as its start
-        thread = threading.Thread(target=_help, args=(inbox,), name="javelina", daemon=True)
-        self._helpers.append((thread, inbox))
-        try:
-            thread.start()
-        except RuntimeError:
-            require_memory(_THREAD_BYTES, "Another thread", "Lower n_jobs, or raise ulimit -v.")
-            raise
-
-
-def _help(inbox: SimpleQueue[Callable[[], None] | None]) -> None:
-    for job in iter(inbox.get, None):
-        job()
-        del job  # a sleeping helper must not keep the last job's arrays alive
 
 
 def _most_telling(failures: list[BaseException]) -> BaseException:
