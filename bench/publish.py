@@ -45,6 +45,7 @@ FAMILIES = {
     "shipped": "Shipped kernels",
     "interrupt": "Ctrl-C",
     "scaling": "Scaling",
+    "cores": "Many cores",
 }
 HEADLINES = {
     "Gaussian NB, 81 labels, 269,648 × 128 (generated)",

@@ -1,6 +1,5 @@
 """PLSA: a step against enstop, scaling, the paper's scheduler study, and held-out perplexity."""
 
-import heapq
 import itertools
 from functools import cache, partial
 
@@ -12,10 +11,10 @@ from sklearn.preprocessing import normalize
 
 from bench.harness import SEEDS, best_in_turn, sized, study_case, timed
 from bench.peers import enstop
+from bench.replay import sweep_seconds
 from bench.rows import Row
 from bench.workloads.topics import NEW3, corpus, zipf_corpus
 from javelina import PLSA
-from javelina._ext.scheduler import Scheduler
 from tests.memory import peak_memory
 from tests.reference import plsa as reference
 
@@ -146,21 +145,6 @@ def block_seconds(model, X):
     return np.min([model.profile(X)["block_seconds"] for _ in range(3)], axis=0)
 
 
-def replay(seconds, n_threads, search_all):
-    """The simulated length of a step: the real scheduler, on blocks that take the given times."""
-    scheduler = Scheduler(len(seconds), n_threads, search_all)
-    now, running, idle = 0.0, [], list(range(n_threads))
-    while True:
-        for worker in list(idle):
-            if (block := scheduler.try_next(worker)) >= 0:
-                idle.remove(worker)
-                heapq.heappush(running, (now + seconds.flat[block], worker))
-        if not running:
-            return now
-        now, worker = heapq.heappop(running)
-        idle.insert(0, worker)
-
-
 @pytest.mark.study
 def test_schedulers_measured(report):
     lines = []
@@ -193,7 +177,7 @@ def test_schedulers_simulated(report):
             model.set_params(partition=partition)
             times = {n: block_seconds(model.set_params(n_blocks=2 * n), X) for n in threads}
             for scheduler in ("two_forward", "search_all"):
-                spans = {n: replay(times[n], n, scheduler == "search_all") for n in threads}
+                spans = {n: sweep_seconds(times[n], n, scheduler == "search_all") for n in threads}
                 idle = [f"{1 - times[n].sum() / (n * spans[n]):.1%}" for n in threads]
                 lines.append([name, partition, scheduler, *idle])
     header = ["Corpus", "Partition", "Scheduler", *(f"{n} threads" for n in threads)]
@@ -206,7 +190,7 @@ def test_idle_time_on_the_automatic_grid(report, name):
     X = corpus(name)
     seconds = block_seconds(fit(X, 32, 5, n_jobs=1), X)
     for n_threads in (4, 8):
-        span = replay(seconds, n_threads, False)
+        span = sweep_seconds(seconds, n_threads, False)
         idle = 1 - seconds.sum() / (n_threads * span)
         work = f"PLSA step on {n_threads} threads, replayed from one thread's block times, {name}"
         is_met = bool(idle < sized(tiny=1, usual=0.05))

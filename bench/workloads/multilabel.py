@@ -112,9 +112,9 @@ def nus_wide_shape(n_features, n_rows=FULL_ROWS, density=1.0, *, sparse=None):
     return (sp.vstack(blocks, format="csr") if sparse else blocks), Y
 
 
-def dense_multilabel():
-    """The first 50,000 rows of the 128-feature shape, standardised, then of unit length."""
-    X, Y = nus_wide_shape(128, 50_000)
+def dense_multilabel(n_rows=50_000):
+    """The first rows of the 128-feature shape, standardised, then of unit length."""
+    X, Y = nus_wide_shape(128, n_rows)
     X -= X.mean(axis=0, dtype=np.float64)
     X /= X.std(axis=0, dtype=np.float64)
     return normalize(X), Y
