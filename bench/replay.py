@@ -1,18 +1,20 @@
 """What a call would take on more cores than there are: a lower bound on its time.
 
 The call is planned for P threads, and its tasks run one after another on this thread. Each is
-timed, and the times are list-scheduled on P workers, with the measured cost of starting or waking
-each. What runs outside any task counts in full, and so does BLAS, which is held to one thread. The
-call can be no shorter than the time for which it holds the GIL. Memory bandwidth is left out.
+timed, and the times are list-scheduled on P workers by the rules of `Team`, with the measured cost
+of starting or waking each. What runs outside any task counts in full, and so does BLAS, which is
+held to one thread. The call can be no shorter than the time for which it holds the GIL. Memory
+bandwidth is left out.
 """
 
 import ctypes
 import heapq
+import itertools
 import signal
 import time
 from contextlib import ExitStack
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -23,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from javelina._ext.scheduler import Scheduler
 from javelina.runtime.parallel.helpers import dismiss_idle
-from javelina.runtime.parallel.team import Team, thread_budget
+from javelina.runtime.parallel.team import Team, _Seat, _seat, thread_budget
 
 _SAMPLE_SECONDS = 2e-4
 
@@ -65,66 +67,65 @@ def sweep_seconds(block_seconds, n_threads, search_all):
         idle.insert(0, worker)
 
 
-class _Replay:
-    """Stands in for the methods of `Team`, and keeps the clock of the imagined machine."""
+class Step(NamedTuple):
+    """One use of a team. A trace is a list of such steps and of serial seconds."""
+
+    size: int  # the team's own threads
+    wanted: int  # the most that it can use
+    n_lenders: int  # the teams above it whose idle threads it may borrow
+    tasks: list  # a trace each
+
+
+class _Recorder:
+    """Stands in for the methods of `Team`, and traces what they are given."""
 
     def __init__(self):
-        self._costs = worker_costs()
-        self._saved = 0.0
-        self._n_started = 1  # a call finds no thread waiting
+        self._trace, self._since = [], time.perf_counter()
         self._sweep = None  # PLSA's scheduler, whose workers start next
 
-    def now(self):
-        return time.perf_counter() - self._saved
-
-    def _timed(self, budget, work, *arguments):
+    def traced(self, task, seat):
         def seated():
-            with thread_budget(budget):
-                return work(*arguments)
+            _seat.set(seat)
+            self._since = time.perf_counter()
+            return task()
 
-        began = self.now()
-        return copy_context().run(seated), self.now() - began
+        outer, self._trace = self._trace, []
+        result = copy_context().run(seated)
+        own, self._trace = [*self._trace, time.perf_counter() - self._since], outer
+        return result, own
 
-    def _ready_times(self, team, workers):
-        """The caller rouses its helpers one by one, and then begins its own share."""
-        workers = team.size if workers is None else max(1, min(workers, team.size))
-        running, self._n_started = self._n_started, max(self._n_started, workers)
-        costs = [self._costs.wake if at < running else self._costs.start for at in range(workers)]
-        return np.roll(np.cumsum([*costs[1:], 0]), 1).tolist()
-
-    def _schedule(self, team, workers, tasks):
-        """Give each `task(worker)` to the worker that is idle first."""
-        began, ready = self.now(), self._ready_times(team, workers)
-        share, spare = divmod(team.size, len(ready))
-        sweep, self._sweep = self._sweep, None
-        results = []
-        for task in tasks(len(ready)):
-            worker = ready.index(min(ready))
-            result, seconds = self._timed(share + (worker < spare), task)
-            ready[worker] += seconds
-            results.append(result)
-        span = max(ready)
+    def _step(self, team, wanted, tasks, may_borrow):
+        self._trace.append(time.perf_counter() - self._since)
+        above, sweep, self._sweep = _seat.get(), self._sweep, None
+        workers = max(1, min(wanted, team.size))
+        share, rest = divmod(team.size, workers)
+        assured = max(1, min(team.size, above.assured or team.size) // workers)
+        lenders = above.spare if team._n_jobs in (None, -1) else ()
+        seats = [_Seat(share + more, assured, (), ([], *lenders)) for more in (0, 1)]
+        ran = [self.traced(task, seats[at < rest]) for at, task in enumerate(tasks)]
+        traces = [trace for _, trace in ran]
         if sweep is not None:  # the first worker has run all the blocks
             scheduler, search_all = sweep
             blocks = np.reshape(scheduler.block_seconds(), (scheduler.n_bands, -1))
-            span += sweep_seconds(blocks, len(ready), search_all) - blocks.sum()
-        self._saved += self.now() - began - span
-        return results
+            seconds = sum(traces[0]) - blocks.sum() + sweep_seconds(blocks, workers, search_all)
+            traces = [[seconds]] * workers
+        wanted = min(wanted, team._n_jobs) if (team._n_jobs or 0) > 0 else wanted
+        self._trace.append(Step(team.size, wanted, len(above.spare) * may_borrow, traces))
+        self._since = time.perf_counter()
+        return [result for result, _ in ran]
 
     def map(self, team, work, items, workers=None):
         if len(items) <= 1 and team._n_jobs in (None, -1):
             self._sweep = None
             return [work(item) for item in items]
-        tasks = [lambda item=item: work(item) for item in items]
-        return self._schedule(team, min(workers or len(items), len(items)), lambda _: tasks)
+        tasks = [partial(work, item) for item in items]
+        return self._step(team, min(workers or len(items), len(items)), tasks, True)
 
     def drain(self, team, work, items, workers=None):
         """Each worker gets an equal share of the queue."""
-
-        def tasks(count):
-            return [lambda at=at: work(at, iter(items[at::count])) for at in range(count)]
-
-        return self._schedule(team, workers, tasks)
+        count = min(workers or team.size, team.size)
+        tasks = [partial(work, at, iter(items[at::count])) for at in range(count)]
+        return self._step(team, count, tasks, False)
 
     def each(self, team, work, workers=None):
         return self.drain(team, lambda worker, _: work(worker), (), workers)
@@ -134,19 +135,84 @@ class _Replay:
         return self._sweep[0]
 
 
-def replayed_seconds(call, n_threads):
-    """The time of `call`, whose estimators leave `n_jobs` at None, on `n_threads` cores."""
-    replay = _Replay()
+def trace_of(call, n_threads):
+    """The trace of `call`, whose estimators leave `n_jobs` at None, planned for `n_threads`."""
+    recorder = _Recorder()
     with ExitStack() as stack:
         for name in ("map", "drain", "each"):
-            method = getattr(replay, name)
+            method = getattr(recorder, name)
             stack.enter_context(patch.object(Team, name, lambda *a, m=method, **k: m(*a, **k)))
-        stack.enter_context(patch("javelina.topics._em.step.Scheduler", replay.scheduler))
+        stack.enter_context(patch("javelina.topics._em.step.Scheduler", recorder.scheduler))
         stack.enter_context(threadpool_limits(1, "blas"))
         stack.enter_context(thread_budget(n_threads))
-        began = replay.now()
-        call()
-        return replay.now() - began
+        return recorder.traced(call, _seat.get())[1]
+
+
+class _Machine:
+    """Plays a trace. A thread is a generator, which yields the seconds for which it is busy."""
+
+    def __init__(self):
+        self._costs = worker_costs()
+        self._now, self._due, self._order = 0.0, [], itertools.count()
+        self._n_asleep = 0  # a call finds no thread waiting
+
+    def seconds(self, trace):
+        self._resume(self._play(trace, []))
+        while self._due:
+            self._now, _, thread = heapq.heappop(self._due)
+            self._resume(thread)
+        return self._now
+
+    def _resume(self, thread):
+        wait = next(thread, None)
+        if callable(wait):  # it joins its helpers, and the last of them resumes it
+            wait(thread)
+        elif wait is not None:
+            heapq.heappush(self._due, (self._now + wait, next(self._order), thread))
+
+    def _play(self, trace, lenders):
+        for part in trace:
+            if isinstance(part, Step):
+                yield from self._step(part, lenders[: part.n_lenders])
+            else:
+                yield part
+
+    def _step(self, step, lenders):
+        loans = []
+        for lender in lenders:
+            while lender and step.size + len(loans) < step.wanted:
+                lender.pop()
+                loans.append(lender)
+        workers = max(1, min(step.wanted, step.size + len(loans)))
+        share, rest = divmod(max(step.size, workers), workers)
+        waiting, spare, busy, joining = iter(step.tasks), [], set(range(workers)), []
+
+        def serve(worker):
+            for task in waiting:
+                yield from self._play(task, [spare, *lenders])
+            spare.extend([None] * (share + (worker < rest)))
+            busy.remove(worker)
+            if joining and not busy:
+                self._resume(joining.pop())
+
+        for worker in range(1, workers):
+            yield self._costs.wake if self._n_asleep else self._costs.start
+            self._n_asleep = max(0, self._n_asleep - 1)
+            self._resume(serve(worker))
+        yield from serve(0)
+        if busy:
+            yield joining.append
+        self._n_asleep += workers - 1
+        for lender in loans:
+            lender.append(None)
+
+
+def played_seconds(trace):
+    return _Machine().seconds(trace)
+
+
+def replayed_seconds(call, n_threads):
+    return played_seconds(trace_of(call, n_threads))
 
 
 @intrinsic
@@ -181,7 +247,7 @@ def gil_share(call, n_threads):
     ctypes.CDLL(None).signal(signal.SIGALRM, ctypes.c_void_p(sample.address))
     timer = signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
     try:
-        replayed_seconds(call, n_threads)
+        trace_of(call, n_threads)
     finally:
         signal.setitimer(signal.ITIMER_REAL, *timer)
         signal.signal(signal.SIGALRM, handler)

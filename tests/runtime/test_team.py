@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from javelina.runtime.parallel.team import (
     INLINE_WORK,
     SHARD_WORK,
     Team,
+    _seat,
+    assured_threads,
     shard_ranges,
     stop_if_cancelled,
     thread_budget,
@@ -262,3 +265,36 @@ def test_a_waiting_helper_sleeps():
         before = team.each(lambda _: time.thread_time())[1]
         time.sleep(0.3)
         assert team.each(lambda _: time.thread_time())[1] - before < 0.03  # its CPU time
+
+
+@pytest.mark.parametrize(("inner_jobs", "cap", "helped"), [(None, 0, 4), (3, 0, 3), (None, 1, 1)])
+def test_idle_workers_join_an_inner_team_within_its_caps(inner_jobs, cap, helped):
+    def wait_for_the_others():
+        deadline = time.monotonic() + PATIENCE
+        while len(_seat.get().spare[0]) < 3 and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def meet(item):
+        meeting.wait()
+        return threading.current_thread()
+
+    def work(item):
+        if item:
+            return None
+        wait_for_the_others()
+        with thread_budget(cap) if cap else nullcontext(), Team(inner_jobs) as inner:
+            return [len(set(inner.map(meet, range(12)))) for _ in range(2)]
+
+    meeting = threading.Barrier(helped, timeout=PATIENCE)
+    with Team(4) as team:
+        assert team.map(work, range(4))[0] == [helped, helped]
+
+
+def test_the_assured_count_is_the_same_for_every_worker():
+    def inner(_):
+        with Team(None) as team:
+            return assured_threads(None), team.map(lambda _: assured_threads(None), range(2))
+
+    with Team(14) as team:
+        assert team.each(inner, 3) == [(4, [2, 2])] * 3
+    assert assured_threads(5) == 5

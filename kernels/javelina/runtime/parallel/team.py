@@ -1,14 +1,14 @@
 """The thread team: serial nogil kernels on Python threads that one call has to itself.
 
 A team that is opened inside another team's work gets that worker's part of the threads, and stops
-when the outer one does.
+when the outer one does. Workers that have run out of items lend their threads to such teams.
 """
 
 import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from numbers import Integral
@@ -24,7 +24,8 @@ Result = TypeVar("Result")
 # Work is counted in multiply-adds on data that streams from memory.
 INLINE_WORK = 400_000  # less than waking a thread costs
 SHARD_WORK = 20_000_000  # about 10 ms, so that Ctrl-C is prompt
-_SHARDS_FOR_BALANCE = 16
+_FEW_SHARDS = 16  # for balance, as soon as each is worth a thread
+_MANY_SHARDS = 128  # for many cores, once each is several times that
 
 
 class Cancelled(BaseException):
@@ -32,13 +33,15 @@ class Cancelled(BaseException):
 
 
 class _Seat(NamedTuple):
-    """What a worker inherits: its part of the threads, and the failures of the teams above it."""
+    """What a worker inherits from the teams above it."""
 
-    budget: int | None
-    failures: tuple[list[BaseException], ...]
+    budget: int | None = None  # its part of the threads
+    assured: int | None = None  # the least part that any worker in its place could have got
+    failures: tuple[list[BaseException], ...] = ()
+    spare: tuple[list[None], ...] = ()  # an element for each thread that is idle in a team above
 
 
-_OUTSIDE = _Seat(None, ())
+_OUTSIDE = _Seat()
 _seat: ContextVar[_Seat] = ContextVar("javelina_seat", default=_OUTSIDE)
 
 
@@ -63,6 +66,12 @@ def thread_count(n_jobs: int | None) -> int:
     return min(cores, asked) if asked else 1 if _is_pool_worker() else cores
 
 
+def assured_threads(n_jobs: int | None) -> int:
+    """A count that a method may be chosen by: it is the same whichever worker took the task."""
+    threads = thread_count(n_jobs)
+    return min(threads, _seat.get().assured or threads)
+
+
 def _is_pool_worker() -> bool:
     """joblib's threading and multiprocessing workers are not told their part of the cores."""
     parallel = sys.modules.get("joblib.parallel")
@@ -72,7 +81,7 @@ def _is_pool_worker() -> bool:
 @contextmanager
 def thread_budget(threads: int) -> Iterator[None]:
     """Cap every team opened in this block, as a cluster node's ranks must."""
-    token = _seat.set(_seat.get()._replace(budget=thread_count(max(1, threads))))
+    token = _seat.set(_seat.get()._replace(budget=thread_count(max(1, threads)), spare=()))
     try:
         yield
     finally:
@@ -87,7 +96,10 @@ def stop_if_cancelled() -> None:
 
 def shard_ranges(n_rows: int, work: float, *, most: int | None = None) -> list[tuple[int, int]]:
     """Cut rows into ranges by the job's size alone, so that sums ignore the thread count."""
-    count = max(min(int(work // INLINE_WORK), _SHARDS_FOR_BALANCE), int(work // SHARD_WORK))
+    count = int(work // INLINE_WORK)
+    if count > _FEW_SHARDS:  # a power of two divides evenly among the usual numbers of cores
+        many = min(1 << count.bit_length() - 3, _MANY_SHARDS)
+        count = max(_FEW_SHARDS, many, int(work // SHARD_WORK))
     count = max(1, min(count, n_rows, n_rows if most is None else most))
     return list(itertools.pairwise(n_rows * shard // count for shard in range(count + 1)))
 
@@ -123,20 +135,29 @@ class Team:
 
     def each(self, work: Callable[[int], Result], workers: int | None = None) -> list[Result]:
         """Run `work(worker)` on `workers` threads at once (by default, on the whole team)."""
-        stop_if_cancelled()
         size = self.size
-        workers = size if workers is None else max(1, min(workers, size))
+        return self._step(work, size if workers is None else max(1, min(workers, size)))
+
+    def _step(self, work: Callable[[int], Result], workers: int) -> list[Result]:
+        stop_if_cancelled()
+        above, (share, rest) = _seat.get(), divmod(max(self.size, workers), workers)
         failures: list[BaseException] = []
-        watched = (*_seat.get().failures, failures)
+        spare: list[None] = []
+        assured = max(1, min(self.size, above.assured or self.size) // workers)
+        # A count that the caller has set caps what inner teams may borrow too.
+        lenders = above.spare if self._n_jobs in (None, -1) else ()
+        inherited = assured, (*above.failures, failures), (spare, *lenders)
         results: dict[int, Result] = {}
         finished: SimpleQueue[int] = SimpleQueue()
         is_abandoned = False
 
         def serve(worker: int) -> None:
+            budget = share + (worker < rest)
             try:
-                _seat.set(_Seat(size // workers + (worker < size % workers), watched))
+                _seat.set(_Seat(budget, *inherited))
                 if not is_abandoned:  # a thread whose start was interrupted is not joined
                     results[worker] = work(worker)
+                spare.extend([None] * budget)
             except BaseException as error:
                 failures.append(error)
             finally:
@@ -170,15 +191,32 @@ class Team:
             stop_if_cancelled()
             return [work(item) for item in items]
         results: dict[int, Result] = {}
+        waiting = iter(range(len(items)))
 
-        def take(worker: int, waiting: Iterator[int]) -> None:
+        def take(worker: int) -> None:
             for index in waiting:
                 stop_if_cancelled()
                 results[index] = work(items[index])
 
-        workers = len(items) if workers is None else min(workers, len(items))
-        self.drain(take, range(len(items)), workers)
+        wanted = len(items) if workers is None else min(workers, len(items))
+        loans = self._borrow(wanted)
+        try:
+            self._step(take, max(1, min(wanted, self.size + len(loans))))
+        finally:
+            for spare in loans:
+                spare.append(None)
         return [results[index] for index in range(len(items))]
+
+    def _borrow(self, wanted: int) -> list[list[None]]:
+        """Take idle threads of the teams above, to make up `wanted`. Returns each one's lender."""
+        n_jobs, loans = self._n_jobs or -1, list[list[None]]()
+        most = min(wanted, n_jobs) if n_jobs > 0 else wanted * (n_jobs == -1)
+        for spare in _seat.get().spare:
+            with suppress(IndexError):
+                while spare and self.size + len(loans) < most:
+                    spare.pop()
+                    loans.append(spare)
+        return loans
 
     def drain(
         self,
