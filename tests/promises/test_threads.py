@@ -35,12 +35,12 @@ class Census:
     def __init__(self, monkeypatch):
         self.widest = self.most_at_once = 0
         self._working = []
-        original = Team.each
+        original = Team._step
 
-        def each_counted(team, work, workers=None):
+        def step_counted(team, work, workers):
             return original(team, lambda worker: self._count(work, worker), workers)
 
-        monkeypatch.setattr(Team, "each", each_counted)
+        monkeypatch.setattr(Team, "_step", step_counted)
 
     def _count(self, work, worker):
         self._working.append(threading.get_ident())
