@@ -98,7 +98,7 @@ def press_ctrl_c():
 
 @each()
 def test_sigint_while_threads_work_leaves_no_thread_and_a_refit_works(name, solo, monkeypatch):
-    original, first = Team.each, threading.Lock()
+    original, first = Team._step, threading.Lock()
 
     def each_interrupted(team, work, workers=None):
         def interrupted(worker):
@@ -111,7 +111,7 @@ def test_sigint_while_threads_work_leaves_no_thread_and_a_refit_works(name, solo
     model = threaded(name)
     X, y = large_problem(name)
     with monkeypatch.context() as patch:
-        patch.setattr(Team, "each", each_interrupted)
+        patch.setattr(Team, "_step", each_interrupted)
         with pytest.raises(KeyboardInterrupt):
             answers(model.fit(X, y), X[:300])  # a search may first take threads for its queries
     assert (our_threads(), set(blas_limits())) == ([], {3})
