@@ -16,19 +16,6 @@ from sklearn.utils.metaestimators import _safe_split as safe_split
 from sklearn.utils.validation import _check_method_params as check_method_params
 from sklearn.utils.validation import _num_samples as num_samples
 
-__all__ = [
-    "HasMethods",
-    "Hidden",
-    "Interval",
-    "StrOptions",
-    "check_method_params",
-    "num_samples",
-    "safe_indexing",
-    "safe_split",
-    "told_of_labels",
-    "validate_parameter_constraints",
-]
-
 
 def told_of_labels(scorer: Any, labels: Any) -> Any:
     """A scorer of probabilities that knows all classes, since a fold may lack a rare one."""

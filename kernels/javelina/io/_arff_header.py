@@ -9,7 +9,7 @@ from javelina.io._source import Source
 
 MAX_ATTRIBUTES = 1 << 22
 
-_COUNTED_FROM = 1 << 16  # attributes; then the rest are counted before they are parsed
+_COUNTED_FROM = 1 << 16  # Past this many attributes, the rest are counted before any is parsed.
 
 _NUMERIC = re.compile(r"(numeric|real|integer)($|[\[(])")
 _TRUTH_VALUES = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
@@ -29,7 +29,7 @@ class Header(NamedTuple):
     relation: str
     relation_line: int
     attributes: list[Attribute]
-    outputs: list[str]  # KEEL's
+    outputs: list[str]  # the names in KEEL's @outputs line
 
 
 def read_header(source: Source) -> Header:

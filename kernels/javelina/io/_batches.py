@@ -15,7 +15,7 @@ from javelina.io._ldac import refuse_words_beyond
 from javelina.io._matrix import check_count, require_count
 from javelina.io._source import Arrays, FilePath, Source, Tokeniser
 
-_FIELDS = ("documents", "columns", "values", "lines")  # of each entry
+_ENTRY_FIELDS = ("documents", "columns", "values", "lines")
 
 
 def _tokenised(source: Source, tokeniser: Tokeniser) -> Iterator[Arrays]:
@@ -34,8 +34,8 @@ class _Batches:
         self._source, self._size, self._n_words = source, size, n_words
         self._adds_repeats = adds_repeats
         self._waiting: list[Arrays] = []
-        self._first = 0  # the next batch's document
-        self._last = 0  # the latest entry's
+        self._first = 0  # the first document of the next batch
+        self._last = 0  # the document of the latest entry
         self.n_entries = 0
 
     def add(self, entries: Arrays) -> Iterator[Any]:
@@ -51,7 +51,9 @@ class _Batches:
     def until(self, n_documents: int) -> Iterator[Any]:
         if self._first >= n_documents:
             return
-        rest = {name: np.concatenate([part[name] for part in self._waiting]) for name in _FIELDS}
+        rest = {
+            name: np.concatenate([part[name] for part in self._waiting]) for name in _ENTRY_FIELDS
+        }
         while self._first < n_documents:
             first, self._first = self._first, min(self._first + self._size, n_documents)
             cut = np.searchsorted(rest["documents"], self._first)

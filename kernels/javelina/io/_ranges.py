@@ -41,7 +41,7 @@ def lines_before(path: str, offset: int) -> int:
 
 
 def _line_start(path: str, offset: int) -> int:
-    """Of the first line that starts here or later."""
+    """Where the first line starts that does not start before `offset`."""
     return next(_line_ends(path, offset - 1)) if offset else 0
 
 

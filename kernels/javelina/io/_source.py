@@ -32,9 +32,9 @@ Tokeniser: TypeAlias = Callable[[bytes, int, Callable[[int, str], Exception]], A
 
 BLOCK_BYTES = 1 << 19
 MAX_LINE_BYTES = 1 << 26
-MAX_EXPANSION = 500  # text bytes for each compressed byte,
-FREE_EXPANSION_BYTES = 1 << 26  # once there is more text than this
-_STRING_BYTES = 56  # of a str without its text
+MAX_EXPANSION = 500  # A compressed file may hold this many times its size in text.
+FREE_EXPANSION_BYTES = 1 << 26  # A shorter text may expand by any factor.
+_STRING_BYTES = 56  # A str takes this much besides its text.
 _MOST_WORKERS = 8  # reading is serial, so more would only queue for it
 
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
@@ -81,8 +81,8 @@ class Source:
         decompressor = _DECOMPRESSORS.get(Path(self.path).suffix.lower())
         self._stream = decompressor(self._file) if decompressor else self._file
         self._blocks = self._read_blocks()
-        self._text = b""  # the block that the header has reached,
-        self._offset = 0  # and the start of its first unread line
+        self._text = b""  # the block that the header has reached
+        self._offset = 0  # the start of the first unread line in `_text`
 
     def __enter__(self) -> Self:
         return self

@@ -167,7 +167,7 @@ class Checkpoints:
             unfinished.replace(self._path(self._step))
         finally:
             unfinished.unlink(missing_ok=True)
-        if os.name == "posix":  # or a crash could undo the rename, after the older step is gone
+        if os.name == "posix":  # A crash must not undo the rename once the older step is gone.
             folder = os.open(self._folder, os.O_RDONLY)
             try:
                 os.fsync(folder)

@@ -36,7 +36,7 @@ from javelina.mpi._tasks import dispatch
 from javelina.runtime.parallel.tasks import dispatching
 from javelina.runtime.parallel.team import Team, thread_budget
 
-Model = TypeVar("Model")
+AnyEstimator = TypeVar("AnyEstimator")
 Data = dict[str, Any]  # X, y and sample_weight
 
 _SAME_CALL = "Every rank must pass the same estimator and options."
@@ -44,7 +44,7 @@ _SAME_CALL = "Every rank must pass the same estimator and options."
 
 @public("javelina.mpi")
 def fit(
-    estimator: Model,
+    estimator: AnyEstimator,
     X: Any,
     y: Any = None,
     *,
@@ -54,7 +54,7 @@ def fit(
     sharded: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: int = 10,
-) -> Model:
+) -> AnyEstimator:
     """Fit `estimator` on all ranks together. Every rank calls it, and every rank gets the model.
 
     An error on any rank is raised on all of them, and leaves the estimator as it was.
@@ -96,7 +96,7 @@ def fit(
     ):
         division = division_of(estimator, "mpi")
         check_takes_weights(estimator, sample_weight, "sample_weight")
-        _check_checkpoint(estimator, division, checkpoint, checkpoint_every)
+        check_checkpoint(estimator, division, checkpoint, checkpoint_every)
         _check_sharded(estimator, division, sharded=sharded, replicated=replicated)
         # Every rank runs the solver on its own copy of the model, so all must start from the same.
         warm_start = division.warm_start if isinstance(division, ByRows) else ()
@@ -179,7 +179,7 @@ def _check_sharded(
         )
 
 
-def _check_checkpoint(
+def check_checkpoint(
     estimator: Any, division: Division | ByMatrices, folder: Any, every: Any
 ) -> None:
     if not isinstance(every, Integral) or int(every) < 1:

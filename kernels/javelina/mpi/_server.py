@@ -17,7 +17,7 @@ from javelina.mpi._ranks import Ranks, first
 # Takes a rank and its request. Returns replies by rank, and may put off some until a later call.
 Handler = Callable[[int, Any], dict[int, Any]]
 
-_HEAD_START_SECONDS = 1e-3  # a wait counts as begun so long ago, past the time in which one spins
+_HEAD_START_SECONDS = 1e-3  # A wait counts as this old at its start, and so it never spins.
 
 
 class _Disconnect(NamedTuple):

@@ -12,8 +12,6 @@ from javelina.multilabel._metrics.auc import Areas, checked_scores, count_pairs
 from javelina.multilabel._model_selection.stratify import stratify
 from javelina.runtime.parallel.team import Team
 
-__all__ = ["label_auc", "stratified_folds"]
-
 
 @public("javelina.ops")
 def label_auc(Y: Any, scores: Any, *, n_jobs: int | None = None) -> Array:

@@ -15,13 +15,7 @@ from javelina.multilabel._label_scores import keep_top_labels, top_labels_kernel
 from javelina.runtime.memory import require_result
 from javelina.runtime.parallel.team import Team
 
-__all__ = [
-    "label_sums",
-    "to_dense",
-    "to_sparse",
-    "top_labels",
-    "top_labels_kernel",
-]
+__all__ = ["label_sums", "to_dense", "to_sparse", "top_labels", "top_labels_kernel"]
 
 
 @public("javelina.ops")

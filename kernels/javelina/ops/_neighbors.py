@@ -13,11 +13,7 @@ from javelina._data.structure import checked_matrix
 from javelina.neighbors._choice import ChosenIndex
 from javelina.neighbors._collectors import TopK, merge_neighbors_kernel
 from javelina.neighbors._metrics import metric_named
-from javelina.neighbors._search import (
-    k_nearest,
-    k_nearest_others,
-    searchable,
-)
+from javelina.neighbors._search import k_nearest, k_nearest_others, searchable
 from javelina.neighbors._store import checked_rows
 from javelina.runtime.memory import require_result
 

@@ -18,16 +18,16 @@ from javelina._cluster.division import division_of
 from javelina._core.base import validate_params
 from javelina._core.division import ByRows, Divisible
 from javelina._core.validation import draw_seed
-from javelina.mpi._fit import _check_checkpoint
+from javelina.mpi._fit import check_checkpoint
 from javelina.spark import _hydra as hydra
 from javelina.spark._columns import Reader
-from javelina.spark._jobs import Broadcast, outcome
+from javelina.spark._jobs import Broadcast, is_local, outcome
 from javelina.spark._pieces import from_pieces
 from javelina.spark._pyspark_internals import active_tasks, binary_rdd, pinned, slot_count
 from javelina.spark._rank import PROXIES, Fitted, NoMPIError, Plan, run_task
 
 STARTING_SECONDS = 10  # a new session's executors register after it has started
-REPLACING_SECONDS = 120  # for the cluster manager to replace a lost executor
+REPLACING_SECONDS = 120  # The cluster manager gets this long to replace a lost executor.
 _ENDING_SECONDS = 10  # Spark kills a cancelled task's worker within about four
 _POLL_SECONDS = 0.05
 _SLOT_POLL_SECONDS = 1
@@ -44,14 +44,14 @@ def check_barrier_fit(estimator: Any, checkpoint: Any, checkpoint_every: Any) ->
     is_divisible = isinstance(estimator, Divisible) and not isinstance(estimator, type)
     division: object = None if is_divisible else division_of(estimator, "spark")
     validate_params(estimator)
-    with suppress(ValueError):  # which would speak of mpi.fit
+    with suppress(ValueError):  # Its message would speak of mpi.fit.
         division = division_of(estimator, "mpi")
     if not isinstance(division, ByRows):
         raise ValueError(
             f"barrier=True does not support this {type(estimator).__name__}. It fits PegasosSVC, "
             'PLSA, naive Bayes, and SGD with any strategy but "serial"; their rows stay sharded.'
         )
-    _check_checkpoint(estimator, division, checkpoint, checkpoint_every)
+    check_checkpoint(estimator, division, checkpoint, checkpoint_every)
     if checkpoint is not None and "://" in os.fspath(checkpoint):
         raise ValueError(f"checkpoint must be a folder that executors mount, not {checkpoint!r}.")
     return division
@@ -72,7 +72,7 @@ def fit_in_barrier(
             f"barrier=True needs MPICH on the driver and the executors, but {hydra.MPIEXEC} is "
             "not on the driver's PATH."
         )
-    if not _is_local(context) and _setting(context, "dynamicAllocation.enabled", "") == "true":
+    if not is_local(context) and _setting(context, "dynamicAllocation.enabled", "") == "true":
         raise ValueError("barrier=True needs spark.dynamicAllocation.enabled to be false.")
     folder = None if checkpoint is None else os.path.abspath(checkpoint)
     seed = draw_seed(None) if division.is_random and estimator.random_state is None else None
@@ -87,10 +87,6 @@ def fit_in_barrier(
     kept = {*estimator.get_params(deep=False), "n_jobs"}
     own = {name: value for name, value in vars(estimator).items() if name in kept}
     estimator.__dict__ = own | fitted.attributes
-
-
-def _is_local(context: Any) -> bool:
-    return bool(context.master.partition("[")[0] == "local")
 
 
 def _setting(context: Any, name: str, default: str) -> str:
@@ -147,7 +143,7 @@ def _require_slots(
     context: Any, n_ranks: int, patience: float, unless: "_Job | None" = None
 ) -> None:
     """Spark's own check gives up after ten minutes."""
-    deadline = time.monotonic() + (0 if _is_local(context) else patience)
+    deadline = time.monotonic() + (0 if is_local(context) else patience)
     while (slots := slot_count(context)) < n_ranks and not (unless and unless.has_ended(0)):
         if time.monotonic() >= deadline:
             advice = f"Use df.coalesce({slots}), or add executors." if slots else "Add executors."
@@ -188,7 +184,7 @@ class _Job:
             return
         context, deadline = self._stage.context, time.monotonic() + _ENDING_SECONDS
         while time.monotonic() < deadline:
-            context.cancelJobsWithTag(self._tag)  # again and again: it may not be submitted yet
+            context.cancelJobsWithTag(self._tag)  # This is repeated, as the job may not exist yet.
             time.sleep(_POLL_SECONDS)
             if self.pieces.done() and not active_tasks(context, self._tag):
                 return

@@ -7,7 +7,7 @@ and an object that stayed frozen could never be freed if it became part of a dea
 
 import gc
 
-FULL_EVERY = 64  # tasks; in a long fit, what died while frozen waits no longer than this
+FULL_EVERY = 64  # What dies while it is frozen is freed within this many tasks.
 _OLDEST_GENERATION = 2
 
 
@@ -18,7 +18,7 @@ class _Freezer:
 
     def freeze(self) -> None:
         if not self._n_tasks:
-            gc.callbacks.append(self._thaw)  # it stays: to remove itself would skip the next one
+            gc.callbacks.append(self._thaw)  # Removing it later would skip the next callback.
         self._n_tasks += 1
         if self._n_tasks % FULL_EVERY:
             gc.freeze()

@@ -18,6 +18,10 @@ _INLINE_BYTES = 1 << 18  # a broadcast costs more than a message of this size in
 Merge = Callable[[Any, Any], Any]
 
 
+def is_local(context: Any) -> bool:
+    return bool(context.master.partition("[")[0] == "local")
+
+
 def task_threads() -> AbstractContextManager[None]:
     return thread_budget(TaskContext.get().cpus())
 

@@ -4,7 +4,6 @@ A flat message is a prefix of two sizes, the head and the buffers, each starting
 So one that is mapped from a file gives back its arrays aligned, and without a copy.
 """
 
-import io
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,16 +12,10 @@ import numpy as np
 
 from javelina._cluster.messages import Message, buffer_sizes, pack, unpack
 from javelina.runtime.memory import CACHE_LINE, aligned_zeros, round_up
-from javelina.spark._pyspark_internals import CloudPickler
+from javelina.spark._pyspark_internals import cloud_dumps
 
 PIECE_BYTES = 1 << 20
 _PREFIX = struct.Struct("<qq")  # the sizes of the flat message, and of the head
-
-
-def _dumps(value: Any, protocol: int, **options: Any) -> bytes:
-    stream = io.BytesIO()
-    CloudPickler(stream, protocol=protocol, **options).dump(value)
-    return stream.getvalue()
 
 
 def _padded(size: int) -> int:
@@ -41,7 +34,7 @@ def _segments(message: Message) -> Iterator[memoryview]:
 def to_pieces(value: Any) -> Iterator[bytes]:
     piece: list[memoryview] = []
     room = PIECE_BYTES
-    for segment in _segments(pack(value, inline_bytes=0, dumps=_dumps)):
+    for segment in _segments(pack(value, inline_bytes=0, dumps=cloud_dumps)):
         at = 0
         while len(segment) - at >= room:
             yield b"".join([*piece, segment[at : at + room]])

@@ -7,23 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pyspark import RDD
-from pyspark.cloudpickle import Pickler as CloudPickler
+from pyspark.cloudpickle import dumps as cloud_dumps
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
-
-__all__ = [
-    "CloudPickler",
-    "active_tasks",
-    "binary_rdd",
-    "collect_batches",
-    "forget_parent",
-    "from_arrow_type",
-    "pinned",
-    "restore_uid",
-    "scratch_directories",
-    "slot_count",
-    "to_arrow_type",
-]
 
 
 def binary_rdd(df: Any) -> Any:

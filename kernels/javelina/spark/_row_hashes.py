@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from javelina._data.rows import Array
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_BLOCK_ENTRIES = 1 << 14  # so that the copies of mixing stay in the cache
+_BLOCK_ENTRIES = 1 << 14  # The temporaries of mixing a block then stay in the cache.
 
 
 def row_hashes(X: Any, *others: Any) -> Array:

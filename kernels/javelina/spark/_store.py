@@ -23,11 +23,11 @@ from pyspark import StorageLevel
 
 from javelina.spark._columns import Reader
 from javelina.spark._garbage import shorten_next_collection
-from javelina.spark._jobs import Broadcast, Failure, Merge, attempt, merge_parts
+from javelina.spark._jobs import Broadcast, Failure, Merge, attempt, is_local, merge_parts
 from javelina.spark._pieces import from_buffer, from_pieces, to_pieces
 from javelina.spark._pyspark_internals import binary_rdd, forget_parent, scratch_directories
 
-LONGEST_LINEAGE = 8  # updates; every task carries them all, and a loss replays them
+LONGEST_LINEAGE = 8  # Every task carries all these updates, and a loss replays them.
 
 Pieces = Iterator[bytes]
 Work = Callable[[int, Any], Any]  # takes a partition's number and its value
@@ -102,8 +102,8 @@ class Store:
 
     def _add(self, messages: Any, transform: Broadcast, *, is_cut: bool = False) -> None:
         # Where the lineage is cut, only a second copy can make up for a lost executor.
-        has_peers = self._context.master.partition("[")[0] != "local"
-        messages.persist(StorageLevel(True, True, False, True, 2 if is_cut and has_peers else 1))
+        n_copies = 2 if is_cut and not is_local(self._context) else 1
+        messages.persist(StorageLevel(True, True, False, True, n_copies))
         if is_cut:
             messages.localCheckpoint()
             forget_parent(messages)

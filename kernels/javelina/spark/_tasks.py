@@ -14,8 +14,9 @@ from javelina.spark._columns import Reader
 from javelina.spark._jobs import Broadcast, attempt, merge_parts
 from javelina.spark._pyspark_internals import collect_batches
 
-_BATCHES_A_SLOT = 4  # enough to even out the tasks' lengths; each costs the start of a Spark task
-_BYTES_A_VALUE = 8
+# More batches even out the tasks' lengths, but each costs the start of a Spark task.
+_BATCHES_PER_SLOT = 4
+_BYTES_PER_VALUE = 8
 
 
 def collect_rows(selected: Any, reader: Reader, max_bytes: float, job: str) -> list[Any]:
@@ -29,7 +30,7 @@ def collect_rows(selected: Any, reader: Reader, max_bytes: float, job: str) -> l
             values += sql.greatest(sql.size(lists), sql.lit(0))
         else:
             values += len(columns)
-    size = _BYTES_A_VALUE * (selected.agg(sql.sum(values)).first()[0] or 0)
+    size = _BYTES_PER_VALUE * (selected.agg(sql.sum(values)).first()[0] or 0)
     if size > max_bytes:
         raise MemoryError(
             f"{job} sends all rows to every executor, but they take about {format_bytes(size)}, "
@@ -48,7 +49,7 @@ def dispatch(
     """A `tasks.Dispatcher`. Tasks come costliest first, and go round-robin into batches."""
     if not tasks:
         return []
-    count = min(len(tasks), _BATCHES_A_SLOT * context.defaultParallelism)
+    count = min(len(tasks), _BATCHES_PER_SLOT * context.defaultParallelism)
     with Broadcast(context, (work, tasks)) as broadcast:
         run = partial(_run_batch, broadcast, count, n_jobs)
         batches = merge_parts(context.parallelize(range(count), count), run, operator.add)
