@@ -21,6 +21,7 @@ from tests.rvm.data import GAMMA, indian_pines
 N_QUERIES, K = 200, 10
 FEW_STEPS, MANY_STEPS = 10, 20  # a shorter fit ends with a check that would spoil the difference
 FEW_ROWS = 100  # so few that a step is all messages and Python
+TIMED_STEPS = 40  # on those rows
 WORLD = MPI.COMM_WORLD
 
 
@@ -55,11 +56,15 @@ def pegasos(whole, own):
 
     one, few, many = race(1), race(FEW_STEPS), race(MANY_STEPS)
     small = [table[:FEW_ROWS] for table in own]
-    short, long = (
-        median_seconds(partial(mpi.fit, PegasosSVC(max_iter=steps, n_jobs=1), *small))
-        for steps in (FEW_STEPS, MANY_STEPS)
-    )
-    fixed = (long - short) / (MANY_STEPS - FEW_STEPS)
+
+    def fixed_cost(comm):
+        short, long = (
+            median_seconds(partial(mpi.fit, PegasosSVC(max_iter=n, n_jobs=1), *small, comm=comm))
+            for n in (FEW_STEPS, FEW_STEPS + TIMED_STEPS)
+        )
+        return (long - short) / TIMED_STEPS
+
+    fixed = [fixed_cost(comm) for comm in (MPI.COMM_SELF, WORLD)]
     if WORLD.rank:
         return None
     threads, step = (
@@ -80,14 +85,19 @@ def neighbors(whole, own, queries):
     sharded.fit(*own)
     many, one = race(queries), race(queries[:1])
     first_query = timed(lambda: sharded.fit(*own).predict(queries[:1]))[0]
-    sharded.fit(*(table[:FEW_ROWS] for table in own))
+
+    def fixed_cost(comm):
+        small = mpi.ShardedNeighbors(sharded.estimator, comm=comm)
+        small.fit(*(table[:FEW_ROWS] for table in own))
+        return median_seconds(partial(small.predict, queries[:1]))
+
     return {
         "threads": many[0][0],
         "ranks": many[1][0],
         "same": bool(np.array_equal(many[0][1], many[1][1])),
         "first": first_query,
         "later": one[1][0],
-        "fixed": median_seconds(lambda: sharded.predict(queries[:1])),
+        "fixed": [fixed_cost(comm) for comm in (MPI.COMM_SELF, WORLD)],
     }
 
 

@@ -28,8 +28,6 @@ PAPER = {
 }
 NODES, CORES = 20, 16
 LATENCY = 50e-6  # assumed for Ethernet; a message is under a kilobyte, so its size costs nothing
-# A step is one reduction. A query also opens a communicator, compares its arguments and closes.
-COLLECTIVES = {"Pegasos step": 1, "kNN query": 4}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +40,7 @@ def figures():
 
 @pytest.fixture(scope="module")
 def steps(figures):
-    """Each work's first and later seconds on two ranks, and its fixed cost on a few rows."""
+    """Each work's first and later seconds on two ranks, and its fixed cost on one and on two."""
     svm, search = figures["pegasos"], figures["neighbors"]
     return {
         "kNN query": (search["first"], search["later"], search["fixed"]),
@@ -102,25 +100,31 @@ def test_beside_the_paper(report, figures, steps):
 def test_projection(report, figures, steps):
     n_rows = figures["shape"]["rows"]
     hops, lines = 2 * math.ceil(math.log2(NODES)), []
-    for work, (_, later, fixed) in steps.items():
+    for work, (_, later, (alone, fixed)) in steps.items():
         rate = n_rows / 2 / later
         kernel = n_rows / (NODES * CORES) / rate
-        messages = hops * (fixed / 2 + COLLECTIVES[work] * LATENCY)  # two ranks make two hops
-        times = [f"{seconds * 1e3:.2f}" for seconds in (kernel, messages, kernel + messages)]
+        # A step or a query is one collective, in which two ranks make two hops.
+        projected = kernel + alone + hops * ((fixed - alone) / 2 + LATENCY)
+        at_worst = kernel + hops * (fixed / 2 + LATENCY)
         paper = PAPER[work][f"MPI, {NODES} nodes × {CORES} cores"][1]
-        lines.append([work, f"{rate / 1e6:.0f}M", f"{fixed * 1e3:.2f}", *times, paper])
+        times = [f"{seconds * 1e3:.2f}" for seconds in (alone, fixed, kernel, projected, at_worst)]
+        lines.append([work, f"{rate / 1e6:.0f}M", *times, paper])
+        title = f"{work}, projected to {NODES * CORES} cores"
+        floor = harness.sized(tiny=None, usual=1)
+        report.add(Row(title, projected, "the paper's measurement", paper / 1e3, floor))
     report.table(
         "mpi-projection",
         f"A projection, not a measurement: {NODES} nodes × {CORES} cores. It assumes that every "
-        f"core keeps the measured rate, {LATENCY * 1e6:.0f} µs a link, and {hops} hops a "
-        "collective, over which the measured fixed cost grows in proportion",
+        f"core keeps the measured rate, {LATENCY * 1e6:.0f} µs a link, and {hops} hops a call, "
+        "over which the fixed cost that a second rank adds grows in proportion",
         [
             "Work",
             "Rows a second and core (measured)",
-            "Fixed cost on two ranks, ms (measured)",
+            "Fixed cost on one rank, ms (measured)",
+            "On two ranks, ms (measured)",
             "Kernel (ms)",
-            "Messages (ms)",
             "Projected (ms)",
+            "If one rank's cost grew too (ms)",
             "The paper's (ms)",
         ],
         lines,

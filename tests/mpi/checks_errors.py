@@ -1,6 +1,7 @@
 """What goes wrong on one rank is raised on all of them, and none hangs."""
 
 import threading
+from contextlib import suppress
 from unittest.mock import patch
 
 import numpy as np
@@ -120,6 +121,15 @@ def bad_queries():
         with raises(message):
             call()
     assert sharded.kneighbors(X[:1], 3, return_distance=False).tolist() == [[0, 4, 8]]
+
+
+@check
+def a_query_ignores_the_messages_of_one_that_was_cut_short():
+    sharded = mpi.ShardedNeighbors().fit(X[:4])
+    sharded.kneighbors(X[:1])
+    with patch.object(_wire, "receive", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        sharded.kneighbors(X[1:2])
+    assert sharded.kneighbors(X[2:3], 3, return_distance=False).tolist() == [[2, 6, 10]]
 
 
 @check_each({"first epoch": (1,), "last epoch": (4,)})

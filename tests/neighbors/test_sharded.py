@@ -21,8 +21,9 @@ class InOneProcess(ShardedSearch):
             self.shards[-1].first_row = rows.start
         self._adopt(searcher, [shard.summary for shard in self.shards])
 
-    def _gather(self, X, k, with_targets):
-        return reduce(merge_found, (shard.search(X, k, with_targets) for shard in self.shards))
+    def _find(self, X, n_neighbors, method):
+        k = self._check_query(X, n_neighbors, method)
+        return reduce(merge_found, (shard.search(X, k, method) for shard in self.shards))
 
 
 class Shouting(KNeighborsClassifier):

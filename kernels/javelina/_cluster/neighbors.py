@@ -1,6 +1,6 @@
 """Nearest neighbours over sharded rows: search each shard, merge the lists, and vote.
 
-An engine keeps a `Shard` where the rows are, and implements `ShardedSearch._gather`.
+An engine keeps a `Shard` where the rows are, and implements `ShardedSearch._find`.
 """
 
 from functools import reduce
@@ -15,7 +15,7 @@ from javelina._core.base import validate_params
 from javelina._data.rows import Array
 from javelina.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from javelina.neighbors._collectors import TopK
-from javelina.neighbors._queries import NeighborSearch, check_n_neighbors, require_enough_rows
+from javelina.neighbors._queries import check_n_neighbors, require_enough_rows
 from javelina.neighbors._search import reported
 from javelina.neighbors._votes import Targets, Voter
 
@@ -54,19 +54,19 @@ class Shard:
             schema = schema_of(self.local, n_rows, self.targets)
             self.summary = Summary(schema, self.targets.shape[1:], classes)
         else:
+            self.targets = np.empty(0)
             self.summary = Summary(schema_of(self.local, n_rows, None), None, [])
 
-    def search(self, X: Any, k: int, with_targets: bool) -> Found:
+    def search(self, X: Any, k: int, method: str) -> Found:
         """This shard's candidates. A shard of fewer than `k` rows leaves slots empty."""
-        n_found = min(k, self.local.n_samples_fit_)
         # The plain search, from which a subclass predicts even if it overrides `kneighbors`.
-        distances, indices = NeighborSearch.kneighbors(self.local, X, n_found)
-        nearest = TopK.empty(len(indices), k)
-        nearest.distances[:, :n_found] = reported(self.local._asked_metric(), distances)
-        nearest.rows[:, :n_found] = indices + self.first_row
-        if not with_targets:
-            return Found(*nearest, np.empty(0, np.int64), np.empty(0))
-        rows = np.unique(indices)
+        distances, rows = self.local._search(X, min(k, self.local.n_samples_fit_))
+        nearest = reported(self.local._index.metric, distances), rows + self.first_row
+        if rows.shape[1] < k:
+            slots = TopK.empty(len(rows), k)
+            slots.merge(TopK(*nearest))
+            nearest = slots
+        rows = np.empty(0, np.int64) if method == "kneighbors" else np.unique(rows)
         return Found(*nearest, rows + self.first_row, self.targets[rows])
 
 
@@ -80,8 +80,10 @@ def merge_found(one: Found, other: Found) -> Found:
     nearest = TopK(one.distances.copy(), one.indices.copy())
     nearest.merge(TopK(other.distances.copy(), other.indices.copy()))
     rows = np.concatenate([one.rows, other.rows])
-    kept = np.flatnonzero(np.isin(rows, nearest.rows))
-    kept = kept[np.argsort(rows[kept])]
+    order = rows.argsort()
+    is_named = np.zeros(len(rows) + 1, bool)  # Empty slots fall beyond the last row.
+    is_named[rows.searchsorted(nearest.rows, sorter=order)] = True
+    kept = order[is_named[:-1]]
     return Found(*nearest, rows[kept], np.concatenate([one.targets, other.targets])[kept])
 
 
@@ -105,8 +107,8 @@ class ShardedSearch:
 
     n_features_in_: int
 
-    def _gather(self, X: Any, k: int, with_targets: bool) -> Found:
-        """`Shard.search` on every shard, merged by `merge_found`."""
+    def _find(self, X: Any, n_neighbors: int | None, method: str) -> Found:
+        """`_check_query`, and then `Shard.search` on every shard, merged by `merge_found`."""
         raise NotImplementedError
 
     def _adopt(self, searcher: Any, summaries: list[Summary]) -> None:
@@ -142,7 +144,7 @@ class ShardedSearch:
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """Each query's nearest rows, numbered over all shards. See `NearestNeighbors`."""
-        found = self._gather(X, self._check_query(X, n_neighbors, "kneighbors"), False)
+        found = self._find(X, n_neighbors, "kneighbors")
         return (self._distances(found), found.indices) if return_distance else found.indices
 
     def predict(self, X: Any) -> Any:
@@ -158,7 +160,7 @@ class ShardedSearch:
 
     def _voter(self, X: Any, method: str) -> Any:
         """A local estimator whose only rows are these queries' neighbours."""
-        found = self._gather(X, self._check_query(X, None, method), True)
-        indices = np.searchsorted(found.rows, found.indices)
+        found = self._find(X, None, method)
+        indices = found.rows.searchsorted(found.indices)
         targets = Targets(found.targets, self._classes)
         return self._searcher.__javelina_voter__(self._distances(found), indices, targets)

@@ -1,8 +1,9 @@
 """Nearest neighbours among rows that stay on their ranks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
 from typing import Any, Self
+
+import numpy as np
 
 from javelina._cluster.neighbors import (
     Found,
@@ -12,9 +13,12 @@ from javelina._cluster.neighbors import (
     searcher_for,
 )
 from javelina._core.public import public
-from javelina.mpi._agreement import fingerprint, require_same, settings_of
-from javelina.mpi._ranks import Ranks, joined
+from javelina.mpi._agreement import differences, fingerprint, require_same, settings_of
+from javelina.mpi._ranks import joined, reduce_once
 from javelina.runtime.parallel.team import thread_budget
+
+# A rank's arguments, and the candidates of its rows if it has any.
+_Answer = tuple[dict[str, Any], Found | None]
 
 
 @public("javelina.mpi")
@@ -42,8 +46,6 @@ class ShardedNeighbors(ShardedSearch):
         Only if `X` has string column names.
     """
 
-    _ranks: Ranks  # during a query
-
     def __init__(self, estimator: Any = None, *, comm: Any = None) -> None:
         self.estimator = estimator
         self.comm = comm
@@ -65,35 +67,26 @@ class ShardedNeighbors(ShardedSearch):
         self._threads = threads
         return self
 
-    def kneighbors(
-        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Each query's nearest rows, numbered over all ranks. See `NearestNeighbors`."""
-        with self._together():
-            return super().kneighbors(X, n_neighbors, return_distance)
+    def _find(self, X: Any, n_neighbors: int | None, method: str) -> Found:
+        def answer() -> _Answer:
+            k = self._check_query(X, n_neighbors, method)
+            with thread_budget(self._threads):
+                own = self._shard and self._shard.search(X, k, method)
+            return {"X": _digest(X), "n_neighbors": k, "the method": method}, own
 
-    def predict(self, X: Any) -> Any:
-        """What the estimator would predict if it held all rows."""
-        with self._together():
-            return super().predict(X)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Each class's part of the vote, in the order of `classes_`."""
-        with self._together():
-            return super().predict_proba(X)
-
-    @contextmanager
-    def _together(self) -> Iterator[None]:
-        with joined(self.comm) as self._ranks:
-            try:
-                yield
-            finally:
-                del self._ranks
-
-    def _gather(self, X: Any, k: int, with_targets: bool) -> Found:
-        with thread_budget(self._threads):
-            own = self._shard and self._shard.search(X, k, with_targets)
-        call = {"X": fingerprint(X), "n_neighbors": k, "the method": with_targets}
-        require_same(self._ranks, call, "Every rank must pass the same queries.")
-        found: Found = self._ranks.reduce("merging neighbours", own, merge_found)
+        found: Found = reduce_once(self.comm, "merging neighbours", answer, _merged)[1]
         return found
+
+
+def _digest(X: Any) -> object:
+    """For a plain array, `fingerprint` would take longer than a small search."""
+    if isinstance(X, np.ndarray) and not X.dtype.hasobject:
+        return X.shape, X.dtype.str, hashlib.sha256(np.ascontiguousarray(X).data).digest()
+    return fingerprint(X)
+
+
+def _merged(left: _Answer, right: _Answer) -> _Answer:
+    (call, one), (other_call, other) = left, right
+    if differing := differences(call, other_call):
+        raise ValueError(f"The ranks differ in {differing}. Every rank must pass the same queries.")
+    return call, merge_found(one, other) if one and other else one or other

@@ -4,6 +4,7 @@ Every collective is the same all-reduce, up and down a binomial tree. So a rank 
 joins one more with its error, and meets the others at whichever collective they come to.
 """
 
+import itertools
 import operator
 import os
 import pickle
@@ -11,6 +12,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from javelina._cluster.messages import Message, unpack
@@ -18,6 +20,8 @@ from javelina.mpi import _wire as wire
 from javelina.runtime.parallel.team import check_n_jobs, thread_count
 
 Part = TypeVar("Part")
+
+_N_TAGS = 1 << 15  # MPI promises no more.
 
 
 class _Failure(NamedTuple):
@@ -36,11 +40,6 @@ def _failure(rank: int, error: BaseException) -> _Failure:
     return _Failure(rank, portable)
 
 
-class _Operand(NamedTuple):
-    purpose: str
-    part: Any
-
-
 def first(left: Part, right: Part) -> Part:
     return left
 
@@ -48,8 +47,9 @@ def first(left: Part, right: Part) -> Part:
 class Ranks:
     """A private communicator. Every rank must make the same calls in the same order."""
 
-    def __init__(self, comm: Any) -> None:
+    def __init__(self, comm: Any, tag: int = wire.COLLECTIVE) -> None:
         self.comm = comm
+        self._tag = tag
         self.rank: int = comm.Get_rank()
         self.size: int = comm.Get_size()
         self._can_communicate = True  # until all know of an error, or an all-reduce is cut short
@@ -63,10 +63,10 @@ class Ranks:
 
         A part that is None is left out.
         """
-        outcome = self._all_reduce(_Operand(purpose, part), merge)
+        outcome = self._all_reduce((purpose, part), merge)
         if isinstance(outcome, _Failure):
             raise outcome.error
-        return outcome.part
+        return outcome[1]
 
     def gather(self, purpose: str, part: Part) -> list[Part]:
         parts: list[Part] = self.reduce(purpose, [part], operator.add)
@@ -85,17 +85,17 @@ class Ranks:
     def _all_reduce(self, outcome: Any, merge: Callable[[Any, Any], Any]) -> Any:
         self._can_communicate = False
         for child in self._children:
-            outcome = self._merged(outcome, wire.receive(self.comm, child, wire.COLLECTIVE), merge)
+            outcome = self._merged(outcome, wire.receive(self.comm, child, self._tag), merge)
         if self.size > 1:
             try:
                 message = wire.pack(outcome)
             except Exception as error:
                 message = wire.pack(outcome := _failure(self.rank, error))
             if self._parent is not None:
-                wire.send(self.comm, message, self._parent, wire.COLLECTIVE)
-                message = wire.receive(self.comm, self._parent, wire.COLLECTIVE)
+                wire.send(self.comm, message, self._parent, self._tag)
+                message = wire.receive(self.comm, self._parent, self._tag)
             for child in reversed(self._children):
-                wire.send(self.comm, message, child, wire.COLLECTIVE)
+                wire.send(self.comm, message, child, self._tag)
             if self._parent is not None:
                 self._can_communicate = True  # a failure to unpack is this rank's alone
                 outcome = unpack(message)
@@ -109,14 +109,15 @@ class Ranks:
             right = unpack(message)
             if isinstance(right, _Failure):
                 return right
-            if left.purpose != right.purpose:
+            (purpose, part), (other_purpose, other) = left, right
+            if purpose != other_purpose:
                 raise RuntimeError(
-                    f"The ranks are out of step: one is at {left.purpose!r} and another at "
-                    f"{right.purpose!r}. All must make the same calls with the same settings."
+                    f"The ranks are out of step: one is at {purpose!r} and another at "
+                    f"{other_purpose!r}. All must make the same calls with the same settings."
                 )
-            if left.part is None or right.part is None:
-                return right if left.part is None else left
-            return left._replace(part=merge(left.part, right.part))
+            if part is None or other is None:
+                return right if part is None else left
+            return purpose, merge(part, other)
         except Exception as error:
             return _failure(self.rank, error)
 
@@ -150,16 +151,25 @@ def _is_bound_by_open_mpi(n_cpus: int) -> bool:
     return is_bound and n_cpus < (os.cpu_count() or 1)
 
 
-@contextmanager
-def joined(comm: Any) -> Iterator[Ranks]:
-    """Run a block on all ranks of `comm` (None is the world). If one raises, all do."""
+def _checked(comm: Any) -> Any:
     mpi = wire.library()
     comm = mpi.COMM_WORLD if comm is None else comm
     if not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
         raise ValueError(f"comm must be an mpi4py intracommunicator or None, got {comm!r}.")
-    private, request = comm.Idup()  # the caller's own messages can never match ours
+    return comm
+
+
+def _duplicate(comm: Any) -> Any:
+    """The caller's own messages can never match those on the duplicate."""
+    private, request = comm.Idup()
     wire.poll(request.Test)
-    ranks = Ranks(private)
+    return private
+
+
+@contextmanager
+def joined(comm: Any) -> Iterator[Ranks]:
+    """Run a block on all ranks of `comm` (None is the world). If one raises, all do."""
+    ranks = Ranks(_duplicate(_checked(comm)))
     try:
         yield ranks
         ranks.reduce("the end", None, first)
@@ -167,4 +177,30 @@ def joined(comm: Any) -> Iterator[Ranks]:
         ranks.announce(error)
         raise
     finally:
-        private.Free()
+        ranks.comm.Free()
+
+
+@cache
+def _key_of_duplicate() -> Any:
+    return wire.library().Comm.Create_keyval(delete_fn=lambda comm, key, kept: kept[0].Free())
+
+
+def reduce_once(
+    comm: Any, purpose: str, partial: Callable[[], Part], merge: Callable[[Part, Part], Part]
+) -> Any:
+    """A whole call in one collective. If `partial` raises on one rank, all do.
+
+    Such calls share a duplicate that lives as long as `comm`. Each has a tag of its own, so that
+    it never takes the messages of one that was cut short.
+    """
+    comm, key = _checked(comm), _key_of_duplicate()
+    if comm.Get_attr(key) is None:
+        comm.Set_attr(key, (_duplicate(comm), itertools.count()))
+    private, calls = comm.Get_attr(key)
+    ranks = Ranks(private, next(calls) % _N_TAGS)
+    try:
+        part = partial()
+    except BaseException as error:
+        ranks.announce(error)
+        raise
+    return ranks.reduce(purpose, part, merge)

@@ -3,6 +3,8 @@
 The head goes first, and then the buffers in pieces, straight from and to their memory.
 """
 
+import io
+import pickle
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -15,10 +17,10 @@ from javelina._cluster.messages import Message
 
 Value = TypeVar("Value")
 
-COLLECTIVE, REQUEST, REPLY, _PIECE = range(4)  # tags
+COLLECTIVE, REQUEST, REPLY = range(3)  # tags
 PIECE_BYTES = 1 << 30  # MPI 3 counts in 32-bit integers
 _INLINE_BYTES = 1 << 15  # a larger buffer travels apart
-_EAGER_SECONDS = 100e-6  # a sleep takes about as long
+_EAGER_SECONDS = 500e-6  # Even the shortest sleep would add much to a briefer wait.
 _LONGEST_SLEEP = 2e-3
 
 
@@ -44,8 +46,22 @@ def poll(look: Callable[[], Value | None]) -> Value:
     return found
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """NumPy's own form of a small array takes several times as long to write and to read."""
+        is_plain = type(value) is np.ndarray and value.dtype.kind in "biuf"
+        if is_plain and 0 < value.nbytes <= _INLINE_BYTES and value.flags.carray:
+            return np.ndarray, (value.shape, value.dtype.str, bytearray(value.data))
+        return NotImplemented
+
+
+def _dumps(value: object, protocol: int, **options: Any) -> bytes:
+    _Pickler(stream := io.BytesIO(), protocol, **options).dump(value)
+    return stream.getvalue()
+
+
 def pack(value: object) -> Message:
-    return messages.pack(value, inline_bytes=_INLINE_BYTES)
+    return messages.pack(value, inline_bytes=_INLINE_BYTES, dumps=_dumps)
 
 
 def _pieces(buffers: list[memoryview]) -> Iterator[Any]:
@@ -58,7 +74,7 @@ def post(comm: Any, message: Message, rank: int, tag: int) -> list[Any]:
     """Start sending. The message's buffers must not change until the requests are complete."""
     start = comm.Issend if message.buffers else comm.Isend
     head = start([message.head, library().BYTE], rank, tag)
-    return [head, *(comm.Isend(piece, rank, _PIECE) for piece in _pieces(message.buffers))]
+    return [head, *(comm.Isend(piece, rank, tag) for piece in _pieces(message.buffers))]
 
 
 def send(comm: Any, message: Message, rank: int, tag: int) -> None:
@@ -71,14 +87,13 @@ def send(comm: Any, message: Message, rank: int, tag: int) -> None:
 def take(comm: Any, rank: int, tag: int) -> tuple[int, Message] | None:
     """A message that has arrived, and its sender. `rank` may be `ANY_SOURCE`."""
     status = library().Status()
-    matched = comm.Improbe(rank, tag, status)
-    if matched is None:
+    if (matched := comm.Improbe(rank, tag, status)) is None:
         return None
     head = bytearray(status.Get_count())
     matched.Recv([head, library().BYTE])
     buffers = [np.empty(size, np.uint8).data for size in messages.buffer_sizes(head)]
     for piece in _pieces(buffers):
-        comm.Recv(piece, status.source, _PIECE)
+        comm.Recv(piece, status.source, tag)
     return status.source, Message(head, buffers)
 
 

@@ -81,12 +81,13 @@ class ShardedNeighbors(ShardedSearch):
             raise TypeError("A fitted ShardedNeighbors cannot be pickled: its rows are in Spark.")
         return vars(self)
 
-    def _gather(self, X: Any, k: int, with_targets: bool) -> Found:
+    def _find(self, X: Any, n_neighbors: int | None, method: str) -> Found:
+        k = self._check_query(X, n_neighbors, method)
         if isinstance(X, DataFrame):
             raise TypeError(
                 "Queries must be an array or a sparse matrix on the driver, not a Spark frame."
             )
-        found: Found = self._partitions.reduce(partial(_search, X, k, with_targets), merge_found)
+        found: Found = self._partitions.reduce(partial(_search, X, k, method), merge_found)
         return found
 
 
@@ -95,6 +96,6 @@ def _shard(searcher: Any, X: Any, y: Any, sample_weight: None) -> tuple[Shard, S
     return shard, shard.summary
 
 
-def _search(X: Any, k: int, with_targets: bool, shard: Shard, partition: Partition) -> Found:
+def _search(X: Any, k: int, method: str, shard: Shard, partition: Partition) -> Found:
     shard.first_row = partition.first_row
-    return shard.search(X, k, with_targets)
+    return shard.search(X, k, method)
