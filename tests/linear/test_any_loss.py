@@ -48,13 +48,14 @@ def assert_optimal(X, Y, fitted, name, penalty, costs, tol=1e-4):
 @pytest.mark.parametrize("penalty", [FREE, PENALISED], ids=["free", "penalised"])
 @pytest.mark.parametrize(
     ("name", "solver"),
-    [(name, solver) for name in SMOOTH for solver in ("dual", "lbfgs", "newton")]
+    [(name, solver) for name in SMOOTH for solver in ("dual", "dual in parts", "lbfgs", "newton")]
     + [("epsilon_insensitive", "dual"), ("epsilon_insensitive", "newton")],
 )
 def test_each_solver_alone_reaches_the_optimum(name, solver, penalty, n_outputs, monkeypatch):
-    monkeypatch.setattr(choice, "_sweeps_to_try", lambda *_: 1000)
+    solver, in_parts, _ = solver.partition(" in parts")
+    monkeypatch.setattr(choice, "_plan_descent", lambda *_: (3 if in_parts else 1, 1000))
     for other in {"dual", "lbfgs", "newton"} - {solver}:
-        monkeypatch.setattr(getattr(choice, other), "solve", lambda *_: None)
+        monkeypatch.setattr(getattr(choice, other), "solve", lambda *_, **__: None)
     X, Y, targets = generated(name, n_outputs)
     weights = np.arange(len(X)) % 3.0
     fitted = fit(X, targets, settings_of(name, penalty), sample_weight=weights)

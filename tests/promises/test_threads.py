@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.linear_model import RidgeClassifier
+from sklearn.preprocessing import normalize
 
 import javelina
 from javelina.multilabel import cross_validate
@@ -27,6 +28,7 @@ from tests.host import ROOT, blas_limits
 TABLE = re.findall(
     r"^\| `(\w+)\((.*)\)` \| (.+) \|$", (ROOT / "docs/threads.md").read_text("utf-8"), re.MULTILINE
 )
+WITHIN_TOL = "Within `tol` if large"
 
 
 class Census:
@@ -65,6 +67,8 @@ def test_the_table_has_every_estimator_with_its_defaults():
 @pytest.mark.parametrize(("name", "arguments", "promise"), TABLE)
 def test_the_reproducibility_table(name, arguments, promise, census):
     X, y = large_problem(name)
+    if promise == WITHIN_TOL:  # these rows are too few for the thread count to matter
+        promise = "Bitwise"
     params = eval(f"dict({arguments})")
     if promise == "Not reproducible":
         params |= {"max_iter": 10, "learning_rate": "constant"}
@@ -85,6 +89,18 @@ def test_the_reproducibility_table(name, arguments, promise, census):
     if name != "RVR" and "matop" not in arguments:  # these use BLAS's threads, or none
         assert 1 < census.widest <= most
     assert census.most_at_once <= most
+
+
+@pytest.mark.parametrize("name", [name for name, _, promise in TABLE if promise == WITHIN_TOL])
+def test_a_large_linear_fit_repeats_at_one_count_and_agrees_at_others(name, monkeypatch):
+    monkeypatch.setattr("javelina.linear._costs.DIVIDED_SWEEP", 0)
+    X, y = large_problem(name)
+    X = normalize(sp.csr_array(X * (np.quantile(X, 0.95) < X)))
+    alone, first, second = (
+        answers(make(name, n_jobs=n_jobs).fit(X, y), X[:300]) for n_jobs in (1, 7, 7)
+    )
+    assert_same_answers(first, second)
+    assert_same_answers(first, alone, 0.05)  # a score errs by the root of `tol`
 
 
 @each()

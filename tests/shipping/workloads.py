@@ -16,6 +16,7 @@ from javelina import multilabel, ops
 from javelina._data.label_sets import label_sets
 from javelina._data.layouts import csr_from
 from javelina._data.structure import checked_matrix
+from javelina.linear._exact import choice
 from javelina.linear._sgd.kernels.exchange import elastic_update
 from javelina.neighbors._brute import quantizer
 from javelina.neighbors._metrics import METRICS
@@ -78,6 +79,8 @@ def _linear(generate):
     many = generate(_MANY_ROWS)  # only on more data does Python call each conjugate step
     for count in (2, _CLASSES):
         javelina.LinearSVC(C=10.0, loss="hinge", max_iter=1).fit(many, _classes(many, count))
+        with mock.patch.object(choice, "_plan_descent", return_value=(2, 3)):  # as on large data
+            javelina.LinearSVC(max_iter=3).fit(X, _classes(X, count))
 
 
 def _sgd(generate):

@@ -150,6 +150,8 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them as int32."""
     if y.dtype.kind in "iu" and y.size > 1000 and int(y.max()) - int(y.min()) < 128:
         low = y.min()  # counting is many times faster than the sort in `unique`
+        if int(y.max()) - int(low) == 1:
+            return np.array([low, low + 1], y.dtype), (y - low).astype(np.int32, copy=False)
         offsets = (y - low).astype(np.intp, copy=False)
         present = np.bincount(offsets) > 0
         codes = (np.cumsum(present) - 1).astype(np.int32).take(offsets)

@@ -1,10 +1,13 @@
 """What the steps of the linear solvers cost, in nanoseconds of one core."""
 
+CODED_ROW = 4.0  # for its labels to become bits
+
 # A sweep of dual descent.
 SWEEP = 40_000.0
 SWEPT_ROW = 50.0
 SWEPT_DENSE_ENTRY = 0.4
 SWEPT_SPARSE_ENTRY = 1.5
+DIVIDED_SWEEP = 5e6  # a shorter one stays on one thread, with the same bits at any count
 LONE_PROBLEM = 3e6  # to set up and steer a problem outside a batch
 
 # A pass of L-BFGS, and a Hessian.

@@ -1,22 +1,26 @@
 """Choosing the solvers of a problem from its shape, by an estimate of each one's cost.
 
-Dual coordinate descent needs few sweeps while cost × ‖x‖² is small, and runs in float32 on one
-thread. L-BFGS works on rows as if they were dense, in float64, and does not mind their scale. The
-truncated Newton method takes what is too sparse for that, a loss with a corner, and whatever the
-others have not finished. The thread count has no part in the choice, so it changes no result.
+Dual coordinate descent needs few sweeps while cost × ‖x‖² is small, and runs in float32. L-BFGS
+works on rows as if they were dense, in float64, and does not mind their scale. The truncated Newton
+method takes what is too sparse for that, a loss with a corner, and whatever the others have not
+finished. Descent gains least from threads, so their number counts in a large problem's choice.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from javelina._data.rows import is_dense
 from javelina.linear import _costs
 from javelina.linear._exact.dual import solver as dual
+from javelina.linear._exact.dual.parts import DAMPING_PER_PART, MOST_PARTS
 from javelina.linear._exact.lbfgs import solver as lbfgs
 from javelina.linear._exact.newton import solver as newton
+from javelina.linear._exact.newton.objective import shards_of
 from javelina.linear._exact.problem import Control, Problem, Solver, State
 from javelina.linear._exact.proximal import solver as proximal
+from javelina.runtime.parallel.team import assured_threads
 
 # Limits on the condition of a coordinate, loss″ × Q_ii. Sweeps grow in proportion to it. Newton's
 # passes grow slowly, most so on dense data.
@@ -30,6 +34,7 @@ _PATIENCE = 2  # descent may cost this many times the estimate for L-BFGS before
 _LEAST_SWEEPS = 5
 _SWEEPS_PER_CONDITION = 4
 _MOST_SWEEPS = 60
+_NEWTON_IN_SWEEPS = 2.5  # its work, beside that of an easy descent
 
 _FIRST_STEPS = 200  # of a Newton method, before it is led through stages
 _EASY_CONDITION = 100.0
@@ -44,13 +49,8 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
         return
     suits_lbfgs = problem.block.loss.properties.is_smooth and lbfgs.suits(problem.block.X)
     if np.count_nonzero(state.active) and not state.is_warm:
-        _run(
-            dual.solve,
-            problem,
-            state,
-            control,
-            _sweeps_to_try(problem, state, control.tol, suits_lbfgs),
-        )
+        n_parts, sweeps = _plan_descent(problem, state, control, suits_lbfgs)
+        _run(partial(dual.solve, n_parts=n_parts), problem, state, control, sweeps)
     if suits_lbfgs:
         _run(lbfgs.solve, problem, state, control)
     _solve_in_stages(newton.solve, problem, state, control)
@@ -82,24 +82,33 @@ def _solve_in_stages(solver: Solver, problem: Problem, state: State, control: Co
     _run(solver, problem, state, control)
 
 
-def _sweeps_to_try(problem: Problem, state: State, tol: float, suits_lbfgs: bool) -> float:
-    block, mean_cost = problem.block, problem.mean_cost
+def _plan_descent(
+    problem: Problem, state: State, control: Control, suits_lbfgs: bool
+) -> tuple[int, float]:
+    """The parts that threads divide its rows into, and the sweeps that it may try."""
+    X, n_rows, mean_cost = problem.block.X, len(problem.block.rows), problem.mean_cost
     condition = problem.hessian * mean_cost * problem.mean_norm
     # With fewer rows than features, the rows' own Gram matrix conditions the dual.
-    is_wide = len(block.rows) < block.X.shape[1]
-    is_smooth = block.loss.properties.is_smooth
-    limit = _MAX_CONDITION_DENSE if is_dense(block.X) else _MAX_CONDITION_SPARSE
+    is_wide = n_rows < X.shape[1]
+    is_smooth = problem.block.loss.properties.is_smooth
+    limit = _MAX_CONDITION_DENSE if is_dense(X) else _MAX_CONDITION_SPARSE
     if is_smooth and len(state.active) == 1:
         limit = _MAX_CONDITION_ALONE
     if condition > limit and not is_wide:
-        return 0
-    if not dual.can_solve(problem, tol, mean_cost, problem.mean_norm):
-        return 0
+        return 1, 0
+    if not dual.can_solve(problem, control.tol, mean_cost, problem.mean_norm):
+        return 1, 0
     if not is_smooth or (is_wide and not suits_lbfgs):
-        return _SWEEPS_IF_NEWTON_IS_SLOW
-    if not suits_lbfgs:
-        return _SWEEPS
-    expected = min(_LEAST_SWEEPS + _SWEEPS_PER_CONDITION * condition, _MOST_SWEEPS)
-    sweep = _costs.SWEEP + len(block.rows) * dual.row_cost(block.X)
-    rival = lbfgs.expected_cost(problem, state, expected) / sweep
-    return min(_PATIENCE * rival, _SWEEPS) if expected < rival else 0
+        return 1, _SWEEPS_IF_NEWTON_IS_SLOW
+    sweep, threads = _costs.SWEEP + n_rows * dual.row_cost(X), 1
+    if sweep > _costs.DIVIDED_SWEEP:
+        most = len(shards_of(X, n_rows, len(state.active)))
+        threads = min(assured_threads(control.n_jobs), most)
+    alone = min(_LEAST_SWEEPS + _SWEEPS_PER_CONDITION * condition, _MOST_SWEEPS)
+    n_parts = min(threads, MOST_PARTS)
+    damping = max(1, DAMPING_PER_PART * n_parts)  # it multiplies the condition
+    expected = (_LEAST_SWEEPS + (alone - _LEAST_SWEEPS) * damping) / n_parts
+    rival = lbfgs.expected_cost(problem, state, alone) / sweep if suits_lbfgs else math.inf
+    if expected >= (rival if suits_lbfgs else _NEWTON_IN_SWEEPS * alone) / threads:
+        return 1, 0
+    return n_parts, min(_PATIENCE * rival, _SWEEPS)

@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from javelina._data.costs import as_work
 from javelina._data.label_sets import LabelSets, class_sets, single_label
 from javelina._data.rows import Array, read_only
+from javelina.linear import _costs
 from javelina.linear._losses import Loss, best_of_classes, derivatives
 from javelina.linear._penalties import Regulariser
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import prefetch, read, write
 
@@ -226,13 +229,20 @@ class Labels(NamedTuple):
     ) -> Encoded:
         count, bit_of_label = len(group), np.zeros(self.n_outputs, np.int64)
         bit_of_label[group] = _BITS[:count]
-        codes, totals = np.empty(len(rows), np.uint32), np.empty((2, 1, lanes))
-        label_codes(self.sets, bit_of_label, (1 << count) - 1, rows, codes)
-        _class_totals(np.array([0, len(rows)]), codes, costs, totals)
-        factors = np.ones((2, lanes))
+        codes = np.empty(len(rows), np.uint32)
+
+        def encode_rows(first: int, last: int) -> Array:
+            totals, used = np.empty((2, 1, lanes)), (1 << count) - 1
+            label_codes(self.sets, bit_of_label, used, rows[first:last], codes[first:last])
+            _class_totals(np.array([first, last]), codes, costs, totals)
+            return totals[:, 0]
+
+        with Team(None) as team:
+            parts = team.map_rows(encode_rows, len(rows), as_work(_costs.CODED_ROW * len(rows)))
+        totals, factors = sum(parts[1:], parts[0]), np.ones((2, lanes))
         if self.class_factors is not None:
-            factors[:, :count] = self.class_factors(group, totals[:, 0, :count])
-        return _binary(codes, costs, factors, totals[:, 0], loss, penalty)
+            factors[:, :count] = self.class_factors(group, totals[:, :count])
+        return _binary(codes, costs, factors, totals, loss, penalty)
 
 
 class Classes(NamedTuple):

@@ -68,7 +68,7 @@ class Descent(NamedTuple):
 
 
 @kernel
-def _begin_pass(job: Descent, number: int) -> None:
+def begin_pass(job: Descent, number: int) -> None:
     run, n_rows = job.runs[number], job.offsets[number + 1] - job.offsets[number]
     run.position = run.kept = 0
     for at in range(job.sums.size):
@@ -131,7 +131,7 @@ def _check(job: Descent, number: int, index: int, gap: float) -> None:
 
 
 @kernel
-def _end_pass(job: Descent, number: int) -> None:
+def end_pass(job: Descent, number: int) -> None:
     """Take in the sums of a sweep or a check, and choose which of the two comes next."""
     run, n_rows = job.runs[number], job.offsets[number + 1] - job.offsets[number]
     run.visits += run.n_active + n_rows // _LEAST_SWEEP + 1
@@ -180,13 +180,13 @@ def _descent_kernel(lanes: int) -> Any:
                 if most_visits <= 0:
                     return number
                 if not run.position:
-                    _begin_pass(job, number)
+                    begin_pass(job, number)
                 start, stop = run.position, min(run.position + most_visits, run.n_active)
                 run.kept = sweep(block, work, run.open, start, stop, run.kept, not run.is_check)
                 most_visits -= stop - start + 1
                 run.position = stop if stop < run.n_active else 0
                 if not run.position:
-                    _end_pass(job, number)
+                    end_pass(job, number)
         return len(job.runs)
 
     return descend

@@ -17,6 +17,7 @@ from javelina._data.costs import LONGEST_CALL
 from javelina._data.rows import Array, Rows, is_dense, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.dual.descent import DESCEND, LANE, RUN, Descent
+from javelina.linear._exact.dual.parts import descend_in_parts
 from javelina.linear._exact.problem import Control, Problem, State
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import stop_if_cancelled
@@ -57,7 +58,12 @@ def _bias_square(problem: Problem, mean_norm: Array) -> Array:
 
 
 def solve_blocks(
-    problem: Problem, offsets: Array, mean_norm: Array, max_sweeps: Array, control: Control
+    problem: Problem,
+    offsets: Array,
+    mean_norm: Array,
+    max_sweeps: Array,
+    control: Control,
+    n_parts: int = 1,
 ) -> tuple[Array, Array, Array]:
     """Solve blocks whose lanes stand side by side in `problem`, each on its own range of rows.
 
@@ -89,16 +95,19 @@ def solve_blocks(
         np.empty((4, width)),
     )
     done, most_visits = 0, int(LONGEST_CALL / row_cost(block.X)) + 1
+    if n_parts > 1:
+        descend_in_parts(block, job, n_parts, most_visits)
     while done < n_blocks:
         stop_if_cancelled()
         done = DESCEND[width](block, job, done, most_visits)
     return weights, lanes["n_iter"], runs["active"][:, np.newaxis] & bits != 0
 
 
-def solve(problem: Problem, state: State, control: Control) -> None:
+def solve(problem: Problem, state: State, control: Control, n_parts: int = 1) -> None:
     """Weights do not tell their duals, so this starts afresh from the constant model."""
     offsets, mean_norm = np.array([0, len(problem.norms)]), np.array([problem.mean_norm])
     max_sweeps = np.array([control.max_iter])
-    state.weights, sweeps, active = solve_blocks(problem, offsets, mean_norm, max_sweeps, control)
+    solved = solve_blocks(problem, offsets, mean_norm, max_sweeps, control, n_parts)
+    state.weights, sweeps, active = solved
     state.active = active[0]
     state.n_iter += sweeps[0]
