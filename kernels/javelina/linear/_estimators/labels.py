@@ -41,6 +41,12 @@ class LinearLabels:
     def _factors(self) -> ClassFactors | None:
         return label_factors(self._learner.class_weight)
 
+    @property
+    def is_one_against_rest(self) -> bool:
+        """Whether its model of several classes is that of a label for each."""
+        scheme, solver = self._learner.multi_class, getattr(self._learner, "solver", "")
+        return bool(scheme == "ovr" or (solver == "liblinear" and scheme != "multinomial"))
+
     def fit(
         self,
         X: Matrix,
@@ -48,9 +54,10 @@ class LinearLabels:
         weights: Array | None,
         rows: Array | None,
         n_jobs: int | None,
+        masks: Array | None = None,
     ) -> dict[str, Array]:
         options: dict[str, Any] = {"sample_weight": weights, "rows": rows, "n_jobs": n_jobs}
-        given = X, Labels(labels, self._factors), self._learner._label_settings()
+        given = X, Labels(labels, self._factors, masks), self._learner._label_settings()
         fitted = fit(*given, verbose=self._learner.verbose, **options)
         self._learner._warn_of(fitted.outcome)
         return {"coef": fitted.coef, "intercept": fitted.intercept, "n_iter": fitted.n_iter}

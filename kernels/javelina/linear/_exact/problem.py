@@ -23,6 +23,7 @@ from javelina.runtime.memory import aligned_zeros, round_up
 _NO_CLASS = -1e30  # the intercept of a spare lane, which gives it a probability of 0
 _WILD_ROWS = 2
 _STEEPEST = 2.0  # stands for the Hessian of a loss that has no bound on it
+_NO_MASKS = np.empty((0, 1), np.float32)
 
 
 class Problem(NamedTuple):
@@ -32,6 +33,11 @@ class Problem(NamedTuple):
     norms: Array  # each row's squared length
     mean_norm: float
     columns: Any = None  # the proximal solver's copy of the rows
+    masks: Array = _NO_MASKS  # (k, lanes) float32: 0 holds a weight of the last k columns at zero
+
+    @property
+    def masked_columns(self) -> slice:
+        return slice(self.block.X.shape[1] - len(self.masks), self.block.X.shape[1])
 
     @property
     def n_classes(self) -> int:

@@ -15,7 +15,7 @@ from javelina.linear._exact.block import Block, squared_norms
 from javelina.linear._exact.problem import Problem, State
 from javelina.linear._exact.proximal.columns import columns_of
 from javelina.linear._exact.solve import Settings, block_memory
-from javelina.linear._exact.targets import Classes, Targets
+from javelina.linear._exact.targets import Classes, Labels, Targets
 from javelina.linear._penalties import Penalty
 from javelina.linear._used_columns import without_unused
 from javelina.runtime.memory import require_memory
@@ -92,7 +92,7 @@ class Table:
         rows: Array | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._targets, self._scale = targets, settings.intercept_scaling
+        self._targets, self._scale, self._width = targets, settings.intercept_scaling, X.shape[1]
         with Team(n_jobs) as team:
             X, self.columns = _narrowed(X, rows, team)
             X, self.settings = _divided(X, settings)
@@ -121,7 +121,17 @@ class Table:
         )
         block = Block(self._X, rows, targets, loss)
         problem = Problem(block, penalty, constant, self._norms, self._mean_norm, self._by_column)
+        if isinstance(self._targets, Labels) and self._targets.masks is not None:
+            problem = problem._replace(masks=self._lane_masks(self._targets.masks[group]))
         return problem, State.at_constant(problem)
+
+    def _lane_masks(self, masks: Array) -> Array:
+        if self.columns is not None:
+            first = self._width - masks.shape[1]
+            masks = masks[:, self.columns[self.columns >= first] - first]
+        by_lane = np.zeros((masks.shape[1], self._lanes), np.float32)
+        by_lane[:, : len(masks)] = masks.T
+        return by_lane
 
     def solvers_models(self, coef: Array, intercept: Array) -> Array:
         """(outputs, columns + 1), from the caller's weights."""

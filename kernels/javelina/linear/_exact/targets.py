@@ -212,6 +212,7 @@ def _binary(
 class Labels(NamedTuple):
     sets: LabelSets
     class_factors: ClassFactors | None = None
+    masks: Array | None = None  # (labels, k) bool: which of the last k columns each may use
 
     @property
     def n_outputs(self) -> int:

@@ -61,6 +61,7 @@ class Descent(NamedTuple):
     lanes: Array  # (blocks, lanes) of LANE
     factors: Array  # (blocks, 2, lanes)
     bias_square: Array  # (blocks, lanes)
+    masks: Array  # as in `Problem`
     weights: Array  # (blocks, features + 1, lanes) float32, at first zero but for the intercepts
     duals: Array  # scratch, like the next two: (most rows, lanes)
     order: Array  # (most rows,)
@@ -174,7 +175,7 @@ def _descent_kernel(lanes: int) -> Any:
             block = Block(batch.X, batch.rows[own], targets, batch.loss)
             weights, bias_square = job.weights[number], job.bias_square[number]
             work = SweepBuffers(
-                weights, job.duals, bias_square, job.norms[own], job.order, job.sums
+                weights, job.duals, bias_square, job.norms[own], job.order, job.sums, job.masks
             )
             while run.open:
                 if most_visits <= 0:

@@ -89,6 +89,7 @@ def solve_blocks(
         lanes,
         np.ascontiguousarray(block.targets.factors.reshape(2, *shape).transpose(1, 0, 2)),
         _bias_square(problem, mean_norm),
+        problem.masks,
         weights,
         aligned_zeros((most_rows, width), np.float32),
         np.empty(most_rows, np.int64),

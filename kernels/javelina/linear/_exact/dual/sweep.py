@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from javelina._data.row_algebra import prefetch_rows
-from javelina._data.rows import Array, entry, is_dense, span
+from javelina._data.rows import Array, Rows, entry, is_dense, span
 from javelina.linear._exact.block import AXPY, DOT, Block
 from javelina.linear._exact.targets import ACROSS_LANES, prefetch_targets
 from javelina.linear._losses import derivatives, dual_step
@@ -23,6 +23,7 @@ from javelina.runtime.simd.machine import prefetch, read, write
 _AHEAD = 4  # rows between the three stages of prefetching
 _PREFETCHED_ENTRIES = 128
 _CACHED_WEIGHTS = 1 << 19  # 2 MB in float32: beyond it, most of a row's weights miss the L2 cache
+_BELOW_ONE = 1 - 1e-5  # so that rounding cannot make what is left of a length negative
 LOSS, GAP, PULL, MASS = range(4)  # the last two are the intercept's, and only a check sums them
 
 
@@ -33,6 +34,7 @@ class SweepBuffers(NamedTuple):
     norms: Array  # each row's squared length
     order: Array  # positions in the block's rows; the active set comes first
     sums: Array  # (4, lanes) float64, added to by each sweep
+    masks: Array  # as in `Problem`. A row's entries in the masked columns are its last.
 
 
 @inline
@@ -59,6 +61,19 @@ def _prefetch_weights(block: Block, buffers: SweepBuffers, visit: int, lanes: in
 @kernel_factory
 def _sweep_kernel(lanes: int) -> Any:
     dot, axpy, decode = DOT[lanes], AXPY[lanes], ACROSS_LANES[lanes]
+
+    @inline
+    def apply_masks(X: Rows, row: int, buffers: SweepBuffers) -> Any:
+        """Zero the row's masked weights. Returns their entries' part of its squared length."""
+        (start, position), first = span(X, row), X.shape[1] - len(buffers.masks)
+        weights, hidden = buffers.weights, simd.full(0, buffers.weights, lanes)
+        while position > start and entry(X, start, position - 1)[0] >= first:
+            position -= 1
+            column, value = entry(X, start, position)
+            mask = simd.load(buffers.masks, (column - first) * lanes, lanes)
+            simd.store(weights, column * lanes, simd.load(weights, column * lanes, lanes) * mask)
+            hidden = simd.fma(value * value * _BELOW_ONE, 1 - mask, hidden)
+        return hidden
 
     @kernel
     def sweep(
@@ -90,7 +105,10 @@ def _sweep_kernel(lanes: int) -> Any:
                 continue
             row, dual = read(block.rows, index), simd.load(duals, index * lanes, lanes)
             score = dot(X, row, weights, 0) + intercept
-            q_ii = cost * (bias_square + read(buffers.norms, index))
+            square = bias_square + read(buffers.norms, index)
+            if len(buffers.masks):
+                square -= apply_masks(X, row, buffers)
+            q_ii = cost * square
             best, sign, value, gap, active = dual_step(loss, score, target, dual, q_ii, not update)
             losses += simd.cast(cost * value, np.float64)
             gaps += simd.cast(cost * gap, np.float64)
@@ -106,6 +124,8 @@ def _sweep_kernel(lanes: int) -> Any:
                 simd.store(duals, index * lanes, best)
                 intercept = simd.fma(step, bias_square, intercept)
                 axpy(X, row, step, weights, 0, False)
+                if len(buffers.masks):
+                    apply_masks(X, row, buffers)
         simd.store(weights, X.shape[1] * lanes, intercept)
         for at, total in enumerate((losses, gaps, pulls, masses)):
             simd.store(buffers.sums, at * lanes, simd.load(buffers.sums, at * lanes, lanes) + total)

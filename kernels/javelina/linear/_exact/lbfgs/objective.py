@@ -77,6 +77,7 @@ class TiledObjective:
     def __init__(self, problem: Problem, weights: Array, costs: Costs, team: Team) -> None:
         """Passes are made at whatever `weights` (outputs, tile width) then hold."""
         self._block, self._team, self._weights = problem.block, team, weights
+        self._masks, self._masked = problem.masks.T, problem.masked_columns
         n_rows, n_features = len(problem.block.rows), problem.block.X.shape[1]
         n_outputs, width = weights.shape
         self._costs = costs
@@ -124,6 +125,15 @@ class TiledObjective:
         block, weights = self._block, self._weights
         cost = self._costs.one_pass * len(outputs)
         self._each(lambda shard: evaluate(block, weights, outputs, *shard), self._passes, cost)
+        if self._masks.size:
+            self.sums[:, :, self._masked] *= self._masks
+
+    def _factorise(self, outputs: Array) -> None:
+        """Masked weights, which have no gradient, are first cut loose from the others."""
+        for output in outputs if self._masks.size else ():
+            self.preconditioner.factors[output, :, self._masked] *= self._masks[output]
+            self.preconditioner.factors[output, self._masked] *= self._masks[output, :, np.newaxis]
+        factorise(outputs, self.preconditioner)
 
     def estimate_hessians(self, outputs: Array, thresholds: Array) -> None:
         """At the point last evaluated. No entry's sum depends on how the work is divided."""
@@ -142,18 +152,20 @@ class TiledObjective:
             draw_samples(X, rows, outputs, thresholds, sample, preconditioner, self._tile)
         else:
             self._team.map(draw, list(outputs[:, np.newaxis]))
+        if self._masks.size:
+            preconditioner.means[:, self._masked] *= self._masks
         if not self.uses_factors:
             return
         n_sampled = sum(sample.sizes[outputs].tolist())
         if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _costs.THREADED_PASS:
             form_hessians(X, outputs, 0, width, sample, preconditioner, self._tile)
-            factorise(outputs, preconditioner)
+            self._factorise(outputs)
             return
         singles = list(outputs[:, np.newaxis])
         tasks = [(one, *band) for one in singles for band in self._bands(one[0], len(singles))]
         self._team.map(form, tasks)
         cost = len(outputs) * _costs.CHOLESKY * width**3
-        self._each(lambda one: factorise(one, preconditioner), singles, cost)
+        self._each(self._factorise, singles, cost)
 
     def _bands(self, output: int, n_outputs: int) -> list[tuple[int, int]]:
         """Ranges of a Hessian's rows with about equal parts of its upper triangle."""

@@ -46,6 +46,7 @@ class Objective:
         n_rows, width = len(problem.block.rows), panels * lanes
         self._block = problem.block
         self._penalty = problem.penalty
+        self._masks, self._masked = problem.masks, problem.masked_columns
         self._n_classes = problem.n_classes
         self._team = team
         self._variant = lanes, is_dense(problem.block.X)
@@ -109,6 +110,8 @@ class Objective:
         for shard in range(1, len(self._shards)):
             self._moments[0] += self._moments[shard]
             self._losses[0] += self._losses[shard]
+        if len(self._masks):
+            self._moments[0, :, :, self._masked] *= self._masks
         penalised = weights * self._is_penalised
         if self._n_classes:  # the intercept that marks a spare lane is no weight
             penalised[-1, -1, (self._n_classes - 1) % weights.shape[2] + 1 :] = 0
@@ -130,6 +133,8 @@ class Objective:
     def system(self) -> System:
         """Newton's equations at the last point, with their preconditioner."""
         set_up_system(self._system, self._moments[0], self._penalty.fit_intercept)
+        if len(self._masks):
+            self._system.inverse[:, self._masked] *= self._masks
         return self._system
 
     def gap(self, system: System) -> Array:

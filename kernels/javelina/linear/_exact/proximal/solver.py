@@ -55,6 +55,7 @@ class _Iterate:
     def __init__(self, problem: Problem, weights: Array, team: Team) -> None:
         self._columns: Columns = problem.columns
         self._team = team
+        self._masks, self._masked = problem.masks.T, problem.masked_columns
         self._penalty = problem.penalty
         self._loss = RowLoss(problem.block, team)
         self._least_hessian = _LEAST_HESSIAN / problem.constant.spread[0]
@@ -87,6 +88,7 @@ class _Iterate:
             lambda shard: column_products(columns, loss.gradient, *shard, gradient),
             self._columns.shards,
         )
+        gradient[:, self._masked] *= self._masks
         np.maximum(loss.hessian, np.abs(loss.gradient) * self._least_hessian, out=loss.hessian)
         pull = gradient[:, -1] * self._penalty.has_free_intercept
         promised = dot(pull, pull / (loss.hessian.sum(axis=1) + np.finfo(float).tiny))
