@@ -47,6 +47,7 @@ nav:
       - Replications: replications.md
   - Models:
       - Multi-label learning: multilabel.md
+      - Chains and label powersets: ensembles.md
       - Label trees: label-tree.md
       - Calibrated label ranking: label-ranking.md
       - Multi-label evaluation: evaluation.md

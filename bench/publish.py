@@ -26,6 +26,7 @@ FAMILIES = {
     "bayes_sgd_tables": "Naive Bayes and SGD on tables",
     "tagging": "Tagging",
     "label_tree": "Label trees",
+    "ensembles": "Multi-label ensembles",
     "evaluation": "Evaluation",
     "io": "Files",
     "rvm": "RVM",
@@ -47,6 +48,7 @@ FAMILIES = {
     "scaling": "Scaling",
     "cores": "Many cores",
 }
+PAGES = {"multi-label learners": "ensembles.md"}  # of the tables that replicate no paper
 HEADLINES = {
     "Gaussian NB, 81 labels, 269,648 × 128 (generated)",
     "Linear SVM, bibtex, 4,880 rows, 159 labels",
@@ -67,7 +69,7 @@ CHARTED = {
     "bayes": "Naive Bayes",
     **dict.fromkeys(("linear", "linear_tables", "linear_options"), "Linear models"),
     "sgd": "SGD",
-    **dict.fromkeys(("tagging", "label_tree"), "Tagging and label trees"),
+    **dict.fromkeys(("tagging", "label_tree", "ensembles"), "Tagging and label trees"),
     "evaluation": "Evaluation",
     "io": "Files",
     **dict.fromkeys(("rvm", "rvm_tables"), "Relevance vectors"),
@@ -199,7 +201,8 @@ def publish(runs, docs):
     for run in runs:
         new = [as_record(row.pop("family"), Row(**row), run["cpu"]) for row in run["rows"]]
         records = merged(records, new)
-        _fill(docs / "replications.md", run["tables"])
+        for key, table in run["tables"].items():
+            _fill(docs / PAGES.get(key, "replications.md"), {key: table})
     with open(docs / "benchmarks.csv", "w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
         writer.writeheader()

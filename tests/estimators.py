@@ -13,7 +13,8 @@ from sklearn.utils import get_tags
 import javelina
 
 NAMES = sorted(name for name in javelina.__all__ if name[0].isupper())
-MULTILABEL = ["BinaryRelevance", "CalibratedLabelRanking", "LabelTree", "MLkNN"]
+ENSEMBLES = ["ChainEnsemble", "ClassifierChain", "LabelPowerset", "RAkEL"]
+MULTILABEL = ["BinaryRelevance", "CalibratedLabelRanking", "LabelTree", "MLkNN", *ENSEMBLES]
 UNSUPERVISED = [
     "KNeighborsTransformer",
     "NearestNeighbors",
@@ -27,6 +28,7 @@ KERNEL_MACHINES = ["RVC", "RVCEnsemble", "RVR"]
 QUERIES = ["predict", "predict_proba", "decision_function", "transform", "kneighbors"]
 
 _QUICK = {
+    "ChainEnsemble": {"n_chains": 2},
     "LogisticRegressionCV": {"Cs": [0.1, 1.0], "cv": 2},
     "PLSA": {"n_components": 3, "max_iter": 12},
     "PLSACV": {"candidates": [2, 3], "estimator": javelina.PLSA(max_iter=12)},

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import Normalizer, StandardScaler, normalize
 
 import javelina
 from tests.data import data_path
@@ -44,6 +44,23 @@ def real_split(name):
         X, Y = (sp.csr_matrix(part, dtype=np.float32) for part in (data.X, data.Y))
         parts += [normalize(X), Y]
     return parts
+
+
+@cache
+def mulan(name):
+    """MULAN's own split, with dense `Y`. Tables are standardised, and text has unit rows."""
+    folder = data_path(f"mulan_{name}")
+    train, test = (
+        javelina.io.load_arff(
+            next(folder.glob(f"*-{part}.arff*")), labels=next(folder.glob("*.xml"))
+        )
+        for part in ("train", "test")
+    )
+    scaler = Normalizer() if sp.issparse(train.X) else StandardScaler()
+    X, X_test = scaler.fit_transform(train.X.astype(float)), scaler.transform(test.X.astype(float))
+    Y, Y_test = (sp.csr_array(part.Y).toarray().astype(np.int64) for part in (train, test))
+    is_seen = Y.any(axis=0)  # scikit-learn's chain refuses a label that no training row has
+    return X, Y[:, is_seen], X_test, Y_test[:, is_seen]
 
 
 def many_labels(n_rows, n_labels, n_features=200_000):

@@ -19,7 +19,16 @@ if TYPE_CHECKING:
         SGDClassifier,
         SGDRegressor,
     )
-    from javelina.multilabel import BinaryRelevance, CalibratedLabelRanking, LabelTree, MLkNN
+    from javelina.multilabel import (
+        BinaryRelevance,
+        CalibratedLabelRanking,
+        ChainEnsemble,
+        ClassifierChain,
+        LabelPowerset,
+        LabelTree,
+        MLkNN,
+        RAkEL,
+    )
     from javelina.neighbors import (
         KNeighborsClassifier,
         KNeighborsRegressor,
@@ -40,10 +49,13 @@ __all__ = [
     "BernoulliNB",
     "BinaryRelevance",
     "CalibratedLabelRanking",
+    "ChainEnsemble",
+    "ClassifierChain",
     "GaussianNB",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LabelPowerset",
     "LabelTree",
     "LinearSVC",
     "LogisticRegression",
@@ -52,6 +64,7 @@ __all__ = [
     "MultinomialNB",
     "NearestNeighbors",
     "PegasosSVC",
+    "RAkEL",
     "RVCEnsemble",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
@@ -82,7 +95,16 @@ if not TYPE_CHECKING:
                 "SGDClassifier",
                 "SGDRegressor",
             ],
-            "multilabel": ["BinaryRelevance", "CalibratedLabelRanking", "LabelTree", "MLkNN"],
+            "multilabel": [
+                "BinaryRelevance",
+                "CalibratedLabelRanking",
+                "ChainEnsemble",
+                "ClassifierChain",
+                "LabelPowerset",
+                "LabelTree",
+                "MLkNN",
+                "RAkEL",
+            ],
             "neighbors": [
                 "KNeighborsClassifier",
                 "KNeighborsRegressor",

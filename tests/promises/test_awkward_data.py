@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from sklearn import linear_model, naive_bayes, neighbors, svm
+from sklearn import linear_model, multioutput, naive_bayes, neighbors, svm
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -11,11 +11,25 @@ from sklearn.utils.validation import has_fit_parameter
 import javelina
 from tests.estimators import CLASSIFIERS, MULTILABEL, REGRESSORS, each
 
+
+class Powerset(svm.LinearSVC):
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y @ [1, 2, 4], sample_weight)
+
+    def score(self, X, y):
+        return super().score(X, y @ [1, 2, 4])
+
+
 OTHERS = {
     "PegasosSVC": lambda: linear_model.SGDClassifier(alpha=0.01, fit_intercept=False),
     "RVC": svm.SVC,
     "RVCEnsemble": svm.SVC,
     "RVR": svm.SVR,
+    **dict.fromkeys(
+        ["ChainEnsemble", "ClassifierChain"],
+        lambda: multioutput.ClassifierChain(linear_model.LogisticRegression()),
+    ),
+    **dict.fromkeys(["LabelPowerset", "RAkEL"], Powerset),  # three labels make one member
     "MLkNN": lambda: neighbors.KNeighborsClassifier(10),
     **dict.fromkeys(
         ["BinaryRelevance", "CalibratedLabelRanking", "LabelTree"],

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from tests.estimators import NAMES
+from tests.estimators import ENSEMBLES, NAMES
 from tests.promises.changes import CHANGES, Data
 from tests.promises.yardsticks import COUNTING, TOPICS, applies, held_out, kind_of
 
 N_TRAIN, N_TEST, N_FACTORS = 500, 600, 5
 SLACK = 0.03
 # These are other models than their yardstick, which is binary relevance.
-WIDER_SLACK = dict.fromkeys(["CalibratedLabelRanking", "LabelTree"], 0.06)
+WIDER_SLACK = dict.fromkeys(["CalibratedLabelRanking", "LabelTree", *ENSEMBLES], 0.06)
 
 
 @cache

@@ -183,7 +183,10 @@ def tall_rows():
 
 # PLSA's blocks, ML-kNN's queries and kernel matrices are as large as the rows that they come from.
 # A label tree makes sorted float32 CSR of every form, and its nodes copy their rows.
-@each(sorted(set(NAMES) - {"LabelTree", "MLkNN", "PLSA", "PLSACV", *KERNEL_MACHINES}))
+COPYING = {"ChainEnsemble", "ClassifierChain", "LabelTree", "MLkNN", "PLSA", "PLSACV"}
+
+
+@each(sorted(set(NAMES) - {*COPYING, *KERNEL_MACHINES}))
 @LAYOUTS
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_ready_rows_are_used_in_place(name, layout, dtype, tall_rows):

@@ -23,7 +23,8 @@ def test_a_large_prediction(monkeypatch, name, left):
     rng = np.random.default_rng(0)
     X, y = rng.poisson(3, (3 * N_OUTPUTS, 3)).astype(float), np.arange(3 * N_OUTPUTS) % N_OUTPUTS
     model = make(name, n_jobs=1)
-    sizes = {"n_components": N_OUTPUTS, "n_neighbors": 12, "n_estimators": 1, "radius": 1.0}
+    sizes = {"n_components": N_OUTPUTS, "n_neighbors": 12, "radius": 1.0}
+    sizes["n_estimators"] = N_OUTPUTS if name == "RAkEL" else 1  # it must cover the labels
     model.set_params(**{key: sizes[key] for key in sizes.keys() & model.get_params(deep=False)})
     model.fit(X, np.eye(N_OUTPUTS, dtype=int)[y] if name in MULTILABEL else y)
     many = X[rng.integers(len(X), size=N_QUERIES)]

@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 import javelina
 from tests.estimators import KERNEL_MACHINES, MULTILABEL, NAMES, REGRESSORS
 from tests.promises.changes import CHANGES
+from tests.reference.ensembles import margins
 from tests.reference.neighbors import mlknn_posteriors
 from tests.reference.optimum import optimum
 
@@ -105,7 +106,7 @@ def _linear_optimum(data, loss, penalty, **options):
         return Answers(model.scores(data.X_test).ravel())
     Y = data.y if data.kind == "labels" else np.eye(data.y.max() + 1)[data.y]
     is_binary = data.kind == "classes" and Y.shape[1] == 2
-    if loss == "logistic" and not is_binary:
+    if loss == "logistic" and data.kind == "classes" and not is_binary:
         scores = optimum(data.X, Y, data.weights, "multinomial", penalty).scores(data.X_test)
         return Answers(scores.argmax(axis=1), scores)
     scores = np.full((len(data.X_test), Y.shape[1]), -np.inf)
@@ -125,6 +126,12 @@ def _svm(model, data):
 
 def _logistic(model, data):
     return _linear_optimum(data, "logistic", 1 / np.mean(getattr(model, "C_", 1)))
+
+
+def _powerset(model, data):
+    sets, y = np.unique(data.y, axis=0, return_inverse=True)
+    best, scores = _svm(model, replace(data, y=y, kind="classes"))
+    return Answers(sets[best], margins(scores, sets))
 
 
 def _mean_loss(loss, model, data):
@@ -153,6 +160,9 @@ def _twin(model, data):
 EXACT = {
     **dict.fromkeys(["LinearSVC", "BinaryRelevance", "CalibratedLabelRanking", "LabelTree"], _svm),
     **dict.fromkeys(["LogisticRegression", "LogisticRegressionCV"], _logistic),
+    **dict.fromkeys(["ChainEnsemble", "ClassifierChain"], _logistic),
+    "LabelPowerset": _powerset,
+    "RAkEL": _svm,
     **dict.fromkeys(["SGDClassifier", "PegasosSVC"], partial(_mean_loss, "hinge")),
     "SGDRegressor": partial(_mean_loss, "squared"),
     "MLkNN": _mlknn,
@@ -160,6 +170,7 @@ EXACT = {
 }
 # For these, what the exact reference does with the change would itself be a fault.
 AS_IF_CLEAN = {("MLkNN", "empty rows"), ("MLkNN", "a label never known")}
+AS_IF_CLEAN |= {("LabelPowerset", "unknown labels"), ("LabelPowerset", "a label never known")}
 
 
 def held_out(name, clean, change, layout, seed=0):

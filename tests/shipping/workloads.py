@@ -168,6 +168,9 @@ def _multilabel(generate):
     _use(javelina.CalibratedLabelRanking(linear[0]), X, Y)
     _use(javelina.LabelTree(linear[0], prune=0), X, np.tile(Y, 20))  # enough labels to be clustered
     _use(javelina.MLkNN(), X, Y)
+    for base in (*_naive_bayes(), linear[0]):
+        _use(javelina.ChainEnsemble(base, n_chains=2, random_state=0), X, Y)
+        _use(javelina.RAkEL(base, n_estimators=Y.shape[1], random_state=0), X, Y)
     multilabel.evaluate(Y, Y, Y.astype(X.dtype), metrics="all")
     multilabel.evaluate(Y, scores=Y.astype(X.dtype), metrics="log_loss")
     multilabel.train_test_split(X, Y, random_state=0)

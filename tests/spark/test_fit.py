@@ -102,6 +102,8 @@ def test_plsa_equals_the_local_fit(session, shards):
         jv.RVCEnsemble(n_estimators=9, random_state=0),  # more tasks than slots, and than bundles
         jv.BinaryRelevance(jv.LogisticRegression()),
         jv.CalibratedLabelRanking(),
+        jv.ChainEnsemble(random_state=0),
+        jv.RAkEL(jv.LogisticRegression(), labelset_size=2, random_state=0),
         jv.LabelTree(prune=0, n_trees=2),
     ],
     ids=lambda model: type(model).__name__,

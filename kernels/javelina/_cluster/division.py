@@ -51,8 +51,8 @@ def _unsupported(name: str, engine: Engine) -> ValueError:
         f"{engine}.fit does not support {name}. With sharded rows it fits PegasosSVC, "
         "SGDClassifier, SGDRegressor, GaussianNB, MultinomialNB, BernoulliNB, PLSA and "
         f"BinaryRelevance of naive Bayes; SGD's strategy must be one of {_STRATEGIES[engine]}. "
-        "As tasks on all rows it fits RVC, RVR, RVCEnsemble, BinaryRelevance, LabelTree and "
-        f"CalibratedLabelRanking. For nearest neighbours use {engine}.ShardedNeighbors. mpi.fit "
+        "As tasks on all rows it fits RVC, RVR, RVCEnsemble and every multi-label learner but "
+        f"MLkNN. For nearest neighbours use {engine}.ShardedNeighbors. mpi.fit "
         'spreads the one problem of an RVR, or each of an RVC(parallel="matop"), over its ranks.'
     )
 

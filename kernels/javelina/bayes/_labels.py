@@ -1,6 +1,7 @@
 """What a naive Bayes model offers a multi-label learner: a problem of two classes a label."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 CERTAIN = 36.0  # log-odds beyond which a probability rounds to one
+_IMPOSSIBLE = -1e30  # a finite logarithm of zero
 BLOCK_ENTRIES = 1 << 16  # of the temporaries of estimating and scoring, which stay in cache
 
 
@@ -38,17 +40,62 @@ class BayesLabels:
 
     def model(self, sums: Sums, n_labels: int) -> dict[str, Array]:
         """Each label's log-odds, as terms. A label that lacks a side gets a constant."""
+        step = max(1, BLOCK_ENTRIES // (2 * sums.moments[0].size))
+
+        def terms(first: int, last: int) -> dict[str, Array]:
+            return self._log_odds(*label_sides(sums, n_labels, first, last), sums.shift)
+
+        return self._joined(sums, [*range(0, n_labels, step), n_labels], terms)
+
+    def masked_model(self, sums: Sums, masks: Array) -> dict[str, Array]:
+        """As `model`, where `masks` (labels, k) says which of the last k columns a label has."""
+        width = len(sums.shift)
+
+        def terms(first: int, last: int) -> dict[str, Array]:
+            used = np.flatnonzero(np.append(np.ones(width - masks.shape[1], bool), masks[first]))
+            counts, moments = label_sides(sums, len(masks), first, last)
+            found = self._log_odds(counts, moments[..., used], sums.shift[used])
+            for name, part in found.items():
+                if part.ndim == 2:
+                    found[name] = np.zeros((1, width))
+                    found[name][:, used] = part
+                elif name == UNEXPANDED[1]:
+                    found[name] = used[part]
+            return found
+
+        return self._joined(sums, list(range(len(masks) + 1)), terms)
+
+    def class_model(self, sums: Sums, edges: list[int], is_rest: Array) -> dict[str, Array]:
+        """Joint log-likelihoods, where the labels between two `edges` are one problem's classes.
+
+        A class that `is_rest` has the rows without its label.
+        """
+
+        def terms(first: int, last: int) -> dict[str, Array]:
+            side = np.newaxis, np.arange(last - first), 1 - is_rest[first:last]
+            counts, moments = label_sides(sums, edges[-1], first, last)
+            fitted = self._learner._estimate(counts[side], moments[side], sums.shift)
+            apart = {name: part.swapaxes(0, 1) for name, part in fitted.items() if part.ndim > 1}
+            found: dict[str, Array] = self._learner._terms(apart, np.ones((last - first, 1)))
+            found["constant"] += np.maximum(self._learner._log_prior(fitted)[0], _IMPOSSIBLE)
+            return found
+
+        return self._joined(sums, edges, terms)
+
+    def _joined(
+        self, sums: Sums, edges: list[int], terms: Callable[[int, int], dict[str, Array]]
+    ) -> dict[str, Array]:
+        """The `terms` of the labels between each two `edges`, as one state."""
         self._learner._require_finite(sums)
+        n_labels = edges[-1]
         job = f"A model of {n_labels:,} labels and {len(sums.shift):,} features"
         needed = n_labels * sums.moments[0].nbytes
         require_memory(needed, job, "Drop rare features, or fit the labels in groups.")
-        step = max(1, BLOCK_ENTRIES // (2 * sums.moments[0].size))
         state: dict[str, Array] = {}
         unexpanded: dict[str, list[Array]] = {}
-        for first in range(0, n_labels, step):
+        for first, last in pairwise(edges):
             stop_if_cancelled()
-            last = min(first + step, n_labels)
-            for name, part in self._terms_of(sums, n_labels, first, last).items():
+            for name, part in terms(first, last).items():
                 if name in UNEXPANDED:
                     offset = first if name == UNEXPANDED_OUTPUTS else 0
                     unexpanded.setdefault(name, []).append(part + offset)
@@ -58,10 +105,9 @@ class BayesLabels:
                     state[name][first:last] = part
         return state | {name: np.concatenate(parts) for name, parts in unexpanded.items()}
 
-    def _terms_of(self, sums: Sums, n_labels: int, first: int, last: int) -> dict[str, Array]:
-        sides = label_sides(sums, n_labels, first, last)
-        counts, moments = self._learner._weighted(np.arange(2), *sides)
-        fitted = self._learner._estimate(counts, moments, sums.shift)
+    def _log_odds(self, counts: Array, moments: Array, shift: Array) -> dict[str, Array]:
+        counts, moments = self._learner._weighted(np.arange(2), counts, moments)
+        fitted = self._learner._estimate(counts, moments, shift)
         log_prior = self._learner._log_prior(fitted)
         possible = (counts > 0) & np.isfinite(log_prior)
         two_sided = possible[:, :1] & possible[:, 1:]

@@ -63,7 +63,7 @@ def fit(
     ----------
     estimator : estimator
         Pegasos, SGD, naive Bayes (alone or under `BinaryRelevance`) and PLSA take sharded rows.
-        `RVC`, `RVCEnsemble`, `CalibratedLabelRanking`, `LabelTree` and any other `BinaryRelevance`
+        `RVC`, `RVCEnsemble`, and the multi-label learners in any other form, but for `MLkNN`,
         are divided into tasks, and need all rows on every rank. `RVR` and `RVC(parallel="matop")`
         spread each problem over the ranks, for which `solver="reestimate"` needs ScaLAPACK.
         `n_jobs` counts one rank's threads; None shares a node's cores among its ranks. Rank 0's

@@ -6,6 +6,12 @@ import lazy_loader
 
 if TYPE_CHECKING:
     from javelina.multilabel._binary_relevance.estimator import BinaryRelevance
+    from javelina.multilabel._ensembles.estimators import (
+        ChainEnsemble,
+        ClassifierChain,
+        LabelPowerset,
+        RAkEL,
+    )
     from javelina.multilabel._metrics.evaluate import evaluate
     from javelina.multilabel._metrics.propensity import label_propensities
     from javelina.multilabel._mlknn import MLkNN
@@ -23,10 +29,14 @@ if TYPE_CHECKING:
 __all__ = [
     "BinaryRelevance",
     "CalibratedLabelRanking",
+    "ChainEnsemble",
+    "ClassifierChain",
     "CrossValidationResult",
     "IterativeStratifiedKFold",
+    "LabelPowerset",
     "LabelTree",
     "MLkNN",
+    "RAkEL",
     "Scorer",
     "cross_validate",
     "evaluate",
@@ -41,6 +51,7 @@ if not TYPE_CHECKING:
         __name__,
         submod_attrs={
             "_binary_relevance.estimator": ["BinaryRelevance"],
+            "_ensembles.estimators": ["ChainEnsemble", "ClassifierChain", "LabelPowerset", "RAkEL"],
             "_model_selection.cross_validation": ["cross_validate"],
             "_model_selection.folds": ["IterativeStratifiedKFold", "train_test_split"],
             "_ranking.estimator": ["CalibratedLabelRanking"],

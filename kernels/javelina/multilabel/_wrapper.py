@@ -1,7 +1,7 @@
 """What the estimators that wrap a binary learner share: its default, its tags and its input."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import scipy.sparse as sp
 from sklearn.base import clone, is_regressor
@@ -38,7 +38,7 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
     random_state: Any = None  # for a subclass whose constructor does not set it
     _has_classes = False  # whether the target was a vector
 
-    _default_estimator = LinearSVC
+    _default_estimator: ClassVar[Any] = LinearSVC
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -53,10 +53,10 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
 
     def _given_adapter(self) -> Adapter:
         """Of the learner that `fit` would clone. Only to be asked what that learner can do."""
-        return adapter_for(LinearSVC() if self.estimator is None else self.estimator)
+        return adapter_for(self._default_estimator() if self.estimator is None else self.estimator)
 
     def _fresh_adapter(self) -> Adapter:
-        learner = LinearSVC() if self.estimator is None else clone(self.estimator)
+        learner = self._default_estimator() if self.estimator is None else clone(self.estimator)
         if hasattr(learner, "__sklearn_tags__") and is_regressor(learner):
             raise ValueError(f"estimator must be a classifier, not {type(learner).__name__}.")
         if self.random_state is not None and getattr(learner, "random_state", 0) is None:

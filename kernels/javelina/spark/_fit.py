@@ -49,7 +49,7 @@ def fit(
     estimator : estimator
         With sharded rows: `PegasosSVC`, synchronous SGD, naive Bayes alone or under
         `BinaryRelevance`, and `PLSA`. As tasks on broadcast rows: `RVC`, `RVR`, `RVCEnsemble`,
-        `CalibratedLabelRanking`, `LabelTree` and any other `BinaryRelevance`.
+        any other `BinaryRelevance`, and the other multi-label learners but `MLkNN`.
     df : pyspark.sql.DataFrame
     features_col : str or list of str, default="features"
         One column of arrays or `ml.linalg` vectors, or numeric columns.

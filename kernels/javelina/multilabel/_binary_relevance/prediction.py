@@ -92,8 +92,11 @@ class LabelPredictor(LearnerWrapper):
     def _check_private_arrays(self) -> None:
         if "_state" in vars(self):
             require_state(self._state, self._n_labels, self.n_features_in_)
-            for name, cutoffs in self._tuned.items():
-                require_array(cutoffs, name, (self._n_labels,))
+            self._check_tuned()
+
+    def _check_tuned(self) -> None:
+        for name, cutoffs in self._tuned.items():
+            require_array(cutoffs, name, (self._n_labels,))
 
     def _classes_at(self, numbers: Array) -> Array:
         return named_classes(self.classes_, numbers, max(self._n_labels, 2))

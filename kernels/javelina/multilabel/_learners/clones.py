@@ -123,7 +123,7 @@ class ClonesAdapter(Adapter):
         return lambda block: score(block) > cutoffs
 
     def log_odds(self, probabilities: Array) -> Array:
-        return _finite_log_odds(probabilities)
+        return finite_log_odds(probabilities)
 
     def attribute(self, fitted: Fitted, name: str, n_features: int) -> Any:
         clones = {label: each for label, each in enumerate(fitted.estimators) if each is not None}
@@ -169,7 +169,7 @@ class ClonesAdapter(Adapter):
     def pair_fitter(
         self, X: Matrix, y: Array, weights: Array | None
     ) -> Callable[[Array], PairModel]:
-        keyword = "" if weights is None else _weight_keyword(self.learner)
+        keyword = "" if weights is None else weight_keyword(self.learner)
 
         def fit(rows: Array) -> PairModel:
             extra = {} if weights is None else {keyword: weights[rows]}
@@ -183,11 +183,11 @@ class ClonesAdapter(Adapter):
         return np.ravel(model.predict(block)) > 0
 
 
-def _weight_keyword(learner: Any) -> str:
+def weight_keyword(learner: Any) -> str:
     """The name under which `fit` takes weights. A wrapper of any keyword answers for itself."""
     if isinstance(learner, Pipeline) and not get_config()["enable_metadata_routing"]:
         name, last = learner.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
+        return f"{name}__{weight_keyword(last)}"
     names = "sample_weight", "params", "fit_params", "kwargs"
     if not any(has_fit_parameter(learner, name) for name in names):
         raise TypeError(f"{type(learner).__name__} does not take sample_weight.")
@@ -202,10 +202,15 @@ def _rows_of(columns: Any, label: int) -> Any:
     return columns.indices[columns.indptr[label] : columns.indptr[label + 1]]
 
 
-def _labels_at_once(learner: Any, data: TrainingSet, rows: Array | None, gaps: bool) -> int | None:
-    """Within the memory limit. With `gaps` in the labels, each task copies its known rows."""
+def _with_inputs(X: Matrix, n_optional: int, inputs: Array) -> Matrix:
+    first = X.shape[1] - n_optional
+    return read_only_matrix(X[:, np.append(np.arange(first), first + inputs)])
+
+
+def labels_at_once(learner: Any, data: TrainingSet, rows: Array | None, own: int) -> int | None:
+    """Within the memory limit, for tasks that each make `own` copies of their rows."""
     kept = 1 if rows is None else len(rows) / data.X.shape[0]
-    copies = kept * matrix_bytes(data.X) * ((rows is not None) + gaps)
+    copies = kept * matrix_bytes(data.X) * ((rows is not None) + own)
     return tasks_within(
         data.memory_limit,
         copies + kept * _OWN_COPY_BYTES * stored_entries(data.X),
@@ -230,8 +235,8 @@ def _fit_each_label(
     pruning: Pruning | None = None,
 ) -> Model:
     """With `earlier`, copies of those clones go on by `partial_fit`, and a None starts afresh."""
-    X, weights = data.X, data.weights
-    keyword = "" if weights is None else _weight_keyword(learner)
+    X, weights, inputs, n_optional = data.X, data.weights, data.inputs, data.n_optional
+    keyword = "" if weights is None else weight_keyword(learner)
     positives = _by_label(positive_pattern(data.labels), rows)
     unknowns = _by_label(unknown_pattern(data.labels), rows)
     if input_tags(learner).pairwise and (unknowns.nnz or rows is not None):
@@ -239,7 +244,8 @@ def _fit_each_label(
             "A precomputed kernel or distance matrix ties each label's model to all the rows, so "
             "Y may have no unknown label and threshold cannot be tuned."
         )
-    most_at_once = _labels_at_once(learner, data, rows, gaps=bool(unknowns.nnz))
+    own_copies = bool(unknowns.nnz) + (inputs is not None)
+    most_at_once = labels_at_once(learner, data, rows, own_copies)
     metadata = check_method_params(X, data.metadata, rows)
     X = read_only_matrix(X if rows is None else X[rows])
     if weights is not None:
@@ -256,7 +262,8 @@ def _fit_each_label(
             return previous, NEVER
         if earlier is None and counted.min() == counted.max():
             return None, CERTAIN if counted[0] else -CERTAIN
-        examples = (X, y) if known.all() else (X[known], y[known])
+        own = X if inputs is None else _with_inputs(X, n_optional, inputs[label])
+        examples = (own, y) if known.all() else (own[known], y[known])
         extra = {} if weights is None else {keyword: weights[known]}
         if metadata:
             extra |= check_method_params(X, metadata, np.flatnonzero(known))
@@ -267,7 +274,8 @@ def _fit_each_label(
             else:
                 estimator.partial_fit(*examples, classes=np.arange(2), **extra)
         except Exception as error:
-            error.add_note(f"While fitting the label in column {label} of Y.")
+            link = "the label in column {} of Y" if inputs is None else "link {}"
+            error.add_note(f"While fitting {link.format(label)}.")
             raise
         if pruning is not None:
             _prune_clone(estimator, pruning)
@@ -288,7 +296,7 @@ def _fit_each_label(
     }
 
 
-def _finite_log_odds(probabilities: Any) -> Array:
+def finite_log_odds(probabilities: Any) -> Array:
     return np.asarray(np.clip(logit(np.asarray(probabilities, np.float64)), -CERTAIN, CERTAIN))
 
 
@@ -297,7 +305,7 @@ def _probability(estimator: Any, block: Matrix) -> Any:
 
 
 def _predicted_log_odds(estimator: Any, block: Matrix) -> Array:
-    return _finite_log_odds(_probability(estimator, block))
+    return finite_log_odds(_probability(estimator, block))
 
 
 def _predicted_sign(estimator: Any, block: Matrix) -> Array:

@@ -38,7 +38,7 @@ class LinearAdapter(JointAdapter):
         rows, weights = distinct_rows(data, rows)
         threads = self._threads(data, first_is_free=False)
         labels, never = settle(data.labels, weights, rows)
-        state = self.joint.fit(data.X, labels, weights, rows, threads)
+        state = self.joint.fit(data.X, labels, weights, rows, threads, data.masks)
         state["coef"][never], state["intercept"][never] = 0, NEVER
         return {"_state": state}
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
@@ -39,6 +41,19 @@ class TrainingSet:
     verbose: int
     metadata: dict[str, Any] = field(default_factory=dict)  # routed to the learner's `fit`
     cache: Any = None  # what the adapter computes once for all folds
+    # For the links of chains: each label's model sees only these of the last `n_optional` columns.
+    inputs: list[Array] | None = None
+    n_optional: int = 0
+
+    @property
+    def masks(self) -> Array | None:
+        """`inputs` as (labels, `n_optional`) booleans."""
+        if self.inputs is None:
+            return None
+        masks = np.zeros((len(self.inputs), self.n_optional), bool)
+        for mask, columns in zip(masks, self.inputs, strict=True):
+            mask[columns] = True
+        return masks
 
 
 class Fitted(NamedTuple):
@@ -194,11 +209,11 @@ class Adapter(ABC):
         """`X` as `pair_fitter` and `predict_pair` take it."""
         return X
 
-    @abstractmethod
     def pair_fitter(
         self, X: Matrix, y: Array, weights: Array | None
     ) -> Callable[[Array], PairModel]:
         """A serial function from ascending rows, which hold both 0 and 1 in `y`, to their model."""
+        raise NotImplementedError
 
     def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
         """`pair_fitter` for several lists of rows in a call. Threads may share it."""
@@ -212,9 +227,9 @@ class Adapter(ABC):
 
         return fit_each
 
-    @abstractmethod
     def predict_pair(self, model: PairModel, block: Matrix) -> Array:
         """Whether the pair's first label wins, for each row."""
+        raise NotImplementedError
 
     def stack_pairs(self, models: list[PairModel], n_features: int) -> tuple[Array, Array] | None:
         """The models as (pairs, features) weights and intercepts, for compiled voting, or None."""

@@ -56,9 +56,11 @@ class StatisticsAdapter(JointAdapter):
         self.joint.check_values(X)
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+        return self._model(self.sums_of(data, rows), data.labels.n_labels, data.masks)
+
+    def sums_of(self, data: TrainingSet, rows: Array | None) -> Sums:
         rows, weights = distinct_rows(data, rows)
-        sums = self._all_sums(data) if rows is None else self._sums(data, weights, rows)
-        return self._model(sums, data.labels.n_labels)
+        return self._all_sums(data) if rows is None else self._sums(data, weights, rows)
 
     def prepare_folds(self, data: TrainingSet) -> None:
         self._all_sums(data)
@@ -87,10 +89,10 @@ class StatisticsAdapter(JointAdapter):
         sums = self.joint.memory(X, labels.n_labels)
         return FoldMemory(model=_SUMS_A_FOLD * sums, thread=sums)
 
-    def _model(self, sums: Sums, n_labels: int) -> Model:
-        return {"_state": self._terms(sums, n_labels), "_sums": sums.stored()}
+    def _model(self, sums: Sums, n_labels: int, masks: Array | None = None) -> Model:
+        return {"_state": self._terms(sums, n_labels, masks), "_sums": sums.stored()}
 
-    def _terms(self, sums: Sums, n_labels: int) -> dict[str, Array]:
+    def _terms(self, sums: Sums, n_labels: int, masks: Array | None = None) -> dict[str, Array]:
         """One-sided labels are settled here, where all batches and shards have been added."""
         positives, unknowns = np.split(sums.counts[1:, 1], [n_labels])
         if len(unknowns) and any(
@@ -98,7 +100,10 @@ class StatisticsAdapter(JointAdapter):
         ):
             sums = sums._replace(counts=sums.counts.copy(), moments=sums.moments.copy())
             sums.counts[-n_labels:][absent] = sums.moments[-n_labels:][absent] = 0
-        terms = self.joint.model(sums, n_labels)
+        if masks is None:
+            terms = self.joint.model(sums, n_labels)
+        else:
+            terms = self.joint.masked_model(sums, masks)
         terms["constant"][positives == 0] = NEVER
         return terms
 

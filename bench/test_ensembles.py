@@ -1,0 +1,140 @@
+"""Chains and powersets against scikit-learn's parts, and all multi-label learners side by side.
+
+The peers get the same orders and members. Their BLAS has one thread, since more slow them down.
+"""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import ClassifierChain
+from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
+
+import javelina
+from bench.harness import best_in_turn, sized, study_case, timed
+from bench.rows import Row, everyday
+from bench.workloads.multilabel import mulan
+from javelina.multilabel import evaluate
+
+SMALL, LARGE = ["emotions", "scene", "yeast", "enron"], ["bibtex", "tmc2007"]
+SETS = sized(tiny=SMALL[:1], usual=SMALL + LARGE)
+IS_TINY = sized(tiny=True, usual=False)
+MEAN_FLOORS = {"Ten chains": 15, "LabelPowerset": 10, "RAkEL": 10}
+WORST_FLOOR = 3
+SLACK = 0.01
+LONG_SECONDS = 1  # a peer that takes longer is timed once
+MEASURES = {
+    "subset_accuracy": "Subset accuracy",
+    "example_f1": "Example F1",
+    "micro_f1": "Micro-F1",
+    "macro_f1": "Macro-F1",
+    "hamming_loss": "Hamming loss",
+    "precision_at_1": "P@1",
+}
+
+
+def their_chains(model, X, Y):
+    chains = [ClassifierChain(LogisticRegression(), order=each).fit(X, Y) for each in model.orders_]
+    return lambda rows: np.mean([chain.predict_proba(rows) for chain in chains], axis=0) > 0.5
+
+
+def their_powersets(model, X, Y):
+    members, fitted = getattr(model, "members_", [np.arange(Y.shape[1])]), []
+    for labels in members:
+        sets, y = np.unique(Y[:, labels], axis=0, return_inverse=True)
+        fitted.append((labels, sets, LinearSVC(random_state=0).fit(X, y)))
+
+    def predict(rows):
+        votes = np.zeros((rows.shape[0], Y.shape[1]))
+        for labels, sets, learner in fitted:
+            votes[:, labels] += sets[learner.predict(rows)]
+        return votes > np.bincount(np.concatenate(members)) / 2
+
+    return predict
+
+
+ENTRANTS = {
+    "Ten chains": (javelina.ChainEnsemble(random_state=0), their_chains),
+    "LabelPowerset": (javelina.LabelPowerset(), their_powersets),
+    "RAkEL": (javelina.RAkEL(random_state=0), their_powersets),
+}
+
+
+def peers_time(call):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        first = timed(call)
+        return first if first[0] > LONG_SECONDS or IS_TINY else best_in_turn({"": call}, 2)[""]
+
+
+@cache
+def raced(kind, name):
+    """The rows of the fit and of the prediction."""
+    (model, peer), (X, Y, X_test, Y_test) = ENTRANTS[kind], mulan(name)
+    ours = best_in_turn({"fit": lambda: model.fit(X, Y), "predict": lambda: model.predict(X_test)})
+    fit_seconds, predict = peers_time(lambda: peer(model, X, Y))
+    predict_seconds, predicted = peers_time(lambda: predict(X_test))
+    own, theirs = (evaluate(Y_test, each) for each in (ours["predict"][1], predicted))
+    judged = ("subset_accuracy", "micro_f1", "macro_f1")
+    text = ", ".join(f"{MEASURES[key]} {own[key]:.3f} against {theirs[key]:.3f}" for key in judged)
+    is_met = all(own[key] >= theirs[key] - SLACK for key in judged)
+    return {
+        step: Row(
+            f"{kind}, {step}, {name}", ours[step][0], "scikit-learn", seconds, floor, text, is_met
+        )
+        for step, seconds, floor in (
+            ("fit", fit_seconds, WORST_FLOOR),
+            ("predict", predict_seconds, WORST_FLOOR if kind == "Ten chains" else None),
+        )
+    }
+
+
+@pytest.mark.parametrize("kind", ENTRANTS)
+@pytest.mark.parametrize("name", [study_case(name) if name in LARGE else name for name in SETS])
+def test_one_set(report, name, kind):
+    report.add(*raced(kind, name).values())
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("kind", ENTRANTS)
+def test_the_mean_of_all_sets(report, kind):
+    for step in ("fit", "predict") if kind == "Ten chains" else ("fit",):
+        rows = [raced(kind, name)[step] for name in SETS]
+        floors = {"worst_floor": WORST_FLOOR, "mean_floor": MEAN_FLOORS[kind]}
+        report.add(everyday(f"{kind}, {step}", rows, **floors)[-1])
+
+
+LEARNERS = [
+    "BinaryRelevance()",
+    'BinaryRelevance(threshold="micro_f1", min_labels=1)',
+    'BinaryRelevance(threshold="macro_f1")',
+    "LabelTree()",
+    "CalibratedLabelRanking()",
+    "MLkNN()",
+    "ClassifierChain()",
+    "ClassifierChain(LinearSVC())",
+    "ChainEnsemble()",
+    "ChainEnsemble(LinearSVC())",
+    'ChainEnsemble(threshold="micro_f1", min_labels=1)',
+    "LabelPowerset()",
+    "RAkEL()",
+]
+
+
+@pytest.mark.study
+def test_all_learners(report):
+    classes = {name: getattr(javelina, name) for name in javelina.__all__ if name[0].isupper()}
+    lines = []
+    for call in LEARNERS:
+        model, figures = eval(call, classes), []
+        if "random_state" in model.get_params():
+            model.set_params(random_state=0)
+        for X, Y, X_test, Y_test in map(mulan, SETS):
+            score = getattr(model.fit(X, Y), "decision_function", None) or model.predict_proba
+            found = evaluate(Y_test, model.predict(X_test), score(X_test), metrics=list(MEASURES))
+            figures.append([found[key] for key in MEASURES])
+        lines.append([f"`{call}`", *(f"{mean:.3f}" for mean in np.mean(figures, axis=0))])
+    title = f"Means over the test rows of {', '.join(SETS)}"
+    report.table("multi-label learners", title, ["Learner", *MEASURES.values()], lines)

@@ -1,0 +1,175 @@
+"""How a model of labels is fitted through an adapter, and how its thresholds are tuned."""
+
+from copy import copy
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from javelina._core.base import all_or_nothing
+from javelina._core.division import ByTasks, Division
+from javelina._core.sklearn_internals import HasMethods
+from javelina._core.validation import (
+    N_JOBS,
+    POSITIVE,
+    between,
+    check_sample_weight,
+    draw_seed,
+    one_of,
+)
+from javelina._data.label_sets import LabelSets
+from javelina._data.rows import Array, Matrix
+from javelina.multilabel._binary_relevance.columns import Columns
+from javelina.multilabel._binary_relevance.prediction import LabelPredictor
+from javelina.multilabel._binary_relevance.routing import learner_router, routed_to_learner
+from javelina.multilabel._binary_relevance.thresholds import (
+    RULES,
+    RowScorer,
+    best_cutoffs,
+    given_thresholds,
+    tuning_folds,
+)
+from javelina.multilabel._class_targets import as_label_matrix
+from javelina.multilabel._layout import arrange, layout_of
+from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Model, TrainingSet
+from javelina.multilabel._one_sided import settle
+from javelina.multilabel._targets import check_label_shard, require_known
+from javelina.runtime.parallel.blas import blas_threads
+from javelina.runtime.parallel.team import Team, thread_count
+
+
+class LabelModel(LabelPredictor):
+    """What `BinaryRelevance` and the ensembles share. They differ in their adapters."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "estimator": [HasMethods(["fit", "predict"]), None],
+        "threshold": [Real, "array-like", one_of(*RULES), None],
+        "min_labels": [between(0, None, "left", Integral)],
+        "memory_limit": [POSITIVE, None],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": ["verbose"],
+    }
+    _auto_request_sample_weight = False  # the learner's requests decide
+
+    verbose: int
+
+    def get_metadata_routing(self) -> Any:
+        """Where scikit-learn's metadata routing sends the arguments of `fit` and `partial_fit`."""
+        own = super().get_metadata_routing()
+        return own if self.estimator is None else learner_router(self, own)
+
+    def _fresh_adapter(self) -> Adapter:
+        adapter = super()._fresh_adapter()
+        adapter.configure(self.verbose or None)
+        return adapter
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like, sparse matrix or frame of shape (n_samples, n_labels)
+            The label matrix `Y`, of zeros and ones. NaN leaves that row out for that label only.
+            Or a vector of one class a row.
+        sample_weight : array-like of shape (n_samples,), default=None
+        **metadata
+            With scikit-learn's metadata routing on, whatever the learner has requested.
+
+        Returns
+        -------
+        self
+        """
+        adapter = self._fresh_adapter()
+        sample_weight, metadata = routed_to_learner(self, "fit", sample_weight, metadata)
+        data, columns = self._checked(adapter, X, y, sample_weight, reset=True)
+        data.metadata = metadata
+        require_known(len(data.labels.unknown_labels), data.labels.n_rows * columns.n_labels)
+        self._adopt(adapter, adapter.fit(data, None), columns, layout_of(data.X))
+        self._tune(adapter, data, None)
+        return self
+
+    def _checked(
+        self,
+        adapter: Adapter,
+        X: Any,
+        Y: Any,
+        sample_weight: Any,
+        classes: Any = None,
+        *,
+        reset: bool,
+    ) -> tuple[TrainingSet, Columns]:
+        X = self._features(adapter, X, reset=reset)
+        dtype = getattr(Y, "dtype", None)
+        Y, classes = as_label_matrix(Y, X.shape[0], self, classes)
+        labels, names = check_label_shard(Y, X.shape[0], self)
+        self._check_decisions(labels.n_labels, classes)
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        dtype_name = np.dtype(dtype if is_plain else "int64").name
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        data = self._training_set(adapter, X, labels, weights)
+        return data, Columns(labels.n_labels, names, dtype_name, classes)
+
+    def _training_set(
+        self, adapter: Adapter, X: Matrix, labels: LabelSets, weights: Array | None
+    ) -> TrainingSet:
+        # A bad threshold fails before the work.
+        given_thresholds(self.threshold, labels.n_labels, adapter.gives_probabilities)
+        adapter.check_values(X)
+        X, limit = arrange(
+            X,
+            self.layout,
+            many_passes=adapter.makes_many_passes,
+            limit=self.memory_limit,
+            n_jobs=self.n_jobs,
+        )
+        return TrainingSet(X, labels, weights, limit, self.n_jobs, self.verbose)
+
+    def _adopt(self, adapter: Adapter, model: Model, columns: Columns, layout: str) -> None:
+        for name in (*MODEL_ATTRIBUTES, "label_names_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(model)
+        self.estimator_ = adapter.learner
+        self.layout_ = layout
+        self._has_classes = columns.classes is not None
+        self._label_dtype = columns.dtype
+        self.classes_ = np.arange(columns.n_labels) if columns.classes is None else columns.classes
+        if columns.names is not None:
+            self.label_names_ = columns.names
+        self._n_labels = columns.n_labels
+        self._tuned = {}
+
+    def _fold_model(self, adapter: Adapter, data: TrainingSet, train: Array, test: Array) -> Self:
+        model = copy(self)
+        model.n_features_in_ = data.X.shape[1]
+        columns = Columns(data.labels.n_labels)
+        model._adopt(adapter, adapter.fit_fold(data, train, test), columns, layout_of(data.X))
+        return model
+
+    def _tune(self, adapter: Adapter, data: TrainingSet, rows: Array | None) -> None:
+        if not isinstance(self.threshold, str):
+            return
+        if data.weights is not None:  # only a fit of all rows has weights
+            rows = np.flatnonzero(data.weights)
+
+        def held_out(train: Array, test: Array) -> RowScorer:
+            score = adapter.threshold_scorer(self._fold_model(adapter, data, train, test)._fitted())
+            return lambda block: score(data.X[block])
+
+        folds = tuning_folds(data.labels, rows, draw_seed(self.random_state))
+        scorers = [(test, held_out(train, test)) for train, test in folds]
+        block_rows, workers = self._block_plan(adapter, data.X, data.labels.n_labels)
+        threads = thread_count(self.n_jobs)
+        rule, labels = RULES[self.threshold], settle(data.labels, data.weights, rows).labels
+        with blas_threads(1), Team(min(threads, workers or threads)) as team:
+            cutoffs = best_cutoffs(rule, scorers, labels, data.weights, block_rows, team)
+        self._tuned = {rule: cutoffs}
+
+    @property
+    def _draws_a_seed(self) -> bool:
+        return isinstance(self.threshold, str)  # for the folds that tune it
+
+    def __javelina_division__(self) -> Division:
+        return ByTasks(one_at_a_time=self.memory_limit is not None, is_random=self._is_random())

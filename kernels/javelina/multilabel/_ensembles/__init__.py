@@ -1,0 +1,1 @@
+"""Classifier chains and label powersets, as adapters under binary relevance's own methods."""
