@@ -28,7 +28,9 @@ def descend_in_parts(block: Block, job: Descent, n_parts: int, most_visits: int)
     block = block._replace(targets=block.targets._replace(factors=job.factors[0] * sigma))
     shared = job.duals, job.bias_square[0], job.norms, job.order
     parts = [
-        SweepBuffers(aligned_zeros(weights.shape, weights.dtype), *shared, job.sums.copy())
+        SweepBuffers(
+            aligned_zeros(weights.shape, weights.dtype), *shared, job.sums.copy(), job.masks
+        )
         for _ in range(n_parts)
     ]
 
