@@ -13,13 +13,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.costs import as_work
-from javelina._data.rows import Array, Rows, as_rows, read_only
+from javelina._data.rows import Array, Rows, as_rows, read_only, stored_entries
 from javelina.linear._exact.block import squared_norms
 from javelina.multilabel import _costs
 from javelina.multilabel._tree.kernels import add_rows, row_dots
 from javelina.multilabel._tree.shape import HALVINGS_A_LEVEL, halvings, part_edges
 from javelina.runtime.parallel.tasks import run_tasks
-from javelina.runtime.parallel.team import SHARD_WORK, Team, shard_ranges, stop_if_cancelled
+from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 
 _LONGEST_MEAN = 512  # entries; only the largest are kept, so memory follows the labels
 _LEAST_GAIN = 1e-4  # in mean cosine: Parabel's stop
@@ -52,7 +52,8 @@ def label_directions(X: Any, rows_of_label: Any, weights: Array | None, team: Te
     members = sp.csr_array((scales[rows].astype(np.float32), rows, offsets), rows_of_label.shape)
     terms = np.cumsum(members.astype(bool) @ np.diff(X.indptr).astype(np.int64))
     work = as_work(_costs.PRODUCT_TERM) * terms
-    cuts = np.searchsorted(work, np.arange(SHARD_WORK // 4, work[-1], SHARD_WORK // 4))
+    n_blocks = len(shard_ranges(len(work), 4 * work[-1]))
+    cuts = np.searchsorted(work, np.linspace(0, work[-1], n_blocks + 1)[1:-1])
     blocks = list(pairwise(np.unique([0, *cuts, len(work)])))
     parts = team.map(lambda block: _largest_entries(members[slice(*block)] @ X), blocks)
     sums = sp.vstack(parts, format="csr")
@@ -67,7 +68,8 @@ class _Labels:
     def __init__(self, directions: Rows, labels: Array) -> None:
         self._directions = directions
         self._labels = labels
-        self._ranges = shard_ranges(len(labels), len(labels) * _LONGEST_MEAN / 50)
+        entries = stored_entries(directions) / directions.shape[0] * len(labels)
+        self._ranges = shard_ranges(len(labels), as_work(_costs.GATHERED_ENTRY * entries))
 
     def add(self, scales: Array, vector: Array) -> None:
         for first, last in self._ranges:
@@ -76,9 +78,10 @@ class _Labels:
 
     def dots(self, vector: Array) -> Array:
         out = np.empty(len(self._labels))
-        for first, last in self._ranges:
-            stop_if_cancelled()
-            row_dots(self._directions, self._labels, vector, first, last, out)
+        with Team(None) as team:
+            team.map(
+                lambda r: row_dots(self._directions, self._labels, vector, *r, out), self._ranges
+            )
         return out
 
 

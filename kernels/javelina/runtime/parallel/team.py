@@ -98,7 +98,7 @@ def shard_ranges(n_rows: int, work: float, *, most: int | None = None) -> list[t
     """Cut rows into ranges by the job's size alone, so that sums ignore the thread count."""
     count = int(work // INLINE_WORK)
     if count > _FEW_SHARDS:  # a power of two divides evenly among the usual numbers of cores
-        many = min(1 << count.bit_length() - 3, _MANY_SHARDS)
+        many = min(1 << count.bit_length() - 4, _MANY_SHARDS)
         count = max(_FEW_SHARDS, many, int(work // SHARD_WORK))
     count = max(1, min(count, n_rows, n_rows if most is None else most))
     return list(itertools.pairwise(n_rows * shard // count for shard in range(count + 1)))
