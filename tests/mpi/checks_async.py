@@ -64,9 +64,20 @@ def several_classes_with_early_stopping(strategy):
     assert model.score(X, classes) > serial.score(X, classes) - 0.03
 
 
+@check_each(STRATEGIES)
+def shards_sorted_by_target_give_the_serial_score(strategy):
+    order = np.argsort(TARGET)
+    for kind, y in (jv.SGDClassifier, SIGNS), (jv.SGDRegressor, TARGET):
+        model = kind(strategy=strategy, random_state=0)
+        with warnings.catch_warnings(action="error"):
+            mpi.fit(model, shard(X[order], [0, 2000]), shard(y[order], [0, 2000]))
+        assert model.score(X, y) > kind(random_state=0).fit(X, y).score(X, y) - 0.01
+
+
 @check
-def shards_sorted_by_target_warn():
-    order, settings = np.argsort(TARGET), {"strategy": "hogwild", "max_iter": 1, "tol": None}
+def shards_sorted_by_target_warn_under_a_named_schedule():
+    order = np.argsort(TARGET)
+    settings = {"strategy": "hogwild", "max_iter": 1, "tol": None, "eta0": 0.01}
     for model, y in (jv.SGDClassifier(**settings), SIGNS), (jv.SGDRegressor(**settings), TARGET):
         with pytest.warns(UserWarning, match="differ widely"):
             mpi.fit(model, shard(X[order], [0, 2000]), shard(y[order], [0, 2000]))

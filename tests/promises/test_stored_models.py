@@ -129,4 +129,6 @@ def test_a_model_of_the_first_format_has_todays_attributes_and_refits(case):
     assert sorted(vars(old)) == sorted(vars(new))
     X, y = batch(case)
     X = CASES[case][2](X)
-    assert_same_answers(answers(clone(old).fit(X, y), X), answers(new, X))
+    changed = ("learning_rate", "eta0", "fit_intercept", "precondition")  # their defaults have
+    today = {name: value for name, value in new.get_params().items() if name.endswith(changed)}
+    assert_same_answers(answers(clone(old).set_params(**today).fit(X, y), X), answers(new, X))

@@ -6,29 +6,20 @@ long. Which class wins a row then depends on the last digits of the intercepts.
 
 import numpy as np
 
-from javelina._data.row_algebra import row_dot
-from javelina._data.rows import Array, Rows, as_rows
+from javelina._data.rows import Array
 from javelina.linear._moments import Sample
 from javelina.linear._sharded import Problem
-from javelina.runtime.compiler.jit import kernel
 
 FAINT = 0.05  # the mean squared norm of preconditioned rows, of which a usual column gives 1
 _NARROW_SCORES = 0.1  # their range, where the margin is 1
 _PULL = 1e-9
 
 
-@kernel
-def _scores(X: Rows, rows: Array, weights: Array, out: Array) -> None:
-    for index in range(len(rows)):
-        out[index] = row_dot(X, rows[index], weights, 0)
-
-
 def settled_intercept(
     sample: Sample, problem: Problem, weights: Array, intercept: float, alpha: float
 ) -> float:
     """The nearest minimiser on `sample`, if scores hardly differ. `alpha` is its own penalty."""
-    X, scores = as_rows(sample.X), np.empty(len(sample.rows))
-    _scores(X, sample.rows, weights.astype(float), scores)
+    scores = sample.scores(weights)
     is_positive = sample.y == problem.positive
     if is_positive.all() or not is_positive.any() or np.ptp(scores) > _NARROW_SCORES:
         return intercept

@@ -1,6 +1,6 @@
 """The means and spreads of the columns, which a stream of batches can add to.
 
-They come from an evenly spaced sample of the rows, counted over all shards, and from the values
+They come from an evenly spread sample of the rows, counted over all shards, and from the values
 alone. So neither the shards nor a dense or sparse layout change them.
 
 A cell far outside the rest of its column counts as if it were near them. One wild value would
@@ -8,19 +8,21 @@ otherwise pass for the column's scale, and the column's other values for a const
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from javelina._data.row_algebra import row_dot
 from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, span
-from javelina.linear._sharded import spaced_rows
+from javelina.linear._sharded import Problem
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
 _SAMPLE_ROWS = 2048
+_GOLDEN = (5**0.5 - 1) / 2
 _BLOCK_ROWS = 256
 _FEW_VALUES = 8  # so few do not show what is usual in a column
 _USUAL_DEVIATIONS = 8.0
@@ -30,25 +32,51 @@ _WEIGHT, _MEAN, _SCATTER = range(3)
 _COUNT, _LOW, _HIGH, _LOWEST, _HIGHEST = range(5)
 
 
+@kernel
+def _scores(X: Rows, rows: Array, weights: Array, out: Array) -> None:
+    for index in range(len(rows)):
+        out[index] = row_dot(X, rows[index], weights, 0)
+
+
 class Sample(NamedTuple):
     X: Matrix
     rows: Array  # of `X`
     weights: Array  # one for each of `rows`, which also stands for the rows that it skips
     y: Array
 
-    def weighted(self, factors: Array) -> "Sample":
+    def class_weighted(self, problem: Problem) -> "Sample":
         """Without the rows that are left with no weight."""
-        weights = self.weights * factors
+        negative, positive = problem.class_weights
+        if negative == positive == 1:
+            return self
+        weights = self.weights * np.where(self.y == problem.positive, positive, negative)
         used = weights > 0
         return Sample(self.X, self.rows[used], weights[used], self.y[used])
 
+    def scores(self, weights: Array) -> Array:
+        scores = np.empty(len(self.rows))
+        _scores(as_rows(self.X), self.rows, weights.astype(float), scores)
+        return scores
+
 
 def sample_of(shards: Shards) -> Sample:
-    n_rows, is_local = shards.n_rows, shards.local() is not None
+    """One of each run of rows that have weight, at a place that follows no period of the data."""
+    counts = shards.reduce(
+        lambda s, _: [len(s.y) if s.sample_weight is None else np.count_nonzero(s.sample_weight)]
+    )
+    edges = np.cumsum([0, *counts]).tolist()
+    n_rows, is_local = edges[-1], shards.local() is not None
+    picks = np.arange(min(n_rows, _SAMPLE_ROWS), dtype=np.int64)
+    if n_rows > _SAMPLE_ROWS:
+        picks = ((picks + picks**2 * _GOLDEN % 1) * (n_rows / len(picks))).astype(np.int64)
 
     def partial(shard: Shard, team: Team) -> list[Sample]:
-        rows = spaced_rows(shard, n_rows, _SAMPLE_ROWS)
-        weights = np.ones(len(rows)) if shard.sample_weight is None else shard.sample_weight[rows]
+        first, last = edges[shard.index : shard.index + 2]
+        rows = picks[(picks >= first) & (picks < last)] - first
+        weights = np.ones(len(rows))
+        if shard.sample_weight is not None:
+            rows = np.flatnonzero(shard.sample_weight)[rows]
+            weights = shard.sample_weight[rows]
         return [Sample(shard.X if is_local else shard.X[rows], rows, weights, shard.y[rows])]
 
     matrices, numbers, weights, y = zip(*shards.reduce(partial), strict=True)
@@ -56,8 +84,7 @@ def sample_of(shards: Shards) -> Sample:
     if not is_local:
         X = sp.vstack([sp.csr_array(part) for part in matrices], "csr")
         rows = np.arange(len(rows), dtype=np.int64)
-    skipped = np.full(len(rows), n_rows / len(rows))
-    return Sample(X, rows, skipped, np.concatenate(y)).weighted(np.concatenate(weights))
+    return Sample(X, rows, np.concatenate(weights) * (n_rows / len(rows)), np.concatenate(y))
 
 
 def dense_rows(X: Matrix, rows: Array) -> Array:
@@ -124,9 +151,6 @@ class Moments:
         scatter = np.zeros((n_features, n_features)) if is_joint else None
         return cls(np.zeros((3, n_features)), scatter)
 
-    def stored(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
     @property
     def frequencies(self) -> Array:
         return np.asarray(self.nonzeros[_WEIGHT] / (self.weight or 1))
@@ -151,9 +175,8 @@ class Moments:
         _add_nonzeros(X, sample.rows, sample.weights, ranges, nonzeros)
         if not np.abs(nonzeros).max() < _HUGE or np.abs(nonzeros[_MEAN]).max() > _HUGE**0.5:
             raise ValueError("X is too large, or y: its squares overflowed. Scale it down.")
-        new = Moments(
-            nonzeros, None, self.weight + float(sample.weights.sum()), self.n_rows + n_rows
-        )
+        weight = self.weight + float(sample.weights.sum())
+        new = Moments(nonzeros, None, weight, self.n_rows + n_rows)
         if self.scatter is not None:
             means = new.means
             shift = (self.means - means) * math.sqrt(self.weight)

@@ -34,7 +34,7 @@ _SMALL_PRODUCT = 1_000_000  # multiply-adds
 _CORRELATED = 3.0  # the mean over the columns of the sum of their squared correlations
 _FREQUENT = 0.5  # a rarer column's mean is less than its deviation
 _RARE = 0.01  # without L2, a rarer column is scaled as if it had this frequency
-_AMPLE, _SCARCE = 0.1, 0.3  # columns per row
+_AMPLE, _SCARCE, _DETERMINED = 0.1, 0.3, 0.8  # columns per row
 _STREAM_SHRINKAGE = 0.3
 _MAX_SHRINKAGE = 30.0  # times a column's own variance
 _ROUNDING = 1e-12  # of a second moment; it keeps the covariance positive definite
@@ -102,9 +102,8 @@ class Preconditioner(NamedTuple):
             return out @ (self.factor / scales[:, None]).astype(X.dtype) if is_joint else out
         centred: Any = X[rows]
         if self.centre.any():
-            centred = centred - sp.csr_array(np.ones((len(rows), 1))) @ sp.csr_array(
-                self.centre[None]
-            )
+            ones = sp.csr_array(np.ones((len(rows), 1)))
+            centred = centred - ones @ sp.csr_array(self.centre[None])
         data = (centred.data * self.factor[centred.indices]).astype(X.dtype)
         indices, indptr = (a.astype(X.indices.dtype) for a in (centred.indices, centred.indptr))
         return csr_from(data, indices, indptr, centred.shape)
@@ -130,29 +129,32 @@ class Preconditioner(NamedTuple):
         return np.append(weights, model[-1] + dot(self.centre, outer))
 
 
-def scarcity_of(moments: Moments) -> float:
+def scarcity_of(moments: Moments, *, is_regression: bool = False) -> float:
     """From 0 to 1, how far the preconditioner must lean toward the columns' own units.
 
     Few rows can be fitted in many ways. The penalty picks the shortest weights in those units, and
-    steps pick the shortest in theirs, long before a weak penalty tells.
+    steps pick the shortest in theirs, long before a weak penalty tells. A regression on
+    more rows than columns has only one fit, which decorrelated steps find soonest.
     """
     ratio = int(np.count_nonzero(moments.variances)) / moments.n_rows
+    if is_regression and moments.scatter is not None and ratio < _DETERMINED:
+        return 0.0
     return min(1.0, max(0.0, (ratio - _AMPLE) / (_SCARCE - _AMPLE)))
 
 
 def preconditioner_of(
-    moments: Moments, damping: float, *, is_centred: bool, is_stream: bool = False
+    moments: Moments, damping: float, scarcity: float, *, is_centred: bool, is_stream: bool = False
 ) -> Preconditioner:
     means, variances, frequencies = moments.means, moments.variances, moments.frequencies
     is_shifted = is_centred & ((frequencies > _FREQUENT) | (moments.scatter is not None))
-    centre = np.where(is_shifted, means, 0)
+    centre = means * is_shifted
     offsets = means - centre
     squares = variances + offsets**2
     floor = damping + _ROUNDING * squares
     if is_stream:  # its rows are only few so far, but they understate most directions' variance
         if moments.scatter is not None:
             floor += variances * _STREAM_SHRINKAGE * (len(means) / moments.n_rows) ** 2
-    elif scarcity := scarcity_of(moments):
+    elif scarcity:
         # Most columns of a wide table are rare, so its usual column lies higher.
         varying = variances[variances > 0]
         rank = int(len(varying) * (0.9 if moments.scatter is None else 0.5))
@@ -162,9 +164,9 @@ def preconditioner_of(
         floor += squares * (_RARE / np.clip(frequencies, _ROUNDING, _RARE) - 1)
         floor[squares == 0] = 1 + centre[squares == 0] ** 2
     if moments.scatter is None:
-        factor = (squares + floor) ** -0.5
+        factor = 1 / np.sqrt(squares + floor)
         squared_norm = dot(squares, factor**2)
-        largest = float(factor[squares > 0].max(initial=0) or factor.min()) ** 2
+        largest = float((factor * (squares > 0)).max() or factor.min()) ** 2
     else:
         second_moment = moments.scatter / (moments.weight or 1) + np.outer(offsets, offsets)
         factor = dtrtri(np.linalg.cholesky(second_moment + np.diag(floor)).T)[0]
@@ -174,6 +176,5 @@ def preconditioner_of(
     plain_norm = largest * (float(variances.sum()) + dot(means, means))
     is_uniform = plain_norm <= _TOLERATED_NOISE * squared_norm
     is_uniform &= largest * dot(centre, centre) <= 1 + squared_norm / 4
-    return Preconditioner(
-        centre, factor, squared_norm, (largest, plain_norm) if is_uniform else None
-    )
+    uniform = (largest, plain_norm) if is_uniform else None
+    return Preconditioner(centre, factor, squared_norm, uniform)

@@ -131,6 +131,34 @@ def test_few_rows_of_large_values_get_a_wide_margin_in_their_own_units(model):
     assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.95
 
 
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array])
+def test_few_rows_with_columns_of_unlike_scale(layout):
+    rng = np.random.default_rng(0)
+    Z = rng.standard_normal((3000, 40))
+    y = scale(Z @ rng.standard_normal(40)) + 0.3 * rng.standard_normal(3000)
+    X = (Z + 2) * np.logspace(-2, 2, 40)
+    best = Ridge(1e-4 * 80).fit(X[:80], y[:80]).score(X[TEST], y[TEST])
+    model = SGDRegressor(random_state=0).fit(layout(X[:80]), y[:80])
+    assert model.score(X[TEST], y[TEST]) > best - 0.01
+    signs = np.sign(y)
+    exact = optimum(X[:200], signs[:200], "log_loss", 1e-4)
+    best = np.mean(np.sign(X[TEST] @ exact[:-1] + exact[-1]) == signs[TEST])
+    model = SGDClassifier("log_loss", random_state=0).fit(layout(X[:200]), signs[:200])
+    assert model.score(X[TEST], signs[TEST]) > best - 0.015
+
+
+@pytest.mark.parametrize("model", [SGDClassifier(random_state=0), PegasosSVC(), SGDRegressor()])
+def test_rows_that_alternate_between_two_kinds(model):
+    X, y = np.tile(UNLIKE[:2048], (2, 1)), np.tile(SIGNS[:2048], 2)
+    best = model.set_params(random_state=0).fit(X, y).score(UNLIKE, SIGNS)
+    model.fit(X, y, sample_weight=np.arange(len(y)) % 2)
+    assert model.score(UNLIKE, SIGNS) > best - 0.02
+    X[::2, 1] = 0
+    shuffled = np.random.default_rng(0).permutation(len(y))
+    best = model.fit(X[shuffled], y[shuffled]).score(X, y)
+    assert model.fit(X, y).score(X, y) > best - 0.01
+
+
 def test_one_percent_of_positives():
     y = np.quantile(TARGET, 0.99) < TARGET
     assert PegasosSVC().fit(NORMAL, y).score(NORMAL, y) >= 0.99

@@ -1,7 +1,6 @@
 """The Pegasos support vector machine."""
 
 import warnings
-from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +20,9 @@ from javelina._core.validation import (
     require_two_classes,
 )
 from javelina.linear import _sharded as sharded
+from javelina.linear._baseline import poor_fit_warning
+from javelina.linear._gradient import RowLoss
+from javelina.linear._losses import HINGE
 from javelina.linear._model import LinearClassifier
 from javelina.linear._narrowing import narrow
 from javelina.linear._pegasos.checkpoint import CODEC
@@ -177,7 +179,7 @@ class PegasosSVC(LinearClassifier):
         if settings.batch_size < shards.n_rows:
             order = sharded.Order(sharded.shard_sizes(shards), draw_seed(self.random_state))
         metric = None
-        with serial_blas(shards) if self.precondition else nullcontext():
+        with serial_blas(shards):
             if self.precondition:
                 terms = narrowing.width, self.alpha, settings.batch_size
                 metric = Metric(shards, *terms, has_intercept=self.fit_intercept)
@@ -188,10 +190,16 @@ class PegasosSVC(LinearClassifier):
         self.intercept_ = state.weights[:, -1].astype(dtype)
         self.n_iter_ = len(state.objectives)
         self.loss_curve_ = np.array(state.objectives)
-        if self.tol is not None and not state.has_converged:
-            warnings.warn(
-                f"PegasosSVC did not reach tol={self.tol} in max_iter={self.max_iter} steps. "
-                "Raise max_iter or alpha, or set tol=None to run a fixed number.",
-                ConvergenceWarning,
-                stacklevel=4,
+        text = None
+        if metric is None:  # the intercept is penalised, so only the zero model surely costs less
+            rows = zip(problems, state.weights, strict=True)
+            models = [sharded.Model(one, row[:-1], row[-1]) for one, row in rows]
+            remedy = "leave precondition=True"
+            text = poor_fit_warning(shards, models, RowLoss(HINGE), remedy, has_intercept=False)
+        if text is None and self.tol is not None and not state.has_converged:
+            text = (
+                f"did not reach tol={self.tol} in max_iter={self.max_iter} steps. "
+                "Raise max_iter or alpha, or set tol=None to run a fixed number."
             )
+        if text is not None:
+            warnings.warn(f"PegasosSVC {text}", ConvergenceWarning, stacklevel=4)

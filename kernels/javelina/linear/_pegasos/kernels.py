@@ -105,16 +105,19 @@ def hinge_sums(
 
     `weights` is `padded`, in the dtype of `X`.
     """
-    sums = aligned_zeros((1, len(weights)), np.float64)
+    spare = aligned_zeros(len(weights) + LANES, np.float64)  # the kernel's scratch is at its end
+    sums = spare[None, :-LANES]
     loss_sum = residual_sum = 0.0
     if isinstance(rows, range):
         tiled = rows.start
         if isinstance(X, np.ndarray):
             tiled = rows.stop - len(rows) % LANES
-            scratch = aligned_zeros(LANES, X.dtype)
+            scratch = spare[-LANES:].view(X.dtype)
             loss_sum, residual_sum = _sum_tiles(
                 X, targets, rows.start, tiled, weights, intercept, scratch, sums
             )
         rows = np.arange(tiled, rows.stop, dtype=np.int64)
     rest = sum_gradient(X, targets, rows, _HINGE_LOSS, 0.0, weights, 1.0, intercept, sums)
-    return np.append(sums[0, : X.shape[1]], (residual_sum + rest[1], loss_sum + rest[0]))
+    width = X.shape[1]
+    spare[width], spare[width + 1] = residual_sum + rest[1], loss_sum + rest[0]
+    return spare[: width + 2]

@@ -13,7 +13,7 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.linear._hinge_intercept import FAINT
 from javelina.linear._moments import sample_of
-from javelina.linear._preconditioner import dot, moments_of, preconditioner_of
+from javelina.linear._preconditioner import dot, moments_of, preconditioner_of, scarcity_of
 from javelina.runtime.parallel.shards import Shards
 
 _MIN_GAIN, _MAX_GAIN = 30, 300  # between them it is the batch size, since small batches are noisy
@@ -42,9 +42,12 @@ class Metric:
         self._gain = min(max(n_rows, _MIN_GAIN), _MAX_GAIN)
         sample = sample_of(shards)
         moments = moments_of(sample, shards.n_rows, width)
-        found = preconditioner_of(moments, self._gain * alpha, is_centred=True)
+        found = preconditioner_of(
+            moments, self._gain * alpha, scarcity_of(moments), is_centred=True
+        )
         self._alpha, self._centre, self._factor = alpha, found.centre, found.factor
         self._intercept_gain = has_intercept / (1 + self._gain * alpha)
+        self._times = np.matmul if found.factor.ndim == 2 else np.multiply
         offset = self._times(found.centre, found.factor)
         squared_offset = dot(offset, offset)
         self._direction = offset / (squared_offset**0.5 or 1)
@@ -53,10 +56,6 @@ class Metric:
         self._memory = _MEMORY if batch_size == shards.n_rows else 1.0
         self.faint_rows = sample if found.squared_norm < FAINT and has_intercept else None
         self._wild = _WILD * (1 + found.squared_norm / n_rows)
-
-    @staticmethod
-    def _times(vectors: Array, factor: Array) -> Array:
-        return np.asarray(vectors @ factor if factor.ndim == 2 else vectors * factor)
 
     def _shortened(self, vectors: Array) -> Array:
         along = np.einsum("ij,j", vectors, self._direction) * self._shortening
@@ -69,9 +68,8 @@ class Metric:
         inner = self._shortened(self._times(centred, self._factor))
         steps = np.empty_like(gradients)
         steps[:, :-1] = self._times(self._shortened(inner), self._factor.T)
-        steps[:, -1] = shifts - self._intercept_gain * np.einsum(
-            "ij,j", steps[:, :-1], self._centre
-        )
+        at_centre = np.einsum("ij,j", steps[:, :-1], self._centre)
+        steps[:, -1] = shifts - self._intercept_gain * at_centre
         return steps, np.einsum("ij,ij->i", inner, inner) + shifts * gradients[:, -1]
 
     def step(

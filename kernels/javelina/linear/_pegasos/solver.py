@@ -18,15 +18,16 @@ import numpy as np
 from javelina._data.costs import as_work
 from javelina._data.rows import Array, as_rows, stored_entries
 from javelina.linear import _costs
-from javelina.linear._gradient import padded
 from javelina.linear._hinge_intercept import settled_intercept
 from javelina.linear._pegasos.kernels import hinge_sums
 from javelina.linear._pegasos.preconditioned import Metric, share_of
 from javelina.linear._penalties import Penalty, penalty_value
 from javelina.linear._sharded import Order, Problem, row_work, sum_over_rows, targets_of
+from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
+from javelina.runtime.simd import LANES
 
 
 class Settings(NamedTuple):
@@ -83,11 +84,9 @@ def solve(
                 _step(state, sums / batch_weight, n_batches, metric, settings)
             shards.checkpoint(state)
             advance()
-    if metric is not None and metric.faint_rows is not None:
+    if metric is not None and (sample := metric.faint_rows) is not None:
         for problem, row in zip(problems, state.weights, strict=True):
-            row[-1] = settled_intercept(
-                metric.faint_rows, problem, row[:-1], row[-1], settings.alpha
-            )
+            row[-1] = settled_intercept(sample, problem, row[:-1], row[-1], settings.alpha)
     return state
 
 
@@ -150,17 +149,16 @@ def _sums(
     X = as_rows(shard.X)
     n_rows = len(shard.y)
     rows = range(n_rows) if order is None else order.rows(shard, *positions)
-    work = (
-        stored_entries(X) / n_rows + as_work(_costs.ORDERED_ROW)
-        if order is None
-        else row_work(shard)
-    )
+    ordered_work = stored_entries(X) / n_rows + as_work(_costs.ORDERED_ROW)
+    work = ordered_work if order is None else row_work(shard)
+    coefs = aligned_zeros((len(weights), round_up(weights.shape[1] - 1, LANES)), shard.X.dtype)
+    with np.errstate(over="ignore"):
+        coefs[:, : weights.shape[1] - 1] = weights[:, :-1]
 
-    def sums(problem: Problem, row: Array) -> Array:
+    def sums(problem: Problem, coef: Array, intercept: float) -> Array:
         targets = targets_of(shard, problem)
-        coef, intercept = padded(row[:-1], shard.X.dtype), row[-1]
         return sum_over_rows(
             shard, team, rows, work, lambda part: hinge_sums(X, targets, part, coef, intercept)
         )
 
-    return np.array([sums(*pair) for pair in zip(problems, weights, strict=True)])
+    return np.array([sums(*one) for one in zip(problems, coefs, weights[:, -1], strict=True)])

@@ -29,19 +29,13 @@ from javelina.linear._narrowing import Narrowing, narrow
 from javelina.linear._penalties import PENALTIES, penalty_of
 from javelina.linear._preconditioner import BYTES_PER_COLUMN, Preconditioner, serial_blas
 from javelina.linear._sgd.kernels.optimizer_state import INTERCEPT, NEVER, STEP, Hyperparameters
+from javelina.linear._sgd.solvers import strategies
 from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
 from javelina.linear._sgd.solvers.epochs import Settings, solve
 from javelina.linear._sgd.solvers.resume import Start, checked_start, progress_of, start_from
 from javelina.linear._sgd.solvers.run import Descent, Run, Strategy
 from javelina.linear._sgd.solvers.scale import Scale
-from javelina.linear._sgd.solvers.strategies import (
-    ASYNCHRONOUS,
-    STRATEGIES,
-    Parallelism,
-    choose_strategy,
-    default_batch_size,
-)
 from javelina.linear._sgd.solvers.validation import held_out_loss, hold_out, hold_out_all
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
@@ -81,7 +75,7 @@ class BaseSGD(Estimator):
         "n_iter_no_change": [COUNT],
         "warm_start": ["boolean"],
         "average": [one_of("auto"), "boolean", between(0, None, "left", Integral)],
-        "strategy": [one_of(*STRATEGIES)],
+        "strategy": [one_of(*strategies.STRATEGIES)],
         "batch_size": [COUNT, None],
         "elasticity": [between(0, 1, "right")],
         "communication_period": [COUNT, None],
@@ -132,8 +126,12 @@ class BaseSGD(Estimator):
             self._fit_shards,
             CODEC,
             warm_start=self._fitted_weights() if is_warm else (),
-            is_asynchronous=self.strategy in ASYNCHRONOUS,
+            is_asynchronous=self.strategy in strategies.ASYNCHRONOUS,
         )
+
+    def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
+        if version < 3 and "coef_" in state:
+            state["_moments"] = {}
 
     def _check_private_arrays(self) -> None:
         if stored := vars(self).get("_moments"):
@@ -227,19 +225,16 @@ class BaseSGD(Estimator):
         shards = sets[0]
         with serial_blas(shards):
             plan = self._plan(shards, problems, sizes, seed, start, narrowing)
-            is_validated = validation is not None or self.early_stopping
-            measure = (
-                partial(held_out_loss, sets[-1], plan.preconditioner) if is_validated else None
-            )
+            measure = None
+            if validation is not None or self.early_stopping:
+                measure = partial(held_out_loss, sets[-1], plan.preconditioner)
             should_stop = None if self.callback is None else partial(self._call_back, shards, plan)
             descent = solve(shards, plan.runs, plan.strategy, plan.settings, measure, should_stop)
             self._store(descent, plan)
         self._warn(shards, plan, descent)
 
     def _warn(self, shards: Shards, plan: _Plan, descent: Descent) -> None:
-        text = None
-        if isinstance(plan.scale, Scale):
-            text = plan.scale.warning(descent.runs)
+        text = plan.scale.warning(descent.runs) if isinstance(plan.scale, Scale) else None
         if text is None and self.tol is not None and not descent.is_stopped:
             text = (
                 f"was still improving after max_iter={self.max_iter} epochs. "
@@ -291,10 +286,11 @@ class BaseSGD(Estimator):
         start: Start,
         narrowing: Narrowing,
     ) -> _Plan:
-        batch_size = int(self.batch_size or default_batch_size(shards, self.strategy))
+        n_features, name = shards.n_features, self._schedule_name()
+        way = strategies.safe_strategy(shards, self.strategy) if name == "auto" else self.strategy
+        batch_size = int(self.batch_size or strategies.default_batch_size(shards, way))
         hyper = self._hyperparameters(min(batch_size, sum(sizes)))
         dtype = sharded.model_dtype(shards)
-        n_features, name = shards.n_features, self._schedule_name()
         # A float64 sum for each weight; three buffers and the run's `coef`; and `coef_`.
         needed = n_features * (8 + 4 * dtype.itemsize) + narrowing.width * dtype.itemsize
         needed = needed * len(problems) + (name == "auto") * BYTES_PER_COLUMN * n_features
@@ -314,12 +310,11 @@ class BaseSGD(Estimator):
             runs = [Run(one, *scale.adapted(hyper, one), n_features, dtype) for one in problems]
         start_from(runs, start, narrowing, entry, is_adaptive=name == "adaptive")
         period = self.communication_period and int(self.communication_period)
-        asked = Parallelism(self.strategy, float(self.elasticity), period, self.waitall_period)
-        strategy = choose_strategy(shards, order, runs, asked)
+        asked = strategies.Parallelism(way, float(self.elasticity), period, self.waitall_period)
+        strategy = strategies.choose_strategy(shards, order, runs, asked)
         settings = self._settings(scale, runs, strategy)
-        return _Plan(
-            runs, strategy, settings, scale, narrowing, preconditioner, start.moments is not None
-        )
+        is_stream = start.moments is not None
+        return _Plan(runs, strategy, settings, scale, narrowing, preconditioner, is_stream)
 
     def _hyperparameters(self, batch_size: int) -> Hyperparameters:
         rate, delay, power = self._schedule(batch_size)
@@ -358,12 +353,9 @@ class BaseSGD(Estimator):
             if self.batch_size is None:  # in a batch of our choosing, a row keeps its own rate
                 eta0 *= batch_size ** (1 - power)
             return eta0, 0.0, power
-        if name == "optimal":
-            alpha = float(self.alpha)
-            if alpha == 0:
-                raise ValueError("alpha must be > 0: learning_rate='optimal' divides by it.")
-            return 1 / alpha, alpha**-0.75 - 1, 1.0  # the first rate is alpha**-0.25
-        raise ValueError(f"Unknown learning_rate {name!r}.")
+        if (alpha := float(self.alpha)) == 0:
+            raise ValueError("alpha must be > 0: learning_rate='optimal' divides by it.")
+        return 1 / alpha, alpha**-0.75 - 1, 1.0  # "optimal", whose first rate is alpha**-0.25
 
     def _settings(self, scale: Scale | Automatic, runs: list[Run], strategy: Strategy) -> Settings:
         tol = self.tol

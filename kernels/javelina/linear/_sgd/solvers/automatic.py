@@ -37,6 +37,7 @@ from javelina.runtime.simd import LANES
 
 _GAIN = 500.0  # over the loss's curvature at the start
 _QUADRATIC_GAIN = 10.0  # where the curvature stays, and the columns are decorrelated
+_AMPLE, _MIN_DAMPING = 100, 0.05  # rows a column; a part of the damping
 _MAX_DECAY = 0.01  # by which a weight may shrink in one step on the penalty
 _SWEPT_PER_NONZERO = 4  # weights that the steps on the penalty may visit
 _GROWTH = 3.0  # of a column's scale, beyond which its weight is no longer trusted
@@ -59,17 +60,17 @@ class Automatic:
     ) -> None:
         sample, n_rows = sample_of(shards), shards.n_rows
         if len(problems) == 1:
-            sample = _class_weighted(sample, problems[0])
+            sample = sample.class_weighted(problems[0])
         self._is_stream = earlier is not None
         if earlier is None:  # a wide table's product with T would cost too much in every epoch
             is_copied = n_rows * narrowing.width <= _MAX_COPIED_ENTRIES
             self._moments = moments_of(sample, n_rows, narrowing.width, may_be_wide=is_copied)
         else:
-            before = _restored(earlier, narrowing, shards.n_features)
+            before, scales = _restored(earlier, narrowing, shards.n_features)
             self._moments = before.added(sample, n_rows)
         self._targets = Moments(**earlier["targets"]) if earlier and earlier["targets"] else None
         self.first_intercept, spread = 0.0, 1.0
-        if problems[0].positive is None:
+        if is_regression := problems[0].positive is None:
             spread = self._add_targets(sample, n_rows, hyper.intercept_gain)
 
         properties = PROPERTIES[hyper.loss]
@@ -78,18 +79,14 @@ class Automatic:
         mean_weight = self._moments.weight / self._moments.n_rows or 1
         curvature = mean_weight * min(properties.max_hessian, slope / spread)
         is_steady = is_quadratic and self._targets and self._moments.scatter is not None
-        gain = (
-            _QUADRATIC_GAIN
-            if is_steady and (self._is_stream or not scarcity_of(self._moments))
-            else _GAIN
-        ) / curvature
+        scarcity = 0 if self._is_stream else scarcity_of(self._moments, is_regression=is_regression)
+        gain = (_QUADRATIC_GAIN if is_steady and not scarcity else _GAIN) / curvature
         self._loss_unit, self._damping = curvature * spread**2, gain * hyper.l2
-        self._set_schedule(hyper, sample, gain, curvature)
+        self._set_schedule(hyper, sample, gain, curvature, scarcity)
 
         self.entry = self.preconditioner  # it takes the model so far to the solver's coordinates
         self._scales: Array | None = None  # of the columns, when their weights were learnt
         if earlier:
-            scales = narrowing.narrower(earlier["columns"])(earlier["scales"])
             self._follow_scales(before, scales, hyper.intercept_gain)
         elif not self._is_stream and self.preconditioner is None and narrowing.width > _WIDE:
             self._moments = Moments.empty(0)  # they would dwarf the model, and tell a stream little
@@ -103,11 +100,15 @@ class Automatic:
         return math.hypot(math.sqrt(variance), mean - self.first_intercept) or 1.0
 
     def _set_schedule(
-        self, hyper: Hyperparameters, sample: Sample, gain: float, curvature: float
+        self, hyper: Hyperparameters, sample: Sample, gain: float, curvature: float, scarcity: float
     ) -> None:
         moments, properties = self._moments, PROPERTIES[hyper.loss]
+        damping, is_centred = self._damping, bool(hyper.intercept_gain)
+        if moments.scatter is not None and not self._is_stream:
+            # A fit on few rows ends before its rate falls, so faint columns need longer steps.
+            damping *= min(1.0, max(_MIN_DAMPING, moments.n_rows / len(moments.scatter) / _AMPLE))
         found = preconditioner_of(
-            moments, self._damping, is_centred=bool(hyper.intercept_gain), is_stream=self._is_stream
+            moments, damping, scarcity, is_centred=is_centred, is_stream=self._is_stream
         )
         # A stream's ledger of L1 penalties must keep its unit from batch to batch.
         uniform = None if hyper.l1 and self._is_stream else found.uniform
@@ -122,9 +123,8 @@ class Automatic:
             batch_norm += intercept_norm
             if uniform or moments.scatter is None:
                 few = few_rows(sample)
-                batch_norm += unit * overlap(
-                    sample.X[few] if uniform else found.transformed(sample.X, few)
-                )
+                rows = sample.X[few] if uniform else found.transformed(sample.X, few)
+                batch_norm += unit * overlap(rows)
         self.stable_rate = unit / (curvature * batch_norm)
         self.hyper = hyper._replace(
             rate=gain * unit,
@@ -163,7 +163,7 @@ class Automatic:
         """`is_weighted` says whether the sample holds the model's class weights already."""
         if (sample := self._faint_rows) is None:
             return model
-        sample = sample if is_weighted else _class_weighted(sample, model.problem)
+        sample = sample if is_weighted else sample.class_weighted(model.problem)
         return model._replace(intercept=settled_intercept(sample, *model, alpha=0.0))
 
     def tol_unit(self, n_steps: int) -> float:
@@ -179,9 +179,8 @@ class Automatic:
             is_joint = self.preconditioner.factor.ndim == 2
             entries = math.prod(shard.X.shape) if is_joint else stored_entries(shard.X)
             if entries <= _MAX_COPIED_ENTRIES:
-                X = self.preconditioner.transformed(
-                    shard.X, np.arange(len(shard.y), dtype=np.int64)
-                )
+                rows = np.arange(len(shard.y), dtype=np.int64)
+                X = self.preconditioner.transformed(shard.X, rows)
                 return LocalShards(replace(shard, X=X), team)
         order.transform = self.preconditioner.transformed
         return shards
@@ -190,20 +189,13 @@ class Automatic:
         """What `partial_fit` goes on from. `fit` leaves out the covariance, for its size."""
         if not self._moments.n_rows:
             return {}
-        features = self._moments.stored()
+        features = dict(vars(self._moments))
         return {
             "features": features if self._is_stream else features | {"scatter": None},
-            "targets": self._targets and self._targets.stored(),
+            "targets": self._targets and dict(vars(self._targets)),
             "scales": self._present_scales() if self._scales is None else self._scales,
             "columns": narrowing.columns,
         }
-
-
-def _class_weighted(sample: Sample, problem: Problem) -> Sample:
-    negative, positive = problem.class_weights
-    if negative == positive == 1:
-        return sample
-    return sample.weighted(np.where(sample.y == problem.positive, positive, negative))
 
 
 def check_stored(stored: dict[str, Any], width: int) -> None:
@@ -217,14 +209,18 @@ def check_stored(stored: dict[str, Any], width: int) -> None:
                 require_array(moments["scatter"], "the covariance", (size, size), (np.float64,))
 
 
-def _restored(earlier: dict[str, Any], narrowing: Narrowing, n_features: int) -> Moments:
+def _restored(
+    earlier: dict[str, Any], narrowing: Narrowing, n_features: int
+) -> tuple[Moments, Any]:
+    """A stream's moments and its columns' scales, on the columns now in use."""
     if not earlier:
-        return Moments.empty(n_features, is_joint=narrowing.width <= _MAX_JOINT_STREAM)
+        return Moments.empty(n_features, is_joint=narrowing.width <= _MAX_JOINT_STREAM), None
     features = earlier["features"]
     if earlier["columns"] is None:  # kernels trust the width, which a caller may have changed
         require_array(features["nonzeros"], "the moments", (3, narrowing.width))
-    nonzeros = list(map(narrowing.narrower(earlier["columns"]), features["nonzeros"]))
-    return Moments(**features | {"nonzeros": np.array(nonzeros)})
+    narrowed = narrowing.narrower(earlier["columns"])
+    nonzeros = np.array([narrowed(row) for row in features["nonzeros"]])
+    return Moments(**features | {"nonzeros": nonzeros}), narrowed(earlier["scales"])
 
 
 def _with_factored_penalty(

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from javelina.linear._baseline import poor_fit_warning
+from javelina.linear._gradient import RowLoss
 from javelina.linear._losses import PROPERTIES
 from javelina.linear._sgd.kernels.optimizer_state import STEP, Hyperparameters, rate_at
 from javelina.linear._sgd.solvers.run import Run
@@ -13,11 +15,10 @@ from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
 _UNSCALED = 1000.0  # a feature's mean square, where standardised ones have 1
-# A step on the intercept moves every row's score, but one on faint features hardly moves another
-# row's. For alpha from 1e-6 to 0.01, one pass over tr45 and fbis as tf-idf was about as accurate
-# with a cap of 0.01. With 0.1 it lost up to 2 points, and with none up to 12.
+# A step on the intercept moves every row's score, but one on faint features only its own row's.
 _FAINT_INTERCEPT_RATE = 0.03
 _EXPLOSION = 1e8  # times the largest loss of a model of zeros
+_REMEDY = "leave learning_rate and eta0 at their defaults"
 
 
 class Scale:
@@ -25,11 +26,10 @@ class Scale:
 
     def __init__(self, shards: Shards, loss: int, *, is_capped: bool) -> None:
         properties = PROPERTIES[loss]
-        curvature = properties.max_hessian if properties.has_unbounded_gradient else 0.0
+        self._curvature = properties.max_hessian if properties.has_unbounded_gradient else 0.0
         self._shards = shards
-        self._curvature = curvature
         self._is_capped = is_capped
-        self._norm, self._weight = mean_squared_norm(shards) if curvature else (0.0, 0.0)
+        self._norm, self._weight = mean_squared_norm(shards) if self._curvature else (0.0, 0.0)
         if not math.isfinite(self._norm):
             raise ValueError("X is too large: its rows' squared norms overflow. Standardise X.")
         self._mean_square = self._norm / (self._weight or 1) / shards.n_features
@@ -66,9 +66,11 @@ class Scale:
             return (
                 f"had to lower its learning rate throughout, since the features' root mean square "
                 f"is {self._mean_square**0.5:.3g}. Smaller features may be unfitted: "
-                "standardise X, or leave learning_rate and eta0 at their defaults."
+                f"standardise X, or {_REMEDY}."
             )
-        return None
+        hyper, models = runs[0].hyper, [run.model(None) for run in runs]
+        loss, has_intercept = RowLoss(hyper.loss, hyper.epsilon), hyper.intercept_gain != 0
+        return poor_fit_warning(self._shards, models, loss, _REMEDY, has_intercept=has_intercept)
 
 
 def _ended_capped(run: Run) -> bool:

@@ -9,6 +9,7 @@ from javelina.linear._sgd.solvers.parameter_server import Coupling, ParameterSer
 from javelina.linear._sgd.solvers.run import Run, Strategy
 from javelina.linear._sgd.solvers.sampling import block_size
 from javelina.linear._sgd.solvers.serial import Serial
+from javelina.linear._sgd.solvers.skew import are_skewed
 from javelina.linear._sgd.solvers.synchronous import Sync
 from javelina.linear._sharded import Order, row_work
 from javelina.runtime.parallel.shards import Shards
@@ -28,6 +29,12 @@ class Parallelism(NamedTuple):
     elasticity: float
     communication_period: int | None
     waitall_period: int | None
+
+
+def safe_strategy(shards: Shards, name: str) -> str:
+    """Workers that descend alone on unlike shards pull apart, so they step together."""
+    is_apart = name in ASYNCHRONOUS and shards.local() is None and not shards.peers().are_copies
+    return "sync" if is_apart and are_skewed(shards.peers()) else name
 
 
 def default_batch_size(shards: Shards, strategy: str) -> int:
@@ -51,13 +58,11 @@ def choose_strategy(shards: Shards, order: Order, runs: list[Run], asked: Parall
         return Elastic(shard, team, order, batch_size, asked.elasticity, asked.communication_period)
     if name == "auto" and (copies := lockstep_copies(shard, order, runs)) > 1:
         return Lockstep(shard, team, order, runs[0].hyper, copies)
-    if name in ("auto", "sync"):
-        # A batch too small to split gets the same updates from one thread, and sooner.
-        min_work = max(2 * INLINE_WORK, _MIN_BATCH_WORK_A_FEATURE * shards.n_features)
-        if batch_size > 1 and batch_size * row_work(shard) >= min_work:
-            return Sync(shards, order, batch_size)
-        return Serial(shard, team, order, batch_size)
-    raise ValueError(f"strategy must be one of {STRATEGIES}, got {name!r}.")
+    # A batch too small to split gets the same updates from one thread, and sooner.
+    min_work = max(2 * INLINE_WORK, _MIN_BATCH_WORK_A_FEATURE * shards.n_features)
+    if batch_size > 1 and batch_size * row_work(shard) >= min_work:
+        return Sync(shards, order, batch_size)
+    return Serial(shard, team, order, batch_size)
 
 
 def _between_processes(
