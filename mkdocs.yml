@@ -53,6 +53,7 @@ nav:
       - Multi-label evaluation: evaluation.md
       - Naive Bayes: naive-bayes.md
       - Linear SVM and logistic regression: linear.md
+      - Linear regression: regression.md
       - SGD and Pegasos: sgd.md
       - Relevance vector machines: rvm.md
       - Topic models: topics.md

@@ -29,6 +29,8 @@ QUERIES = ["predict", "predict_proba", "decision_function", "transform", "kneigh
 
 _QUICK = {
     "ChainEnsemble": {"n_chains": 2},
+    **{name: {"alpha": 0.01} for name in ("ElasticNet", "Lasso")},
+    **{name: {"alphas": 4, "cv": 2} for name in ("ElasticNetCV", "LassoCV")},
     "LogisticRegressionCV": {"Cs": [0.1, 1.0], "cv": 2},
     "PLSA": {"n_components": 3, "max_iter": 12},
     "PLSACV": {"candidates": [2, 3], "estimator": javelina.PLSA(max_iter=12)},

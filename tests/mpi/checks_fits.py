@@ -44,6 +44,8 @@ BY_ROWS = {
     "SGD balanced": (jv.SGDClassifier("log_loss", class_weight="balanced", **SYNC), X, NAMES),
     "SGD early stopping": (jv.SGDRegressor(early_stopping=True, **SYNC), X, TARGET),
     "SGD sparse L1": (jv.SGDRegressor(penalty="l1", **SYNC), sp.csr_array(X), TARGET, WEIGHTS),
+    "Ridge": (jv.Ridge([1, 9]), X + 1000, np.c_[TARGET, SIGNS], WEIGHTS),
+    "Ridge positive": (jv.Ridge(positive=True, fit_intercept=False), sp.csr_array(X), TARGET),
     "GaussianNB": (jv.GaussianNB(), X + 1000, NAMES, WEIGHTS),
     "GaussianNB frame": (jv.GaussianNB(), pd.DataFrame(X).add_prefix("x"), pd.Series(NAMES)),
     "MultinomialNB": (jv.MultinomialNB(), sp.csr_array(COUNTS), NAMES),

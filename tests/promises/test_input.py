@@ -55,6 +55,7 @@ def tolerance(name):
         "BinaryRelevance",
         "CalibratedLabelRanking",
         "LinearSVC",
+        "LinearSVR",
         "LogisticRegression",
         "LogisticRegressionCV",
     ]

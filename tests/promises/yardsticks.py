@@ -22,6 +22,7 @@ from tests.promises.changes import CHANGES
 from tests.reference.ensembles import margins
 from tests.reference.neighbors import mlknn_posteriors
 from tests.reference.optimum import optimum
+from tests.reference.regression import elastic_net_optimum
 
 _LIBRARIES = ThreadpoolController()
 _CLEAN = {}  # each estimator's quality on unchanged data, beside that data
@@ -138,6 +139,21 @@ def _mean_loss(loss, model, data):
     return _linear_optimum(data, loss, model.alpha * len(data.X))
 
 
+def _ridge(model, data):
+    return _linear_optimum(data, "squared", getattr(model, "alpha_", 1))
+
+
+def _elastic_net(model, data):
+    alpha, ratio = getattr(model, "alpha_", 1), getattr(model, "l1_ratio", 1)
+    strengths = alpha * ratio, alpha * (1 - ratio)
+    coef, intercept = elastic_net_optimum(data.X, data.y, data.weights, *strengths)
+    return Answers(data.X_test @ coef + intercept)
+
+
+def _svr(model, data):
+    return _linear_optimum(data, "absolute", 1, penalize_intercept=True)
+
+
 def _mlknn(model, data):
     posteriors = mlknn_posteriors(data.X, data.y, data.X_test, model.n_neighbors)
     return Answers(posteriors > 0.5, logit(posteriors))
@@ -165,6 +181,9 @@ EXACT = {
     "RAkEL": _svm,
     **dict.fromkeys(["SGDClassifier", "PegasosSVC"], partial(_mean_loss, "hinge")),
     "SGDRegressor": partial(_mean_loss, "squared"),
+    **dict.fromkeys(["Ridge", "RidgeCV"], _ridge),
+    **dict.fromkeys(["Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"], _elastic_net),
+    "LinearSVR": _svr,
     "MLkNN": _mlknn,
     **{name: _twin for name in NAMES if "Neighbors" in name or name.endswith("NB")},
 }

@@ -21,6 +21,9 @@ def _terms(loss, scores, targets, width):
     """Each row's loss, and its gradient by score. Binary targets are −1 and 1."""
     if loss == "squared":
         return (scores - targets) ** 2 / 2, scores - targets
+    if loss == "absolute":
+        slope = np.clip((scores - targets) / width, -1, 1)
+        return slope * (scores - targets - width * slope / 2), slope
     if loss == "multinomial":
         log_probabilities = log_softmax(scores, axis=1)
         return -log_probabilities * targets, np.exp(log_probabilities) - targets
@@ -57,7 +60,7 @@ def optimum(X, targets, weights, loss, penalty, *, penalize_intercept=False):
 
     flat = np.zeros(design.shape[1] * targets.shape[1])
     options = {"ftol": 1e-15, "gtol": 0, "maxiter": 500, "maxcor": 20}
-    for width in _HINGE_WIDTHS if loss == "hinge" else [None]:
+    for width in _HINGE_WIDTHS if loss in ("hinge", "absolute") else [None]:
         flat = minimize(objective, flat, (width,), "L-BFGS-B", jac=True, options=options).x
     model = to_model @ whitening @ flat.reshape(design.shape[1], -1)
     return Linear(model[:-1], model[-1])

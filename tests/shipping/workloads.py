@@ -76,6 +76,7 @@ def _linear(generate):
     iris = sp.csr_array(iris) if sp.issparse(X) else iris
     javelina.LogisticRegression(l1_ratio=1).fit(iris.astype(X.dtype), species)
     javelina.LogisticRegressionCV(Cs=[1.0], cv=2, max_iter=3).fit(X, _classes(X, 2))
+    javelina.Lasso(0.01).fit(X[: _FEATURES // 2], _classes(X)[: _FEATURES // 2])  # by columns
     many = generate(_MANY_ROWS)  # only on more data does Python call each conjugate step
     for count in (2, _CLASSES):
         javelina.LinearSVC(C=10.0, loss="hinge", max_iter=1).fit(many, _classes(many, count))

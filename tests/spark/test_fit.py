@@ -40,6 +40,14 @@ def test_pegasos_equals_the_local_fit(session, shards):
     assert_array_equal(model.classes_, local.classes_, strict=True)
 
 
+def test_ridge_equals_the_local_fit(session):
+    X, y = labelled()
+    weights = np.arange(len(y)) % 3.0
+    df = frame(session, SHARDINGS[3], features=X, label=y, weight=weights)
+    model = spark.fit(jv.Ridge(), df, weight_col="weight")
+    assert_same_model(model, jv.Ridge().fit(X, y, weights), "coef_", "intercept_")
+
+
 @pytest.mark.parametrize("shards", SHARDINGS)
 def test_synchronous_sgd_equals_the_local_fit(session, shards):
     X, y = labelled()

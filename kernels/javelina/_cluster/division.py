@@ -48,7 +48,7 @@ def _with_strategy(estimator: Any) -> str:
 
 def _unsupported(name: str, engine: Engine) -> ValueError:
     return ValueError(
-        f"{engine}.fit does not support {name}. With sharded rows it fits PegasosSVC, "
+        f"{engine}.fit does not support {name}. With sharded rows it fits Ridge, PegasosSVC, "
         "SGDClassifier, SGDRegressor, GaussianNB, MultinomialNB, BernoulliNB, PLSA and "
         f"BinaryRelevance of naive Bayes; SGD's strategy must be one of {_STRATEGIES[engine]}. "
         "As tasks on all rows it fits RVC, RVR, RVCEnsemble and every multi-label learner but "

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from javelina._core.base import all_or_nothing
+from javelina._core.base import Estimator, all_or_nothing
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.sklearn_internals import Hidden
 from javelina._core.validation import (
@@ -41,29 +41,81 @@ def unless_deprecated(value: Any, default: Any) -> Any:
     return default if isinstance(value, str) and value == "deprecated" else value
 
 
-class ExactClassifier(LinearClassifier):
-    """Minimises a penalty plus C Σ loss, to a duality gap of `tol`."""
+class ExactModel(Estimator):
+    """Runs to the optimum of a convex objective."""
 
     _draws_a_seed = False  # Any order of the rows leads to the same optimum.
+    _separable = "the classes separable", "a finite C"  # what leaves no optimum, and the way out
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [POSITIVE, DEPRECATED],
-        "class_weight": CLASS_WEIGHT,
-        "dual": ["boolean", one_of("auto"), DEPRECATED],
         "tol": [NON_NEGATIVE],
         "max_iter": [between(0, None, "left", Integral)],
         "random_state": ["random_state"],
+        "warm_start": ["boolean"],
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
     }
     fit_intercept: bool
-    intercept_scaling: float
-    class_weight: Any
     tol: float
-    max_iter: int
+    max_iter: Any
     random_state: Any
     verbose: int
+    coef_: Any
     n_iter_: Any
+
+    def _seed(self) -> int:
+        """It only orders the rows on the way to one optimum, so no seed means a fixed one."""
+        return 0 if self.random_state is None else draw_seed(self.random_state)
+
+    def _last_model(self, n_outputs: int) -> Start | None:
+        """For `warm_start`, once this fit has set the width."""
+        if not (getattr(self, "warm_start", False) and hasattr(self, "coef_")):
+            return None
+        coef = np.array(dense_coef(self.coef_), np.float64, order="C", ndmin=2)
+        intercept = np.ascontiguousarray(getattr(self, "intercept_", np.zeros(len(coef))), float)
+        intercept = intercept if self.fit_intercept else np.zeros(len(coef))
+        shape = n_outputs, self.n_features_in_
+        if coef.shape != shape or intercept.shape != shape[:1]:
+            raise ValueError(
+                f"warm_start needs coef_ of shape {shape} and intercept_ of shape {shape[:1]} for "
+                f"this data, but they have {coef.shape} and {intercept.shape}. "
+                "Set warm_start=False to start afresh."
+            )
+        require_finite(coef, "coef_")
+        require_finite(intercept, "intercept_")
+        return Start(coef, intercept)
+
+    def _warn_of(self, outcome: Outcome) -> None:
+        def warn(message: str) -> None:
+            warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=5)
+
+        def which(count: int) -> str:
+            return f" for {count} of {outcome.n_problems} models" if outcome.n_problems > 1 else ""
+
+        if outcome.n_unconverged:
+            warn(
+                f"did not converge to tol={self.tol:g} in max_iter={self.max_iter} iterations"
+                f"{which(outcome.n_unconverged)}. Raise max_iter."
+            )
+        if outcome.n_separable:
+            warn(
+                f"found {self._separable[0]}, wholly or in part{which(outcome.n_separable)}. "
+                "Without a penalty the loss then has no minimum, and the size of the weights "
+                f"means nothing. Use {self._separable[1]}."
+            )
+
+
+class ExactClassifier(LinearClassifier, ExactModel):
+    """Minimises a penalty plus C Σ loss, to a duality gap of `tol`."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ExactModel._parameter_constraints,
+        "intercept_scaling": [POSITIVE, DEPRECATED],
+        "class_weight": CLASS_WEIGHT,
+        "dual": ["boolean", one_of("auto"), DEPRECATED],
+    }
+    intercept_scaling: float
+    class_weight: Any
 
     def _objective(self) -> tuple[int, bool]:
         """The loss, and whether the intercept is penalised."""
@@ -71,13 +123,17 @@ class ExactClassifier(LinearClassifier):
 
     def _settings_at(self, C: float, strengths: Penalty) -> Settings:
         loss, penalised = self._objective()
-        # The seed only orders the rows on the way to one optimum, so no seed means a fixed one.
-        seed = 0 if self.random_state is None else draw_seed(self.random_state)
         fit_intercept = bool(self.fit_intercept)
         penalty = Regulariser(fit_intercept, fit_intercept and penalised, strengths)
         scaling = unless_deprecated(self.intercept_scaling, 1) if penalty.penalize_intercept else 1
         return Settings(
-            Loss(loss), C, penalty, float(self.tol), int(self.max_iter), seed, float(scaling)
+            Loss(loss),
+            C,
+            penalty,
+            float(self.tol),
+            int(self.max_iter),
+            self._seed(),
+            float(scaling),
         )
 
     def _check_training_set(
@@ -97,34 +153,9 @@ class ExactClassifier(LinearClassifier):
             raise ValueError("class_weight and sample_weight leave no row with a positive weight.")
         return X, codes, factors, weights
 
-    def _warn_of(self, outcome: Outcome) -> None:
-        def warn(message: str) -> None:
-            warnings.warn(f"{type(self).__name__} {message}", ConvergenceWarning, stacklevel=5)
-
-        def which(count: int) -> str:
-            return f" for {count} of {outcome.n_problems} models" if outcome.n_problems > 1 else ""
-
-        if outcome.n_unconverged:
-            warn(
-                f"did not converge to tol={self.tol:g} in max_iter={self.max_iter} iterations"
-                f"{which(outcome.n_unconverged)}. Raise max_iter."
-            )
-        if outcome.n_separable:
-            warn(
-                f"found the classes separable, wholly or in part{which(outcome.n_separable)}. "
-                "Without a penalty the loss then has no minimum, and the size of the weights "
-                "means nothing. Use a finite C."
-            )
-
 
 class LabelLearner(ExactClassifier):
     """An estimator of one C, alone or for all the labels of a multi-label learner."""
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **ExactClassifier._parameter_constraints,
-        "warm_start": ["boolean"],
-    }
-    warm_start: bool
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -157,21 +188,7 @@ class LabelLearner(ExactClassifier):
         return n_iter
 
     def _start(self) -> Start | None:
-        """The last fit's model, for `warm_start`, once this fit has set the classes and width."""
-        if not (self.warm_start and hasattr(self, "coef_")):
-            return None
-        coef = np.ascontiguousarray(dense_coef(self.coef_), np.float64)
-        intercept = np.ascontiguousarray(getattr(self, "intercept_", np.zeros(len(coef))), float)
-        shape = 1 if len(self.classes_) == 2 else len(self.classes_), self.n_features_in_
-        if coef.shape != shape or intercept.shape != shape[:1]:
-            raise ValueError(
-                f"warm_start needs coef_ of shape {shape} and intercept_ of shape {shape[:1]} for "
-                f"this data, but they have {coef.shape} and {intercept.shape}. "
-                "Set warm_start=False to start afresh."
-            )
-        require_finite(coef, "coef_")
-        require_finite(intercept, "intercept_")
-        return Start(coef, intercept * bool(self.fit_intercept))
+        return self._last_model(1 if len(self.classes_) == 2 else len(self.classes_))
 
     def _fit_classes(
         self, X: Matrix, codes: Array, factors: Array, weights: Array | None

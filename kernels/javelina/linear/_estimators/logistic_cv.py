@@ -9,7 +9,6 @@ import numpy as np
 import sklearn
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import all_or_nothing
@@ -20,17 +19,16 @@ from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.linear._estimators.base import DEPRECATED, unless_deprecated
 from javelina.linear._estimators.fold_scores import path_scores
+from javelina.linear._estimators.folds import checked_grid, routed, router_of, split
 from javelina.linear._estimators.logistic_base import LogisticModel
 from javelina.linear._exact.fit import Start, fit
 from javelina.linear._exact.path import Path, fit_path, paths_at_once
 from javelina.linear._exact.solve import Outcome, Settings
 from javelina.linear._exact.targets import Classes, Labels, Targets, class_labels
 from javelina.linear._penalties import PENALTIES, penalty_of
-from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
 
 _DEFAULT_GRID = 10
-_SPLIT_BYTES = 40  # a row, at the peak of StratifiedKFold
 _LEAST_PARALLEL_WORK = 20_000  # entries × outputs; below it a path mostly holds the GIL
 _WARN = Hidden(one_of("warn"))  # scikit-learn's default for a parameter whose default will change
 
@@ -44,14 +42,6 @@ class _Search(NamedTuple):
     outcome: Outcome
 
 
-def _numbers(values: Any, name: str, low: float, high: float) -> Array:
-    numbers = np.asarray(values)
-    is_vector = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "biuf"
-    if not (is_vector and ((numbers >= low) & (numbers <= high)).all()):
-        raise ValueError(f"{name} must list numbers from {low:g} to {high:g}, got {values!r}.")
-    return numbers.astype(np.float64)
-
-
 def _installed_version() -> tuple[int, ...]:
     return tuple(map(int, sklearn.__version__.split(".")[:2]))
 
@@ -63,17 +53,6 @@ def _targets(codes: Array, n_classes: int) -> Targets:
 def _inverse(values: Any) -> Any:
     with np.errstate(divide="ignore"):
         return 1 / np.asarray(values, np.float64)
-
-
-def _checked_rows(rows: Any, n_rows: int) -> Array:
-    """Row numbers that a kernel can trust, from one side of a user's split."""
-    try:
-        numbers: Array = np.arange(n_rows)[np.asarray(rows)]
-    except IndexError as error:
-        raise ValueError(f"A fold of cv does not index the {n_rows} rows: {error}") from error
-    if numbers.ndim != 1 or not len(numbers):
-        raise ValueError("Each fold of cv must have a vector of rows to fit, and one to score.")
-    return numbers
 
 
 @public("javelina.linear")
@@ -223,7 +202,7 @@ class LogisticRegressionCV(LogisticModel):
                 "the rest use OneVsRestClassifier(LogisticRegressionCV(...))."
             )
         given, weights = weights, self._row_weights(codes, factors, weights)
-        routes = self._routed("fit", given, params)
+        routes = routed(self, "fit", given, params)
         if self.class_weight is not None and _installed_version() >= (1, 10):
             by_class = factors[codes] * routes[1].get("sample_weight", 1)
             routes = routes[0], {**routes[1], "sample_weight": by_class}
@@ -265,35 +244,14 @@ class LogisticRegressionCV(LogisticModel):
         scorer = get_scorer(self._scoring())
         check_is_fitted(self, "coef_")
         require_array(self.classes_, "classes_", (max(np.size(self.intercept_), 2),))
-        return float(scorer(self, X, y, **self._routed("score", sample_weight, score_params)[1]))
+        return float(scorer(self, X, y, **routed(self, "score", sample_weight, score_params)[1]))
 
     def get_metadata_routing(self) -> Any:
         """How `fit` and `score` hand their keyword arguments to the splitter and the scorer."""
-        scoring = MethodMapping().add(caller="fit", callee="score")
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        router.add(
-            splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
-        )
-        return router.add(
-            scorer=get_scorer(self._scoring()),
-            method_mapping=scoring.add(caller="score", callee="score"),
-        )
+        return router_of(self, get_scorer(self._scoring()), "fit", "score")
 
     def _scoring(self) -> Any:
         return "accuracy" if self.scoring in (None, "warn") else self.scoring
-
-    def _routed(self, method: str, weights: Any, params: dict[str, Any]) -> tuple[Any, Any]:
-        """The keyword arguments of the splitter, and those of the scorer."""
-        weighted = {} if weights is None else {"sample_weight": weights}
-        if sklearn.get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, method, **weighted, **params)
-            return routed.splitter.get("split", {}), routed.scorer.score
-        if params:
-            raise ValueError(
-                f"{method} takes {sorted(params)} only after "
-                "sklearn.set_config(enable_metadata_routing=True)."
-            )
-        return {}, weighted
 
     def _has_alphas(self) -> bool:
         return not (isinstance(self.alphas, Integral) and int(self.alphas) == _DEFAULT_GRID)
@@ -305,16 +263,16 @@ class LogisticRegressionCV(LogisticModel):
                 raise ValueError("Set either alphas or Cs, which are 1 / alphas, but not both.")
             grid = self.alphas
             if not isinstance(grid, Integral):
-                grid = _inverse(_numbers(grid, "alphas", 0, 1 / np.finfo(float).tiny))
+                grid = _inverse(checked_grid(grid, "alphas", 0, 1 / np.finfo(float).tiny))
         if isinstance(grid, Integral):
             return np.logspace(-4, 4, int(grid))
-        return _numbers(grid, "Cs", float(np.finfo(float).tiny), np.inf)
+        return checked_grid(grid, "Cs", float(np.finfo(float).tiny), np.inf)
 
     def _has_l1_ratios(self) -> bool:
         return not (self.l1_ratios is None or isinstance(self.l1_ratios, str))
 
     def _grid_of_l1_ratios(self) -> Array:
-        ratios = _numbers(self.l1_ratios, "l1_ratios", 0, 1) if self._has_l1_ratios() else None
+        ratios = checked_grid(self.l1_ratios, "l1_ratios", 0, 1) if self._has_l1_ratios() else None
         if self.penalty in ("l1", "l2"):
             ratio = float(self.penalty == "l1")
             if ratios is not None and ratios.any() and (ratios != ratio).any():
@@ -339,21 +297,13 @@ class LogisticRegressionCV(LogisticModel):
         routes: tuple[Any, Any],
     ) -> _Search:
         for_splitter, for_scorer = routes
-        splitter, folds = check_cv(self.cv, codes, classifier=True), []
-        room = _SPLIT_BYTES * len(codes), f"Splitting {len(codes):,} rows", "Use fewer folds."
-        require_memory(*room)
-        for split in splitter.split(X, codes, **for_splitter):
-            folds.append([_checked_rows(rows, len(codes)) for rows in split])
-            require_memory(*room)  # for the next: a splitter need not know how many it gives
-        if not folds:
-            raise ValueError("cv gave no folds.")
+        splitter = check_cv(self.cv, codes, classifier=True)
+        folds = split(splitter, X, codes, weights, for_splitter)
         classes, scoring, n_jobs = self.classes_, self._scoring(), self.n_jobs
         targets = _targets(codes, len(classes))
 
         def run(task: tuple[list[Array], Settings]) -> tuple[Path, Array]:
             (train, test), one = task
-            if weights is not None and not weights[train].any():
-                raise ValueError("A fold of cv has no row with a positive weight to fit.")
             path = fit_path(X, targets, one, Cs, sample_weight=weights, rows=train, n_jobs=n_jobs)
             return path, path_scores(scoring, path.models, X, codes, classes, test, for_scorer)
 

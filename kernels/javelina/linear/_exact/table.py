@@ -99,7 +99,7 @@ class Table:
             require_memory(
                 block_memory(X, targets.n_outputs, settings, isinstance(targets, Classes)),
                 f"Fitting linear models of {X.shape[1]:,} features to {X.shape[0]:,} rows",
-                "Drop rare features, or use SGDClassifier.",
+                "Drop rare features, or use SGDClassifier or SGDRegressor.",
             )
             self._lanes = settings.lanes_for(X, targets.n_outputs)
             self.groups = targets.groups(self._lanes)
@@ -110,7 +110,7 @@ class Table:
             self._costs, self._norms = costs_and_norms(self._X, rows, C, sample_weight, team)
             if settings.is_proximal:
                 may_centre = settings.penalty.has_free_intercept
-                self._by_column = columns_of(self._X, rows, may_centre=may_centre, team=team)
+                self._by_column = columns_of(self._X, rows, may_centre, team)
         self._mean_norm = float(self._norms.sum()) / max(len(rows), 1)
 
     def set_up(self, group: Array) -> tuple[Problem, State]:

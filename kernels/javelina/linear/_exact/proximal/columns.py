@@ -1,7 +1,7 @@
 """The training rows column by column, which coordinate descent on the weights needs."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _centre(columns: Array) -> Array:
     return centres
 
 
-def _sparse_columns(X: Csr, rows: Array, centre: bool, team: Team) -> Columns:
+def _sparse_columns(X: Csr, rows: Array, centre: bool, team: Team, factors: Any) -> Columns:
     """A counting sort, in which each range of rows has its own place in every column."""
     n_rows, width = len(rows), X.shape[1]
     entries = stored_entries(X) / X.shape[0] * n_rows
@@ -77,13 +77,15 @@ def _sparse_columns(X: Csr, rows: Array, centre: bool, team: Team) -> Columns:
     for column in np.flatnonzero(np.diff(indptr[:-1]) == n_rows) if centre and n_rows else ():
         values = data[indptr[column] : indptr[column + 1]]
         means[column] = _centre(values[np.newaxis])[0]
+    if factors is not None:
+        data *= factors[indices]
     starts = [start for start, _ in shard_ranges(len(data), len(data))]
     edges = np.unique([*np.searchsorted(indptr, starts), width + 1]).tolist()
     transposed = Csr(read_only(data), read_only(indices), read_only(indptr), (width + 1, n_rows))
     return Columns(transposed, means, list(pairwise(edges)))
 
 
-def _dense_columns(X: Array, rows: Array, centre: bool, team: Team) -> Columns:
+def _dense_columns(X: Array, rows: Array, centre: bool, team: Team, factors: Any) -> Columns:
     n_rows, width = len(rows), X.shape[1]
     out, means = np.empty((width + 1, n_rows)), np.zeros(width)
     tile = max(_LEAST_TILE_ROWS, _TILE_ENTRIES // width)
@@ -100,11 +102,14 @@ def _dense_columns(X: Array, rows: Array, centre: bool, team: Team) -> Columns:
     if centre and n_rows:
         team.map_rows(subtract_means, width, out.size)
     out[width] = 1
+    if factors is not None:
+        out *= factors
     return Columns(read_only(out), means, shard_ranges(width + 1, out.size))
 
 
-def columns_of(X: Rows, rows: Array, *, may_centre: bool, team: Team) -> Columns:
+def columns_of(
+    X: Rows, rows: Array, may_centre: bool, team: Team, factors: Array | None = None
+) -> Columns:
     """With `may_centre`, full columns lose their means, which a free intercept makes up for."""
-    if isinstance(X, np.ndarray):
-        return _dense_columns(X, rows, may_centre, team)
-    return _sparse_columns(X, rows, may_centre, team)
+    copy: Any = _dense_columns if isinstance(X, np.ndarray) else _sparse_columns
+    return copy(X, rows, may_centre, team, factors)  # type: ignore[no-any-return]

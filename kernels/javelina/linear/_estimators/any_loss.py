@@ -1,0 +1,82 @@
+"""Regressors that are a loss and a penalty, handed to the general solvers."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+from javelina._core.base import all_or_nothing
+from javelina._core.public import public
+from javelina._core.validation import NON_NEGATIVE, POSITIVE, one_of
+from javelina.linear._estimators.regressor import ExactRegressor
+from javelina.linear._exact.fit import fit
+from javelina.linear._exact.least_squares.moments import Samples
+from javelina.linear._exact.solve import Settings
+from javelina.linear._exact.targets import Values
+from javelina.linear._losses import LOSSES, Loss
+from javelina.linear._penalties import Regulariser
+
+
+class _LossRegressor(ExactRegressor):
+    def _settings(self, samples: Samples) -> Settings:
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense or sparse `X` and a vector `y`. A weight multiplies its row's loss."""
+        samples, _ = self._check_training_set(X, y, sample_weight)
+        options = {"start": self._last_model(1), "n_jobs": self.n_jobs, "verbose": self.verbose}
+        given = samples.X, Values(samples.Y), self._settings(samples)
+        fitted = fit(*given, sample_weight=samples.weights, **options)
+        self._warn_of(fitted.outcome)
+        self._store(fitted.coef, fitted.intercept, isinstance(self, LinearSVR))
+        self.n_iter_ = int(fitted.n_iter[0])
+        return self
+
+
+@public("javelina.linear")
+@dataclass(eq=False, repr=False)
+class LinearSVR(_LossRegressor):
+    """Linear support vector regression: ½‖w‖² + ½b² + C Σ loss(y − w·x − b).
+
+    `tol`, `max_iter`, `intercept_scaling` and the parameters not listed are as in `LinearSVC`.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        An error up to this size costs nothing.
+    C : float, default=1.0
+        The weight of the loss against the penalty. Raise it for large targets.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        The error beyond `epsilon`, or its square.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : ndarray of shape (1,)
+    n_iter_ : int
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ExactRegressor._parameter_constraints,
+        **{name: [POSITIVE] for name in ("C", "intercept_scaling")},
+        "epsilon": [NON_NEGATIVE],
+        "loss": [one_of("epsilon_insensitive", "squared_epsilon_insensitive")],
+        "dual": ["boolean", one_of("auto")],
+    }
+    _: KW_ONLY
+    epsilon: float = 0.0
+    tol: float = 1e-3
+    C: float = 1.0
+    loss: str = "epsilon_insensitive"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    dual: bool | str = "auto"
+    max_iter: int = 1000
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def _settings(self, samples: Samples) -> Settings:
+        loss, has_intercept = Loss(LOSSES[self.loss], float(self.epsilon)), samples.fit_intercept
+        scaling = float(self.intercept_scaling) if has_intercept else 1.0
+        control = float(self.tol), int(self.max_iter), self._seed(), scaling
+        return Settings(loss, float(self.C), Regulariser(has_intercept, has_intercept), *control)

@@ -1,0 +1,75 @@
+"""What the exact regressors share. Each is a dataclass, which spares it a constructor."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import RegressorMixin
+
+from javelina._core.validation import (
+    NON_NEGATIVE,
+    check_features,
+    check_matrix,
+    check_real_target,
+    check_sample_weight,
+    require_rows,
+)
+from javelina._data.rows import Array
+from javelina.linear._estimators.base import ExactModel
+from javelina.linear._exact.least_squares.moments import Samples
+from javelina.linear._model import model_scores
+from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.blas import blas_threads
+
+_SMALL = 8192  # entries; no BLAS divides a product of so few among threads
+
+
+def repeatable_blas(samples: Samples) -> AbstractContextManager[None]:
+    """BLAS on one thread, so that its sums have one order."""
+    size = samples.X.shape[0] * samples.X.shape[1] + samples.Y.size
+    return blas_threads(1) if size > _SMALL else nullcontext()
+
+
+class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
+    _takes_several_targets: ClassVar[bool] = False
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ExactModel._parameter_constraints,
+        **{name: ["boolean"] for name in ("copy_X", "positive")},
+        "alpha": [NON_NEGATIVE],
+        "cv": ["cv_object"],
+    }
+    intercept_: Any
+
+    def predict(self, X: Any) -> Array:
+        """Each row's prediction, of shape (n_samples,) or (n_samples, n_targets)."""
+        X = check_features(self, X, reset=False)
+        coef = self.coef_ if np.ndim(self.coef_) == 2 else np.asarray(self.coef_)[np.newaxis]
+        scores = model_scores(X, coef, self.intercept_, self.n_jobs)
+        return scores if np.ndim(self.coef_) == 2 else scores[:, 0]
+
+    def _check_training_set(self, X: Any, y: Any, sample_weight: Any) -> tuple[Samples, bool]:
+        """Also whether `y` is a matrix."""
+        X = check_features(self, X, reset=True)
+        y = y if y is None or hasattr(y, "ndim") else np.asarray(y)
+        is_matrix = self._takes_several_targets and np.ndim(y) == 2 and not sp.issparse(y)
+        if is_matrix:
+            Y: Any = check_matrix(y, "y", dtypes=(np.float64,), n_jobs=self.n_jobs)
+            require_rows(Y, X.shape[0], "y")
+        else:
+            Y = check_real_target(y, X.shape[0], self)[:, np.newaxis]
+        task = f"Fitting {Y.shape[1]:,} targets to {X.shape[1]:,} features"
+        require_memory(16 * Y.shape[1] * X.shape[1], task, "Drop rare features.")
+        weights, rows = check_sample_weight(sample_weight, len(Y)), np.arange(len(Y))
+        return Samples(X, Y, weights, rows, bool(self.fit_intercept)).on(rows), is_matrix
+
+    def _store(self, coef: Array, intercept: Array, is_matrix: bool) -> None:
+        """From (targets, features) and (targets,), in scikit-learn's shapes."""
+        self.coef_ = coef if len(coef) > 1 else coef[0]
+        self.intercept_ = intercept if is_matrix else intercept[0]
+        self.intercept_ = self.intercept_ if self.fit_intercept else 0.0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._takes_several_targets
+        return tags

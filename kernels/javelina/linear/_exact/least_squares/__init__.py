@@ -1,0 +1,1 @@
+"""The squared loss with a free intercept, whose Hessian never changes and so is worth keeping."""

@@ -1,0 +1,145 @@
+"""The elastic net on a table, by its moments if it has few features, and else by its columns."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from javelina._data.costs import LONGEST_CALL
+from javelina._data.rows import Array, as_rows, read_only, stored_entries
+from javelina.linear._exact.block import squared_norms
+from javelina.linear._exact.least_squares import descent
+from javelina.linear._exact.least_squares.moments import (
+    BLOCK_ENTRIES,
+    Moments,
+    Samples,
+    moments_of,
+    require_in_range,
+)
+from javelina.linear._exact.proximal.columns import columns_of
+from javelina.linear._exact.proximal.kernels import column_products
+from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.team import Team, stop_if_cancelled
+
+_LONGEST_ROW = 500  # whose products cost as much as the sweeps of one model
+_PATH_COST = 8  # in single models
+_FEW_FOLDS = 20  # merging the moments of all others costs their number squared
+_WILD_START = 1e8  # of the targets' square: undoing such weights would leave only rounding
+
+
+class Path(NamedTuple):
+    coef: Array  # (points, features)
+    intercept: Array
+    points: Array  # of `descent.POINT`
+
+
+def _suits_moments(samples: Samples, n_models: int) -> bool:
+    size, entries = samples.X.shape[1], stored_entries(samples.X)
+    is_cheap = entries <= _LONGEST_ROW * n_models * len(samples.Y)
+    return bool(is_cheap and size <= len(samples.rows) and size**2 <= max(entries, BLOCK_ENTRIES))
+
+
+class Design:
+    """What `descent` needs of the features and of all targets."""
+
+    def __init__(self, given: Samples | Moments, team: Team) -> None:
+        if isinstance(given, Samples) and _suits_moments(given, given.Y.shape[1]):
+            given = moments_of(given, team).for_model(given.fit_intercept)
+        if isinstance(given, Samples):
+            self._copy_columns(given, team)
+            return
+        self.weight, self._means, products, self.squares = given
+        size = len(products)
+        self._matrix, self._is_gram = as_rows(products[:, :size].copy()), True
+        self._states = products[:, size:].T
+        self._columns = np.stack([products.diagonal(), np.zeros(size)])
+
+    def _copy_columns(self, samples: Samples, team: Team) -> None:
+        (X, Y, _, rows, centred), roots = samples, samples.roots()
+        size, self.weight, self._is_gram = X.shape[1], float(roots @ roots), False
+        needed = 12 * stored_entries(X) + 100 * size
+        require_memory(needed, "A copy of X by columns", "Drop rare features, or use SGDRegressor.")
+        factors = None if samples.weights is None else roots
+        self._matrix, shifts, _ = columns_of(as_rows(X), read_only(rows), centred, team, factors)
+        self._columns, ones = np.empty((2, size)), roots[np.newaxis] * centred / self.weight**0.5
+        (squares, offsets), every = self._columns, read_only(np.arange(size))
+
+        def measure(first: int, last: int) -> None:
+            squared_norms(self._matrix, every, first, last, squares)
+            column_products(self._matrix, ones, first, last, self._columns[1:])
+
+        team.map_rows(measure, size, stored_entries(X))
+        centre = (Y[rows[0]] + np.average(Y[rows] - Y[rows[0]], 0, roots * roots)) * centred
+        self._states = (Y[rows] - centre).T * roots
+        self.squares = np.einsum("ij,ij->i", self._states, self._states)
+        require_in_range(squares, self.squares)
+        np.maximum(squares - offsets * offsets, 0, out=squares)
+        self._means = np.concatenate([shifts + offsets / self.weight**0.5, centre])
+
+    def largest_pull(self, positive: bool) -> float:
+        """The least L1 strength that leaves the first target no weight."""
+        pulls = self._problem(0, positive, None).vectors[descent.PULLS]
+        return float((pulls if positive else np.abs(pulls)).max(initial=0) / self.weight)
+
+    def _problem(self, target: int, positive: bool, start: Array | None) -> descent.Quadratic:
+        size, square = self._columns.shape[1], float(self.squares[target])
+        vectors, state = np.zeros((descent.N_VECTORS, size)), np.append(self._states[target], 0.0)
+        vectors[[descent.DIAGONAL, descent.OFFSETS]] = self._columns
+        if start is not None and np.square(start) @ self._columns[0] < _WILD_START * square:
+            vectors[descent.WEIGHTS] = np.maximum(start, 0) if positive else start
+        buffers = vectors, state, state.copy(), np.arange(size)
+        problem = descent.Quadratic(self._matrix, self._is_gram, square, positive, *buffers)
+        descent.begin(problem)
+        return problem
+
+    def path(self, target: int, strengths: Array, rule: descent.Rule, start: Array | None) -> Path:
+        """A model for each (L1, L2) of `strengths`, on the mean loss, each from the one before."""
+        problem, size = self._problem(target, rule.positive, start), self._columns.shape[1]
+        points, coef = np.zeros(len(strengths), descent.POINT), np.empty((len(strengths), size))
+        points["l1"], points["l2"] = strengths.T * self.weight
+        sweeps, reached = int(4 * LONGEST_CALL / (stored_entries(self._matrix) + 10 * size)) + 1, 0
+        while reached < len(points):
+            stop_if_cancelled()
+            reached = descent.descend(problem, points, reached, rule, sweeps, coef)
+        points["gap"] /= self.weight
+        return Path(coef, self._means[size + target] - coef @ self._means[:size], points)
+
+    def fit(self, strengths: Array, rule: descent.Rule, start: Array | None, team: Team) -> Path:
+        """A model for each target, at its own row of `strengths` or at the only one."""
+
+        def one(target: int) -> Path:
+            own = strengths[target % len(strengths), np.newaxis]
+            return self.path(target, own, rule, None if start is None else start[target])
+
+        workers = None if stored_entries(self._matrix) > BLOCK_ENTRIES else 1
+        paths = team.map(one, range(len(self.squares)), workers=workers)
+        return Path(*map(np.concatenate, zip(*paths, strict=True)))
+
+
+Fold = tuple[Samples, Samples] | tuple[Moments, Moments]  # the rows to fit, and those to score
+
+
+def folds_of(samples: Samples, splits: list[list[Array]], team: Team) -> tuple[Design, list[Fold]]:
+    """All rows, and the folds. Where those to score are a partition, one pass may serve all."""
+
+    def is_partition(parts: list[Array]) -> bool:
+        return bool((np.bincount(np.concatenate(parts), minlength=len(samples.Y)) == 1).all())
+
+    is_cheap = len(splits) <= _FEW_FOLDS and _suits_moments(samples, _PATH_COST)
+    if not (is_cheap and all(map(is_partition, [*splits, [test for _, test in splits]]))):
+        return Design(samples, team), [(samples.on(one), samples.on(two)) for one, two in splits]
+    tests = [moments_of(samples.on(test), team) for _, test in splits]
+    parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
+    whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
+    return Design(whole, team), list(zip(trains, tests, strict=True))
+
+
+def mean_squared_errors(path: Path, test: Samples | Moments) -> Array:
+    if isinstance(test, Moments):
+        weight, means, products, square = test
+        explained = (path.coef * (2 * products[:, -1] - path.coef @ products[:, :-1])).sum(axis=1)
+        bias = means[-1] - path.coef @ means[:-1] - path.intercept
+        return np.asarray(np.maximum(square - explained, 0) / weight + bias * bias)
+    (X, y), used = test.take(), np.flatnonzero(path.coef.any(axis=0))
+    errors = X[:, used] @ path.coef[:, used].T + path.intercept - y
+    return np.asarray(np.average(errors * errors, 0, np.square(test.roots())))

@@ -1,0 +1,263 @@
+"""The exact regressors, against slow references and scikit-learn, on generated data."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import sklearn
+from sklearn import linear_model, svm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GroupKFold, ShuffleSplit
+
+import javelina
+from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
+from tests.contract import check_scikit_learn_contract
+from tests.reference.regression import (
+    elastic_net_optimum,
+    leave_one_out_errors,
+    objective,
+    ridge_optimum,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+NAMES = ["Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV", "LinearSVR"]
+LAYOUTS = pytest.mark.parametrize("layout", [np.asarray, sp.csr_array], ids=["dense", "sparse"])
+SHAPES = pytest.mark.parametrize("shape", [(120, 9), (30, 70)], ids=["tall", "wide"])
+INTERCEPTS = pytest.mark.parametrize("fit_intercept", [True, False])
+
+
+def generated(shape, n_targets=1, density=0.5):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=shape) + rng.normal(size=(shape[0], 1))) * (rng.random(shape) < density)
+    X[:, 0] = rng.normal(3, 1, shape[0])
+    Y = X[:, :6] @ rng.normal(size=(6, n_targets)) + rng.normal(5, 0.5, (shape[0], n_targets))
+    return X, Y if n_targets > 1 else Y[:, 0], np.arange(shape[0]) % 4 / 2
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ridge(),
+        RidgeCV(),
+        RidgeCV(cv=3),
+        Lasso(alpha=0.01, tol=1e-14),
+        ElasticNet(alpha=0.01, tol=0),
+        LassoCV(alphas=4, cv=3, tol=1e-14),
+        ElasticNetCV(alphas=4, cv=3, tol=0),
+        LinearSVR(loss="squared_epsilon_insensitive", tol=0),
+    ],
+    ids=str,
+)
+def test_scikit_learns_checks(model):
+    check_scikit_learn_contract(model)
+
+
+def assert_like(ours, theirs, *names, tolerance=1e-6):
+    for name in ("coef_", "intercept_", *names):
+        got, expected = getattr(ours, name), getattr(theirs, name)
+        assert np.shape(got) == np.shape(expected), name
+        np.testing.assert_allclose(got, expected, tolerance, tolerance, err_msg=name)
+
+
+@LAYOUTS
+@SHAPES
+@INTERCEPTS
+@pytest.mark.parametrize("n_targets", [1, 3])
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("Ridge", {"alpha": 2.0}),
+        ("Lasso", {"alpha": 0.05, "tol": 1e-12, "max_iter": 10**5}),
+        ("ElasticNet", {"alpha": 0.05, "tol": 1e-14, "max_iter": 10**5, "positive": True}),
+    ],
+)
+def test_the_model_is_scikit_learns(name, params, n_targets, fit_intercept, shape, layout):
+    X, y, weights = generated(shape, n_targets)
+    kinds = getattr(javelina, name), getattr(linear_model, name)
+    ours, theirs = (kind(fit_intercept=fit_intercept, **params) for kind in kinds)
+    assert_like(ours.fit(layout(X), y, weights), theirs.fit(X, y, weights), tolerance=1e-5)
+    np.testing.assert_allclose(ours.predict(layout(X)), theirs.predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "density"),
+    [((900, 130), 1), ((3000, 130), 0.03), ((600, 400), 0.02), ((300, 900), 0.02), ((40, 5000), 1)],
+)
+def test_ridge_by_each_method_with_an_alpha_for_each_target(shape, density):
+    X, Y, weights = generated(shape, 3, density)
+    X[:, 0] += 1e6
+    alphas = [0.5, 30, 0.5]
+    model = Ridge(alphas, tol=1e-6).fit(X if density == 1 else sp.csr_array(X), Y, weights)
+    for coef, y, alpha in zip(model.coef_, Y.T, alphas, strict=True):
+        np.testing.assert_allclose(coef, ridge_optimum(X, y, weights, alpha)[0], atol=1e-5)
+
+
+@LAYOUTS
+@SHAPES
+def test_positive_ridge(shape, layout):
+    X, y, weights = generated(shape)
+    model = Ridge(3, positive=True).fit(layout(X), y, weights)
+    expected = elastic_net_optimum(X, y, weights, 0, 3 / weights.sum(), positive=True)[0]
+    assert (model.coef_ == 0).any()
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-3)
+
+
+@LAYOUTS
+@SHAPES
+@INTERCEPTS
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"store_cv_results": True},
+        {"alpha_per_target": True, "alphas": np.logspace(-2, 2, 12)},
+        {"scoring": "neg_mean_absolute_error", "store_cv_results": True, "alpha_per_target": True},
+        {"scoring": "r2"},
+        {"cv": 3},
+        {"cv": ShuffleSplit(2, random_state=0), "scoring": "neg_mean_squared_error"},
+    ],
+    ids=" ".join,
+)
+def test_ridge_cv_is_scikit_learns(params, fit_intercept, shape, layout):
+    X, Y, weights = generated(shape, 2)
+    for y, w in (Y, weights + 1), (Y[:, 0], None):
+        params = params | {"alpha_per_target": y.ndim > 1 and "alpha_per_target" in params}
+        ours = RidgeCV(fit_intercept=fit_intercept, **params).fit(layout(X), y, w)
+        theirs = linear_model.RidgeCV(fit_intercept=fit_intercept, **params).fit(X, y, w)
+        stored = ["cv_results_"] * ("store_cv_results" in params)
+        assert_like(ours, theirs, "alpha_", "best_score_", *stored)
+
+
+@LAYOUTS
+@SHAPES
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("LassoCV", {"positive": True}),
+        ("LassoCV", {"cv": ShuffleSplit(2, random_state=0), "fit_intercept": False}),
+        ("ElasticNetCV", {"l1_ratio": [0.3, 0.9]}),
+        ("ElasticNetCV", {"l1_ratio": [0.3, 0.9], "alphas": [0.1, 1, 0.03]}),
+    ],
+)
+def test_a_path_is_scikit_learns(name, params, shape, layout):
+    X, y, weights = generated(shape)
+    params = {"alphas": 6, "eps": 0.01, "tol": 1e-12, "max_iter": 10**5, **params}
+    ours = getattr(javelina, name)(**params).fit(layout(X), y, weights)
+    theirs = getattr(linear_model, name)(**params).fit(X, y, weights)
+    assert_like(ours, theirs, "alpha_", "alphas_", "mse_path_", tolerance=1e-4)
+
+
+def raw_tables(shape):
+    X, y, _ = generated(shape)
+    rng = np.random.default_rng(1)
+    yield "unlike", (X + rng.uniform(0, 30, shape[1])) * np.logspace(-3, 5, shape[1]), y
+    yield "timestamp", np.c_[X, rng.uniform(1.7e9, 1.8e9, len(X))], y
+    yield "far from zero", X + 1e8, y + 1e9
+    yield "constant and copied", np.c_[X, X[:, :3], np.full(len(X), 0.1), 0 * y], y
+    yield "nearly copied", np.c_[X, X[:, :3] + rng.normal(0, 1e-4, (len(X), 3))] * 1e3, y
+    yield "tiny targets", X, y * 1e-12
+    yield "huge targets", X, y * 1e6
+    yield "constant target", X, 0 * y + 0.1
+
+
+@LAYOUTS
+@SHAPES
+def test_raw_data_gives_the_optimum_without_a_warning(shape, layout):
+    for title, X, y in raw_tables(shape):
+        ones, count = np.ones(len(y)), len(y)
+        for model in (Ridge(), RidgeCV(), Lasso(), ElasticNet(), LassoCV(), ElasticNetCV()):
+            alpha = getattr(model.fit(layout(X), y), "alpha_", 1)
+            if isinstance(model, Ridge | RidgeCV):
+                strengths, best = (0, alpha / count), ridge_optimum(X, y, ones, alpha)
+            else:
+                ratio = getattr(model, "l1_ratio", 1)
+                strengths = alpha * ratio, alpha * (1 - ratio)
+                best = elastic_net_optimum(X, y, ones, *strengths)
+            reached = objective(X, y, model.coef_, model.intercept_, *strengths)
+            least = objective(X, y, *best, *strengths)
+            assert reached <= least * 1.0002 + 1e-28 * y.max() ** 2, (title, model)
+        assert np.isfinite(LinearSVR().fit(layout(X), y).coef_).all()
+
+
+@LAYOUTS
+@SHAPES
+def test_leaving_one_out_on_raw_data(shape, layout):
+    for title, X, y in list(raw_tables(shape))[:4]:
+        model = RidgeCV([0.1, 10], store_cv_results=True).fit(layout(X), y)
+        expected = np.square([leave_one_out_errors(X, y, alpha) for alpha in (0.1, 10)]).T
+        np.testing.assert_allclose(model.cv_results_, expected, 1e-3, 1e-5, err_msg=title)
+
+
+@SHAPES
+@pytest.mark.parametrize("kind", [Ridge, Lasso])
+def test_no_penalty_on_collinear_columns_is_least_squares(kind, shape):
+    X, y, _ = generated(shape)
+    X = np.c_[X, X[:, :2], np.ones(len(X))]
+    expected = linear_model.LinearRegression().fit(X, y).predict(X)
+    np.testing.assert_allclose(kind(alpha=0).fit(X, y).predict(X), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+def test_the_support_vector_regression_is_scikit_learns(loss):
+    X, y, _ = generated((120, 9))
+    params = {"loss": loss, "epsilon": 0.3, "intercept_scaling": 2, "tol": 1e-8, "max_iter": 10**6}
+    assert_like(LinearSVR(**params).fit(X, y), svm.LinearSVR(**params).fit(X, y), tolerance=2e-3)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_constructor_has_scikit_learns_names_and_takes_its_defaults(name):
+    theirs = getattr(svm if name == "LinearSVR" else linear_model, name)
+    X, y, _ = generated((120, 9))
+    model = getattr(javelina, name)(**theirs().get_params())
+    assert model.fit(X, y - y.min()).score(X, y - y.min()) > 0.1
+
+
+def test_a_warm_start_at_the_optimum_has_nothing_to_do_and_a_wild_one_does_no_harm():
+    X, Y, _ = generated((120, 9), 2)
+    model = Lasso(0.01, warm_start=True).fit(X, Y)
+    expected = model.coef_
+    assert model.fit(X, Y).n_iter_ == [0, 0]
+    model.coef_ = expected * 1e20
+    np.testing.assert_allclose(model.fit(X, Y).coef_, expected)
+
+
+def test_groups_are_routed_to_the_splitter():
+    X, y, _ = generated((120, 9))
+    groups = np.arange(120) % 7
+    folds = list(GroupKFold(3).split(X, y, groups))
+    for kind in (LassoCV, RidgeCV):
+        with sklearn.config_context(enable_metadata_routing=True):
+            model = kind(cv=GroupKFold(3)).fit(X, y, groups=groups)
+        assert_like(model, kind(cv=folds).fit(X, y), "alpha_", tolerance=0)
+
+
+def test_too_few_rounds_are_reported():
+    X, y, _ = generated((30, 70))
+    for model in (Lasso(1e-4, max_iter=1), LassoCV(max_iter=0), LinearSVR(max_iter=1)):
+        with pytest.warns(ConvergenceWarning, match="max_iter="):
+            model.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (Ridge([1, 2]), "alpha has 2 values"),
+        (Ridge([-1]), "alpha must list"),
+        (RidgeCV([0, 1]), "alphas must list"),
+        (RidgeCV(cv=3, alpha_per_target=True), "need cv=None"),
+        (ElasticNetCV(l1_ratio=0), "l1_ratio=0"),
+        (LassoCV(alphas=[np.nan]), "alphas must list"),
+        (LassoCV(cv=[([0, 500], [1])]), "does not index"),
+    ],
+)
+def test_a_bad_parameter_is_named(model, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(*generated((120, 9))[:2])
+
+
+@SHAPES
+@pytest.mark.parametrize("kind", [Ridge, RidgeCV, Lasso, LassoCV])
+def test_values_whose_squares_overflow_are_refused(kind, shape):
+    X, y, _ = generated(shape)
+    for rows, target in (X * 1e200, y), (X, y * 1e200):
+        with pytest.raises(ValueError, match="overflow"):
+            kind().fit(rows, target)
