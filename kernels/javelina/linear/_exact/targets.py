@@ -288,7 +288,7 @@ class Values(NamedTuple):
         for lane, own in enumerate(values.T[: len(group)]):
             best[lane] = loss.properties.best_constant(own, costs)
             least[lane] = _constant_loss(loss, targets, lane, best[lane])
-            spread[lane] = np.abs(own - own.mean()).mean()
+            spread[lane] = np.abs(own - own.mean()).mean() if np.ptp(own) else abs(own[0])
         halves, spread = np.full((2, 1), costs.sum() / 2) * is_used, np.where(spread, spread, 1)
         return targets, Constant(best * penalty.fit_intercept, least, halves, is_used, spread)
 

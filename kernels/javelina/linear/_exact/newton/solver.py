@@ -64,11 +64,13 @@ def _iterate(problem: Problem, objective: Objective, state: State, control: Cont
         primal, smoothing_gap = (
             objective.unsmoothed(value) if objective.is_smoothed else (value, gap)
         )
+        # At a very large C, errors that are mere rounding can outweigh all the rest.
+        primal, negligible = np.minimum(primal, 2 * value), least * np.maximum(primal, baseline)
         lanes = zip(primal.tolist(), objective.ridge.tolist(), baseline.tolist(), strict=True)
         allowed, for_intercept = np.array([allowed_gaps(control.tol, *lane) for lane in lanes]).T
         if objective.is_smoothed:
             # The multipliers move when it is the smoothing that keeps the gap open.
-            is_too_smooth = smoothing_gap > np.maximum(allowed / 2, least * primal)
+            is_too_smooth = smoothing_gap > np.maximum(allowed / 2, negligible)
             moves = state.active & is_too_smooth & ((gap <= smoothing_gap) | (idle_steps > 0))
             gap = np.where(is_too_smooth, np.inf, 2 * gap)
         has_converged = (gap <= allowed) & (objective.intercept_gain(system) <= for_intercept)
