@@ -18,7 +18,8 @@ from javelina import PLSA
 from tests.memory import peak_memory
 from tests.reference import plsa as reference
 
-OUR_STEPS, THEIR_STEPS = sized(tiny=(1, 3), usual=(5, 45)), (1, 3)
+OUR_STEPS = sized(tiny=(1, 3), usual=(5, 45))
+THEIR_STEPS = 1, 9  # At 128 topics, the time to set up varies by more than a few steps take.
 CORPORA = sized(tiny=["cranmed"], usual=["cranmed", "la12", NEW3])
 FLOORS = {
     ("la12", 32): 15,
@@ -189,11 +190,11 @@ def test_schedulers_simulated(report):
 def test_idle_time_on_the_automatic_grid(report, name):
     X = corpus(name)
     seconds = block_seconds(fit(X, 32, 5, n_jobs=1), X)
-    for n_threads in (4, 8):
+    for n_threads, most_idle in ((4, 0.05), (8, 0.05), (16, 0.1)):
         span = sweep_seconds(seconds, n_threads, False)
         idle = 1 - seconds.sum() / (n_threads * span)
         work = f"PLSA step on {n_threads} threads, replayed from one thread's block times, {name}"
-        is_met = bool(idle < sized(tiny=1, usual=0.05))
+        is_met = bool(idle < sized(tiny=1, usual=most_idle))
         report.add(Row(work, span, quality=f"idle {idle:.1%} (simulated)", quality_met=is_met))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from javelina._cluster.division import Schema, adopt_columns, is_empty, schema_of, whole_schema
+from javelina._cluster.division import Schema, adopt_columns, schema_of, whole_schema
 from javelina._core.base import validate_params
 from javelina._data.rows import Array
 from javelina.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
@@ -68,11 +68,6 @@ class Shard:
             nearest = slots
         rows = np.empty(0, np.int64) if method == "kneighbors" else np.unique(rows)
         return Found(*nearest, rows + self.first_row, self.targets[rows])
-
-
-def checked_shard(searcher: Any, X: Any, y: Any) -> Shard | None:
-    """None for a partition with no rows."""
-    return None if is_empty(X, y=y) else Shard(searcher, X, y)
 
 
 def merge_found(one: Found, other: Found) -> Found:

@@ -124,7 +124,7 @@ class ChosenIndex:
         elif tree := self._tree_for(queries, k, k * _costs.SAMPLED, team):
             return TopK.found_by(tree, queries, k, team)
         index_of = partial(ChosenIndex, metric=self.metric)
-        return many_nearest(X, tree or self._scan, index_of, queries, k, sampling, team)
+        return many_nearest(X, tree or self._scan, index_of, queries, k, team)
 
     def search(self, queries: Rows, collector: Collector, team: Team) -> None:
         self.check_values(queries)

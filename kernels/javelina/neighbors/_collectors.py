@@ -13,12 +13,13 @@ from javelina._data.rows import Array, Rows
 from javelina.neighbors._order import Lists, precedes, sift_down, sort_heaps
 from javelina.runtime.compiler.dispatch import overload
 from javelina.runtime.compiler.jit import inline, kernel
-from javelina.runtime.parallel.team import Team
+from javelina.runtime.parallel.team import INLINE_WORK, Team
 from javelina.runtime.simd.machine import read, write
 
 NO_ROW = np.iinfo(np.int64).max
 _RADIX_K = 24  # from here on a radix sort is quicker than emptying a heap,
 _RADIX_NEIGHBORS = 1000  # and for this many in all it repays its set-up
+_FILL_WORK = 4  # An empty slot costs this much in page faults, which threads can share.
 _OVERFLOWING = 1e154  # a distance above this may have come out as infinity
 
 # `scan(start, stop)` pushes a range of rows to a collector. It serves one thread. Ranges of
@@ -100,14 +101,21 @@ class TopK(NamedTuple):
 
     @staticmethod
     def empty(n_queries: int, k: int) -> "TopK":
-        heaps = TopK(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
-        heaps.distances.fill(np.inf)  # `np.full` shows in a one-row prediction
-        heaps.rows.fill(NO_ROW)
-        return heaps
+        return TopK(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)).cleared()
+
+    def cleared(self) -> "TopK":
+        self.distances.fill(np.inf)  # `np.full` shows in a one-row prediction
+        self.rows.fill(NO_ROW)
+        return self
 
     @staticmethod
     def found_by(search: Search, queries: Rows, k: int, team: Team) -> "TopK":
-        heaps = TopK.empty(queries.shape[0], k)
+        n_queries = queries.shape[0]
+        heaps = TopK(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
+        if (work := _FILL_WORK * n_queries * k) < INLINE_WORK:
+            heaps.cleared()
+        else:
+            team.map_rows(lambda a, b: heaps.for_queries(a, b).cleared(), n_queries, work)
         search(queries, heaps, team)
         return heaps
 
@@ -161,8 +169,8 @@ class Limits(NamedTuple):
     def inclusive(radii: Array) -> "Limits":
         return Limits(np.nextafter(radii, np.inf), np.zeros(len(radii), np.int64))
 
-    def at(self, picks: Array | slice) -> "Limits":
-        return Limits(self.distances[picks], self.rows[picks])
+    def for_queries(self, start: int, stop: int) -> "Limits":
+        return Limits(self.distances[start:stop], self.rows[start:stop])
 
 
 class Pairs(NamedTuple):

@@ -3,36 +3,35 @@
 import math
 from typing import NamedTuple
 
-PLANNING = 20_000  # Python's choice between the scans and the tree
-LEAST_RANGE = 500_000  # worth a call of its own, whose arguments are passed under the GIL
+PLANNING = 20_000  # Python takes this long to choose between the scans and the tree.
+LEAST_RANGE = 500_000  # Less is not worth a call, whose arguments are passed under the GIL.
 
-# The scans.
-DIRECT_PAIR = 2.0  # of a row and a query, beside its terms
-TERM = 0.083  # of one column of a dense pair, in the usual metrics
+# A scan pays these for each pair of a row and a query, or for each value that it handles.
+DIRECT_PAIR = 2.0
+TERM = 0.083  # Each column adds this to a dense pair, in the usual metrics.
 TILED_PAIR = 0.067
 TILED_TERM = 0.0104
 SPARSE_PAIR = 10.0
-POSTED_ENTRY = 1.7  # for a strip of queries
-MERGED_ENTRY = 3.3  # of two sparse rows, beside twenty terms
+POSTED_ENTRY = 1.7  # A strip of queries shares this cost.
+MERGED_ENTRY = 3.3  # Merging two sparse rows costs this for each entry, and twenty terms.
 PRECOMPUTED_ENTRY = 2.0
 ENCODED_VALUE = 1.0
-KEPT_CODE = 0.083  # to read
-QUANTIZER = 330_000  # to fit, besides the search of its sample queries
-KEPT_QUERIES = 200_000  # to encode the queries and the seeds
+KEPT_CODE = 0.083  # A code that was kept has only to be read.
+QUANTIZER = 330_000  # Fitting one costs this, and the search of its sample queries.
+KEPT_QUERIES = 200_000  # The queries and the seeds must be encoded even if the rows are.
 
-# For each neighbour.
-NEIGHBOR = 67  # to push and sort
-PRECOMPUTED_NEIGHBOR = 200  # likewise, from given distances
-DISPLACED = 200  # a scan pushes rows that later ones displace
-SAMPLED = 90  # likewise, when its radii come from a sample
-APPENDED = 17  # to append and sort
+# A search pays these for each neighbour.
+NEIGHBOR = 67  # A neighbour is pushed to a heap and then sorted.
+PRECOMPUTED_NEIGHBOR = 200
+DISPLACED = 200  # A scan also pushes rows that later ones displace.
+SAMPLED = 90  # Fewer rows are displaced when the radii come from a sample.
+APPENDED = 17  # Within a fixed radius, a neighbour is only appended and sorted.
 SORTED = 3
 HEAP_LEVEL = 6.7
-SAMPLING = 500_000  # to set up radii from a sample
 
-# The tree.
+SAMPLING = 500_000  # A search pays this once to take its radii from a sample.
 BUILD = 133_000
-BUILT_VALUE = 0.83  # at each level
+BUILT_VALUE = 0.83  # Building a tree moves each value once at each level.
 
 
 class TreeCosts(NamedTuple):

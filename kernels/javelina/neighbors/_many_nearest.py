@@ -73,13 +73,13 @@ class _FirstWithin(PairBuffer):
         self.nearest = nearest
 
     def for_queries(self, start: int, stop: int) -> "_FirstWithin":
-        limits = self._pairs.limits.at(slice(start, stop))
+        limits = self._pairs.limits.for_queries(start, stop)
         return _FirstWithin(limits, self._sampling, self.nearest.for_queries(start, stop))
 
     def empty_like(self) -> "_FirstWithin":
         return _FirstWithin(self._pairs.limits, self._sampling, self.nearest.empty_like())
 
-    def _room_a_query(self) -> int:
+    def _room_per_query(self) -> int:
         return self._sampling.room
 
     def finish(self) -> None:
@@ -118,15 +118,10 @@ def _guessed_limits(
 
 
 def many_nearest(
-    X: Array,
-    search: Search,
-    index_of: IndexMaker,
-    queries: Rows,
-    k: int,
-    sampling: Sampling,
-    team: Team,
+    X: Array, search: Search, index_of: IndexMaker, queries: Rows, k: int, team: Team
 ) -> TopK:
     """`search` is among `X`, and `index_of` makes the sample's index."""
+    sampling = Sampling.of(len(X), k)
     with suppress(MemoryError):  # heaps need no more than the result
         if limits := _guessed_limits(X, index_of, queries, sampling, team):
             return _first_within(search, queries, k, limits, sampling, team)

@@ -1,5 +1,6 @@
 """The order of neighbours, by distance and then by row, and the sorts that put lists in it."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ class Lists(NamedTuple):
         indptr = np.zeros(len(counts) + 1, np.int64)
         np.cumsum(counts, out=indptr[1:])
         return Lists(np.empty(indptr[-1]), np.empty(indptr[-1], np.int64), indptr)
+
+    def split(self, values: Array) -> Array:
+        """An array of objects, with each query's part of `values`."""
+        parts = (values[start:stop] for start, stop in pairwise(self.indptr.tolist()))
+        return np.fromiter(parts, object, len(self.indptr) - 1)
 
     def sort_each(self) -> None:
         longest = int(np.diff(self.indptr).max(initial=0))

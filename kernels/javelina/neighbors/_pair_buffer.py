@@ -40,13 +40,13 @@ class PairBuffer:
         before = int(self._pairs.n_pushed[0])
         if len(self._pairs.rows) == 0:
             n_queries = len(self._pairs.limits.rows)
-            self._grow(0, max(_MIN_CAPACITY, self._room_a_query() * n_queries))
+            self._grow(0, max(_MIN_CAPACITY, self._room_per_query() * n_queries))
         call(self._pairs)
         while (count := int(self._pairs.n_pushed[0])) > len(self._pairs.rows):
             self._grow(before, 2 * count)
             call(self._pairs)
 
-    def _room_a_query(self) -> int:
+    def _room_per_query(self) -> int:
         raise NotImplementedError
 
     def _grow(self, kept: int, capacity: int) -> None:

@@ -11,8 +11,9 @@ from javelina._core.validation import COUNT
 from javelina._data.rows import Array
 from javelina.neighbors._base import StoredRows
 from javelina.neighbors._metrics.definition import Metric
+from javelina.neighbors._order import Lists
 from javelina.neighbors._precomputed import Precomputed
-from javelina.neighbors._search import Neighborhoods, k_nearest, k_nearest_others, neighborhoods
+from javelina.neighbors._search import k_nearest, k_nearest_others, neighborhoods
 from javelina.runtime.memory import require_result
 
 MODES = ("connectivity", "distance")
@@ -159,7 +160,7 @@ class RadiusSearch(StoredRows):
             check_radius(self.radius, 1, self._fitted_index().metric)
         return n_rows
 
-    def _neighborhoods(self, X: Any, radius: Any = None) -> Neighborhoods:
+    def _neighborhoods(self, X: Any, radius: Any = None) -> Lists:
         index = self._fitted_index()
         queries = self._checked_queries(X)
         n_queries = (index.rows if queries is None else queries).shape[0]

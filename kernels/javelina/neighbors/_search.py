@@ -4,8 +4,7 @@ For each query q, the k nearest are the first k rows i in the order of (distance
 Every index pushes the metric's exact distances, so the choice of one never changes a result.
 """
 
-from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +13,7 @@ from javelina._data.rows import Array, Matrix, Rows, as_rows
 from javelina.neighbors._brute.sparse import columns_ascend
 from javelina.neighbors._collectors import Collector, TopK, require_finite
 from javelina.neighbors._metrics.definition import Metric
+from javelina.neighbors._order import Lists
 from javelina.neighbors._within_radius import within_radius
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges
@@ -79,33 +79,13 @@ def k_nearest_others(index: Index, k: int, n_jobs: int | None) -> tuple[Array, A
     return reported(index.metric, distances), rows[is_other].reshape(-1, k)
 
 
-class Neighborhoods(NamedTuple):
-    """Lists of any length, laid out as a CSR matrix is."""
-
-    distances: Array
-    rows: Array
-    indptr: Array
-
-    def split(self, values: Array) -> Array:
-        """An array of objects, with each query's part of `values`."""
-        parts = (values[start:stop] for start, stop in pairwise(self.indptr.tolist()))
-        return np.fromiter(parts, object, len(self.indptr) - 1)
-
-    def repeat(self, values: Array) -> Array:
-        """Each query's value, once for each of its neighbours."""
-        return np.repeat(values, np.diff(self.indptr))
-
-
-def neighborhoods(
-    index: Index, queries: Rows | None, radii: Array, n_jobs: int | None
-) -> Neighborhoods:
+def neighborhoods(index: Index, queries: Rows | None, radii: Array, n_jobs: int | None) -> Lists:
     """The rows within each query's radius. With None, the others around each of the index's."""
     with Team(n_jobs) as team:
         asked = index.rows if queries is None else queries
-        found = Neighborhoods(*within_radius(index, asked, reported(index.metric, radii), team))
-    distances, rows, indptr = found
+        distances, rows, indptr = within_radius(index, asked, reported(index.metric, radii), team)
     if queries is None:
-        is_other = rows != found.repeat(np.arange(len(radii)))
+        is_other = rows != np.repeat(np.arange(len(radii)), np.diff(indptr))
         indptr = indptr - np.searchsorted(np.flatnonzero(~is_other), indptr)
         distances, rows = distances[is_other], rows[is_other]
-    return Neighborhoods(reported(index.metric, distances), rows, indptr)
+    return Lists(reported(index.metric, distances), rows, indptr)

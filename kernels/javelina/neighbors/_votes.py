@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.neighbors._search import Neighborhoods
+from javelina.neighbors._order import Lists
 
 Weighting: TypeAlias = str | Callable[[Array], Array] | None
 
@@ -47,7 +47,7 @@ def neighbor_weights(distances: Array, weighting: Weighting) -> Array:
     return _rescaled(weights)
 
 
-def neighborhood_weights(found: Neighborhoods, weighting: Weighting) -> Array:
+def neighborhood_weights(found: Lists, weighting: Weighting) -> Array:
     """`neighbor_weights` for lists of any length. A callable gets an array of arrays."""
     if weighting is None or weighting == "uniform":
         return np.ones(len(found.rows))

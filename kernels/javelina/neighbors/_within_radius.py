@@ -51,16 +51,14 @@ class WithinRadius(PairBuffer):
     def empty(radii: Array) -> "WithinRadius":
         return WithinRadius(Limits.inclusive(radii), np.arange(len(radii)), _Found())
 
-    def for_queries_at(self, picks: Array | slice) -> "WithinRadius":
-        return WithinRadius(self._pairs.limits.at(picks), self._numbers[picks], self._found)
-
     def for_queries(self, start: int, stop: int) -> "WithinRadius":
-        return self.for_queries_at(slice(start, stop))
+        limits = self._pairs.limits.for_queries(start, stop)
+        return WithinRadius(limits, self._numbers[start:stop], self._found)
 
     def empty_like(self) -> "WithinRadius":
-        return self.for_queries_at(slice(None))
+        return self.for_queries(0, len(self._numbers))
 
-    def _room_a_query(self) -> int:
+    def _room_per_query(self) -> int:
         return 2 * max(_USUAL_NEIGHBORS, self._found.n_pairs // max(self._found.n_queries, 1))
 
     def finish(self) -> None:
@@ -76,8 +74,8 @@ class WithinRadius(PairBuffer):
     def merge(self, other: "WithinRadius") -> None:
         """`lists` merges all parts."""
 
-    def lists(self) -> tuple[Array, Array, Array]:
-        """(distances, rows, indptr) of all finished parts, which it uses up."""
+    def lists(self) -> Lists:
+        """The lists of all finished parts, which it uses up."""
         parts = self._found.parts
         counts = np.zeros(len(self._numbers), np.int64)
         for numbers, part in parts:
@@ -86,7 +84,7 @@ class WithinRadius(PairBuffer):
         ends = result.indptr[:-1].copy()
         while parts:
             _merge_lists(*parts.pop(), result, ends)
-        return result.distances, result.rows, result.indptr
+        return result
 
 
 def _require_room(needed: float) -> None:
@@ -120,19 +118,13 @@ def _refuse_by_sample(index: Any, queries: Rows, radii: Array, team: Team) -> No
     picks = np.sort(np.random.default_rng(0).choice(n_queries, _SAMPLE_QUERIES, replace=False))
     sample = WithinRadius.empty(radii[picks])
     index.search(take_rows(queries, picks), sample, team)
-    counts = np.diff(sample.lists()[2])
+    counts = np.diff(sample.lists().indptr)
     at_least = counts.mean() - 3 * counts.std() / math.sqrt(_SAMPLE_QUERIES)
     _require_room(_PEAK_BYTES * at_least * n_queries)
 
 
-def within_radius(
-    index: Any, queries: Rows, radii: Array, team: Team
-) -> tuple[Array, Array, Array]:
-    """Each query's rows within its radius, by distance and then by row, as the parts of a CSR.
-
-    `index` is a `_search.Index`, and `radii` has a float64 for each query. The result is
-    (distances, rows, indptr).
-    """
+def within_radius(index: Any, queries: Rows, radii: Array, team: Team) -> Lists:
+    """Each query's rows within its radius, by distance and then by row, in a `_search.Index`."""
     n_queries = queries.shape[0]
     if n_queries > 4 * _SAMPLE_QUERIES:
         try:

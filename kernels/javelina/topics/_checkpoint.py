@@ -5,7 +5,6 @@ one, raise the format's number and add a step to `upgrade`.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from javelina._core.division import Plain, StateCodec
@@ -74,14 +73,8 @@ def _from_format_1(stored: Plain) -> Plain:
     return {"solver": solver, "shard": shard}
 
 
-_UPGRADES: dict[int, Callable[[Plain], Plain]] = {1: _from_format_1}
-
-
 def upgrade(stored: Plain, version: int) -> Plain:
-    for older, step in _UPGRADES.items():
-        if older >= version:
-            stored = step(stored)
-    return stored
+    return _from_format_1(stored) if version < 2 else stored
 
 
 CODEC = StateCodec(dump, load, upgrade)

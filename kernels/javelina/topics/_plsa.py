@@ -44,8 +44,16 @@ from javelina.topics._solvers.tempered_em import solve
 _FIRST_STEPS = 25  # Batch EM takes this many steps on a stream's first batch.
 
 
+class CountsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
 @public("javelina.topics")
-class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class PLSA(ReadingMixin, CountsTransformer, Estimator):
     """Probabilistic latent semantic analysis: P(d, w) = Σ P(z) P(d|z) P(w|z), by tempered EM.
 
     After Hofmann, "Probabilistic Latent Semantic Indexing", with the blocks and schedulers of
@@ -385,9 +393,3 @@ class PLSA(ReadingMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import clone
 
 from javelina._core.base import MetaEstimator, all_or_nothing
 from javelina._core.public import public
@@ -20,12 +20,12 @@ from javelina._data.rows import Array
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.topics._em.counts import as_counts
-from javelina.topics._plsa import PLSA
+from javelina.topics._plsa import PLSA, CountsTransformer
 from javelina.topics._solvers.measures import TooFewTokens, distinctness
 
 
 @public("javelina.topics")
-class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator):  # type: ignore[misc]
+class PLSACV(CountsTransformer, MetaEstimator):
     """Fits `PLSA` for several numbers of topics, and keeps the most coherent and distinct.
 
     It takes the least number whose score is within one standard error of the best.
@@ -158,9 +158,3 @@ class PLSACV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator): 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags

@@ -37,7 +37,7 @@ MAX_BYTE = 255
 _SAMPLE_VALUES = 1 << 17  # from which the data's extent is estimated
 _MIN_SAMPLE_ROWS = 64
 _MAX_SAMPLE_ROWS = 1024
-_ROWS_A_SAMPLED_ROW = 8
+_ROWS_PER_SAMPLED_ROW = 8
 _TO_INTEGER = 1.5 * 2.0**52  # adding and subtracting it rounds to the nearest integer
 _PAIR_ERROR = 0.6  # in steps, a coordinate: two roundings, each with a deviation of 1 / √12
 _LOG_OVERSHOOT = 0.7  # ln 2: a step is fine enough if it lets twice the needed rows through
@@ -90,7 +90,7 @@ def fit_quantizer(
 ) -> ScalarQuantizer:
     """A quantiser for `k` neighbours. The callable gives a few queries' nearest distances."""
     n_rows, width = X.shape
-    wanted = min(_MAX_SAMPLE_ROWS, _SAMPLE_VALUES // width, n_rows // _ROWS_A_SAMPLED_ROW)
+    wanted = min(_MAX_SAMPLE_ROWS, _SAMPLE_VALUES // width, n_rows // _ROWS_PER_SAMPLED_ROW)
     picks = stratified_rows(n_rows, min(n_rows, max(_MIN_SAMPLE_ROWS, wanted)))
     sample = X.take(picks, axis=0).astype(np.float64, copy=False)
     with np.errstate(all="ignore"):

@@ -200,8 +200,14 @@ def build_tree(columns: Array, n_points: int, leaf_size: int, team: Team) -> Tre
     width = len(columns)
     root = np.zeros((1, FIELDS), np.int64)
     root[0, STOP] = n_points
-    box = np.array([[columns[:, :n_points].min(axis=1), columns[:, :n_points].max(axis=1)]])
-    tree = Tree(columns, np.arange(n_points), root, box)
+    rows = np.empty(n_points, np.int64)
+
+    def number_and_bound(start: int, stop: int) -> tuple[Array, Array]:
+        rows[start:stop] = np.arange(start, stop)
+        return columns[:, start:stop].min(axis=1), columns[:, start:stop].max(axis=1)
+
+    corners = np.concatenate(team.map_rows(number_and_bound, n_points, n_points * (width + 2)))
+    tree = Tree(columns, rows, root, np.array([[corners.min(axis=0), corners.max(axis=0)]]))
     spare = np.empty(n_points)
     buffers = _Buffers(np.empty(n_points, np.uint8), spare, spare.view(np.int64))
     workers = None if n_points * width * math.log2(n_points + 1) > INLINE_WORK else 1
@@ -212,13 +218,12 @@ def build_tree(columns: Array, n_points: int, leaf_size: int, team: Team) -> Tre
 
         return _grafted(tree, roots, team.map(task, roots.tolist(), workers=workers))
 
-    def sizes(tree: Tree) -> Array:
-        counts: Array = tree.nodes[:, STOP] - tree.nodes[:, START]
-        return counts
-
     n_seen = 0
-    while (large := np.flatnonzero(sizes(tree)[n_seen:] * width > _SUBTREE_VALUES) + n_seen).size:
+    while True:
+        sizes = tree.nodes[:, STOP] - tree.nodes[:, START]
+        large = np.flatnonzero(sizes[n_seen:] * width > _SUBTREE_VALUES) + n_seen
+        if not large.size:
+            ends = np.flatnonzero(tree.nodes[:, CHILD] == LEAF)
+            return extended(tree, ends[np.argsort(-sizes[ends])], whole=True)
         n_seen = len(tree.nodes)
         tree = extended(tree, large, whole=False)
-    ends = np.flatnonzero(tree.nodes[:, CHILD] == LEAF)
-    return extended(tree, ends[np.argsort(-sizes(tree)[ends])], whole=True)

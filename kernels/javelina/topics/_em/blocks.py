@@ -17,13 +17,13 @@ from javelina.runtime.simd.machine import read, write
 from javelina.topics._em.primitives import FLOOR, QUAD
 
 MOST_BANDS = 1024
-_BAND_BYTES = 1536 << 10  # a word band's factors and sums; narrower bands waste more of each quad
-_OWN_COST = 10  # in entries: a word's factors are fetched, tempered and maximised, however rare
-_USUAL_BANDS = 24  # three a thread, for eight threads; the paper's two left them idle
-_FEWEST_BANDS = 4  # and for two
+_BAND_BYTES = 1536 << 10  # A word band's factors and sums should stay in the cache.
+_OWN_COST = 10  # Tempering and maximising a word, however rare, costs as much as so many entries.
+_USUAL_BANDS = 32  # These keep sixteen threads busy, and each further band slows a single one.
+_FEWEST_BANDS = 4  # These are enough for two threads, however short the documents are.
 _MOST_AUTO_BANDS = 64
-_SHORTEST_RUN = 6  # entries of a document in a block, on average; fewer waste much of each quad
-_SMALLEST_BLOCK = 40_000  # entries × topics
+_SHORTEST_RUN = 6  # With fewer entries of a document in a block, much of each quad is padding.
+_SMALLEST_BLOCK = 40_000  # Fewer entries × topics do not repay a call of the scheduler.
 
 
 class Blocks(NamedTuple):
@@ -85,14 +85,10 @@ PARTITIONS = {"fair": fair_edges, "even": even_edges}
 
 def grid_edges(counts: Csr, width: int, n_blocks: int | str, partition: str) -> tuple[Array, Array]:
     """A given number of bands is divided as in the paper; the automatic one by its time."""
-    if not isinstance(n_blocks, str):
-        return PARTITIONS[partition](counts, n_blocks)
-    n_bands = auto_bands(counts, width)
-    return (
-        fair_edges(counts, n_bands, _OWN_COST)
-        if partition == "fair"
-        else even_edges(counts, n_bands)
-    )
+    n_bands = auto_bands(counts, width) if isinstance(n_blocks, str) else n_blocks
+    if partition == "fair" and n_blocks == "auto":
+        return fair_edges(counts, n_bands, _OWN_COST)
+    return PARTITIONS[partition](counts, n_bands)
 
 
 @kernel
@@ -135,7 +131,7 @@ def build_blocks(counts: Csr, n_tokens: float, edges: tuple[Array, Array], team:
 
         def fill(first: int, last: int) -> None:
             for band in range(first, last):
-                own = cursors[band].copy()  # neighbouring bands would share cache lines
+                own = cursors[band].copy()  # Neighbouring bands would share cache lines.
                 top, bottom = int(row_edges[band]), int(row_edges[band + 1])
                 for start, stop in shard_ranges(bottom - top, len(counts.data) / n_bands):
                     stop_if_cancelled()

@@ -3,6 +3,7 @@
 Logarithms are taken a batch of quads at a time, so that they fill whole vectors.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from javelina._data.rows import Array, read_only
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, round_up
-from javelina.runtime.parallel.team import Team
+from javelina.runtime.parallel.team import INLINE_WORK, Team
 from javelina.runtime.simd import LANES, vector_math
 from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
@@ -101,8 +102,10 @@ def log_likelihood(blocks: Blocks, docs: Array, words: Array, scale: Array, team
     def part(start: int, stop: int) -> float:
         return _log_likelihood(blocks, *factors, np.ones(BATCH * QUAD, np.float32), start, stop)
 
-    work = blocks.weights.size * docs.shape[1] / 4
-    return sum(team.map_rows(part, len(blocks.docs), work, most=max(4, int(work // 1e7))))
+    # Each further thread costs a waking, so the quickest number grows as the root of the work.
+    work = blocks.weights.size * docs.shape[1]
+    most = 2 * math.isqrt(work // INLINE_WORK)
+    return sum(team.map_rows(part, len(blocks.docs), work, most=most))
 
 
 @kernel

@@ -31,7 +31,7 @@ from javelina.topics._em.primitives import FLOOR, QUAD, next_block
 SEARCHES_ALL = {"two_forward": False, "search_all": True}  # by scheduler
 _FINISHED = -1  # the scheduler's code for the end of a sweep
 _TALL = 1 << 16  # with more documents, a frequent word's sum is too long for float32
-_CARRY_QUADS_A_WORD = 8
+_CARRY_QUADS_PER_WORD = 8
 _STRIP = 2048  # floats: 8 kB, which stay in L1 between the two passes of `temper`
 
 
@@ -163,7 +163,7 @@ def _run_block(
             _add_quads(blocks, first, last, docs, words, width, scratch)
         objective += weighted_logs(blocks, first, last, scratch)
         uncarried += last - first
-        if len(bands.carry) and uncarried >= _CARRY_QUADS_A_WORD * (high - low):
+        if len(bands.carry) and uncarried >= _CARRY_QUADS_PER_WORD * (high - low):
             _carry(words.sums, bands.carry, low * width, high * width)
             uncarried = 0
     write(bands.uncarried, column, uncarried)

@@ -27,20 +27,19 @@ from javelina.topics._em.primitives import FLOOR
 from javelina.topics._em.step import Side, em_step, new_side, temper
 from javelina.topics._solvers.state import Model
 
-# These were chosen on la12, kos, Debian's descriptions and planted topics.
 _LENGTHS, _BETAS = (5, 40), (0.6, 0.9)  # A length counts distinct words, so it ignores scale.
 _NETWORK_BETA = 0.1  # A network of words has longer rows, and needs less tempering.
-_LIKENESSES, _PARTING_BETAS = (0.3, 0.7), (0.6, 0.8)
+_LIKENESSES, _PARTING_BETAS = (0.3, 0.7), (0.6, 0.8)  # Topics that are alike need a higher β.
 _RECENCY = 6.0  # A token's weight grows with its number to this power, less one.
-_MAX_STEP = 0.5
+_MAX_STEP = 0.5  # Recency alone never moves a word further towards one batch.
 _BACKGROUND = 0.04  # Every topic gets this much of the corpus, so no word is tied to its first one.
-_YOUNG_BACKGROUND = 0.4  # It gets this much more for each batch token to an earlier one.
-_MAX_ODDS = 10  # That ratio counts as at most this.
+_YOUNG_BACKGROUND = 0.4  # Topics get this much more, times the ratio of new tokens to earlier ones.
+_MAX_ODDS = 10  # The ratio of new tokens to earlier ones counts as at most this.
 _NOISE_ROWS = 1024
 _ROWS_AHEAD = 8  # A word's row is prefetched this early.
-_TOLERANCE = 0.06  # It ends a document's fold-in.
+_TOLERANCE = 0.06  # A loose fold-in is enough, since an E-step follows it.
 _LARGE_PART = 0.6  # A batch with more of all tokens has too little to lean on for one step.
-_LARGE_STEPS = 60  # Such a batch gets this many steps of batch EM.
+_LARGE_STEPS = 60  # A batch with most of all tokens gets this many steps of batch EM.
 _PRIOR_PART = 0.25  # Pseudo-counts beyond this part of the tokens would make young topics alike.
 _DEVIATIONS = 3.0  # Chance moves a word's share of a batch by this many standard deviations.
 _NEW_SUBJECT = 0.015  # This part of a batch's tokens, if no topic explains it, may claim a topic.

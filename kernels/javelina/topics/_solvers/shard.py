@@ -28,8 +28,8 @@ from javelina.topics._em.smoothing import smooth_docs
 from javelina.topics._em.step import SEARCHES_ALL, Side, Step, em_step
 from javelina.topics._solvers.state import Corpus, Layout, Model
 
-_BYTES_A_FACTOR = 12  # three float32: itself, its sum and its saved copy
-_BYTES_AN_ENTRY = 64  # the counts, their two parts and the quads, while those are laid out
+_BYTES_PER_FACTOR = 12  # three float32: itself, its sum and its saved copy
+_BYTES_PER_ENTRY = 64  # the counts, their two parts and the quads, while those are laid out
 
 
 def margin_likelihood(held_out: Array, training: Array, n_training_tokens: float) -> float:
@@ -59,7 +59,7 @@ class ShardState:
         n_docs, n_words = counts.shape
         width = padded_width(layout.n_topics)
         require_memory(
-            _BYTES_A_FACTOR * (n_docs + n_words) * width + _BYTES_AN_ENTRY * len(counts.data),
+            _BYTES_PER_FACTOR * sum(counts.shape) * width + _BYTES_PER_ENTRY * len(counts.data),
             f"PLSA with {layout.n_topics:,} topics on {n_docs:,} documents and {n_words:,} words",
             "Use fewer topics, or drop rare words.",
         )

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from javelina._data.rows import Array, Csr
-from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.blocks import block_counts, build_blocks, grid_edges
+from javelina.topics._em.blocks import block_counts
 from javelina.topics._em.counts import require_tokens
-from javelina.topics._em.factors import conditional, padded, padded_width
+from javelina.topics._em.factors import conditional, padded
 from javelina.topics._em.primitives import FLOOR
-from javelina.topics._em.step import em_step, new_side
 from javelina.topics._solvers.shard import ShardState
 from javelina.topics._solvers.state import Layout, Model
 
@@ -22,26 +20,18 @@ _PROFILED_STEPS = 5
 def next_model(counts: Csr, model: Model, team: Team) -> Model:
     """One step of tempered EM, on new arrays."""
     n_topics = len(model.prior)
-    n_tokens = require_tokens(float(counts.data.sum()))
-    needed = 16 * sum(counts.shape) * padded_width(n_topics) + 16 * len(counts.data)
-    require_memory(needed, f"A step with {n_topics:,} topics", "Use fewer, or drop rare words.")
+    state = ShardState.of(counts, Layout(n_topics, "auto", "fair", "two_forward"))
+    state.use_all(counts, require_tokens(float(counts.data.sum())), team)
     prior = np.maximum(model.prior, FLOOR)
-    docs = new_side(padded(model.doc_given_topic * prior))
-    words = new_side(padded(model.components.T * prior))
-    edges = grid_edges(counts, padded_width(n_topics), "auto", "fair")
-    blocks = build_blocks(counts, n_tokens, edges, team)
-    prior = em_step(blocks, docs, words, prior, model.beta, False, team).prior
+    docs = state.docs = padded(model.doc_given_topic * prior)
+    words, step = state.step(padded(model.components.T * prior), prior, model.beta, False, team)
 
-    def given_topic(joint: Array, used: Array) -> Array:
-        return conditional(joint, joint[:, :n_topics].sum(0, np.float64), used)
+    def given_topic(joint: Array, tokens: Array) -> Array:
+        return conditional(joint, joint[:, :n_topics].sum(0, np.float64), tokens > 0)
 
-    used_words = np.bincount(counts.indices, minlength=counts.shape[1]) > 0
-    return Model(
-        given_topic(words.factors, used_words).T,
-        (prior / prior.sum()).astype(np.float32),
-        model.beta,
-        given_topic(docs.factors, np.diff(counts.indptr) > 0),
-    )
+    components = given_topic(words, state.word_tokens).T
+    prior = (step.prior / step.prior.sum()).astype(np.float32)
+    return Model(components, prior, model.beta, given_topic(docs, state.doc_tokens))
 
 
 def profile_step(counts: Csr, layout: Layout, model: Model, team: Team) -> dict[str, Any]:

@@ -118,7 +118,7 @@ def _count_tokens(shards: Shards, layout: Layout, schedule: Schedule) -> Corpus:
     def training_word_tokens(shard: Shard, team: Team) -> Array:
         counts = counts_of(shard.X)
         drawn = draw_tokens(counts, schedule.validation_fraction, seed, shard.first_row, team)
-        return margins(with_values(counts, counts.data - drawn))[1]
+        return margins(with_values(counts, np.subtract(counts.data, drawn, out=drawn)))[1]
 
     holds_out = schedule.validation_fraction > 0 and schedule.max_iter > 1
     training = shards.reduce(training_word_tokens) if holds_out else word_tokens
