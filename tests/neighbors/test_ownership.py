@@ -58,7 +58,7 @@ def test_a_shard_owns_its_rows():
     X = ROWS.copy()
     shard = Shard(NearestNeighbors(), X, None)
     X[:] = 0
-    assert shard.search(ROWS, 1, False).indices.ravel().tolist() == list(range(60))
+    assert shard.search(ROWS, 1, "kneighbors").indices.ravel().tolist() == list(range(60))
 
 
 def test_what_is_borrowed(tmp_path):
