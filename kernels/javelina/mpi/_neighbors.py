@@ -66,7 +66,7 @@ class ShardedNeighbors(ShardedSearch):
         def answer() -> _Answer:
             k = self._check_query(X, n_neighbors, method)
             with thread_budget(self._threads):
-                own = self._shard and self._shard.search(X, k, method)
+                own = self._shard.search(X, k, method) if self._shard else None
             return {"X": _digest(X), "n_neighbors": k, "the method": method}, own
 
         found: Found = reduce_once(self.comm, "merging neighbours", answer, _merged)[1]
