@@ -292,5 +292,6 @@ def tuned_metric(
     if targets.positives is not None:
         # Ridge regression has a function at every row, and a classifier's few must reach further.
         decay = gamma * float(np.median(np.partition(best.distances, 1)[:, 1]))
-        gamma /= max(decay / _MAX_DECAY, 1) ** _DECAY_POWER
+        allowed = _MAX_DECAY * max(_FEW_ROWS / len(rows), 1)  # of few rows, many are vectors
+        gamma /= max(decay / allowed, 1) ** _DECAY_POWER
     return Metric(best.rescaling, gamma)
