@@ -17,6 +17,7 @@ from javelina.rvm._gram.products import end_step
 _MAX_STEPS = 50
 _TOLERANCE = 1e-3  # of the objective: the fall that is too small for another step
 _LINE_STEPS = 3
+_MIN_GROWTH = 64  # rows, by which a guess of the active ones may grow
 _MIN_FREEDOM = 1e-9  # 1 − leverage, which rounding can take to zero
 _CHUNK = 2048  # rows, so that Ctrl-C is heard
 
@@ -69,8 +70,8 @@ def _step_length(
 def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Array) -> HingeFit:
     """`signed` has the rows tᵢzᵢ, `costs` are positive, and `is_active` is a first guess."""
     weights, margins = np.zeros(signed.shape[1]), np.zeros(len(signed))
-    objective = np.inf
-    for iteration in range(_MAX_STEPS):
+    objective, is_guess = np.inf, True
+    for _ in range(_MAX_STEPS):
         end_step()
         active = np.flatnonzero(is_active)
         rows = signed[active]
@@ -78,7 +79,7 @@ def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Ar
         direction = goal - weights
         change = signed @ direction
         step = 1.0
-        if iteration and direction.any():
+        if not is_guess and direction.any():
             along = penalty * direction
             slope, curvature = float(along @ weights), float(along @ direction)
             step = _step_length(1 - margins, change, costs, slope, curvature)
@@ -86,8 +87,12 @@ def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Ar
         margins += step * change
         before = objective
         objective = penalty * weights @ weights + costs @ np.maximum(1 - margins, 0) ** 2
-        is_active = margins < 1
-        if objective > (1 - _TOLERANCE) * before:
+        is_active, most = margins < 1, 2 * len(active) + _MIN_GROWTH
+        # Too small a guess leaves nearly all rows active, where its worst few would have done.
+        if is_guess := is_guess and np.count_nonzero(is_active) > most:
+            is_active[np.argsort(margins, kind="stable")[most - len(active) :]] = False
+            is_active[active], objective = True, np.inf
+        elif objective > (1 - _TOLERANCE) * before:
             break
     held_out = margins.copy()
     held_out[active] = np.minimum(_held_out(rows, costs[active], goal, factor), margins[active])
