@@ -13,6 +13,8 @@ from sklearn.datasets import (
     load_diabetes,
     load_digits,
     load_wine,
+    make_blobs,
+    make_classification,
     make_friedman1,
     make_moons,
 )
@@ -130,7 +132,7 @@ def test_a_noiseless_design_is_interpolated(gamma, copies):
 
 @each_width
 @each_layout
-@pytest.mark.parametrize("jitter", [0, 0.001])
+@pytest.mark.parametrize("jitter", [0, 0.001, 0.005])
 def test_copies_are_one_row_to_a_regressor(gamma, convert, jitter):
     X, y, *test = DIABETES
     copies = X.repeat(3, axis=0) + np.random.default_rng(0).normal(0, jitter, (3 * len(X), 10))
@@ -288,3 +290,62 @@ def test_a_stored_machine_has_the_parameters_of_tippings_model(folder):
     rows = np.zeros((2, regressor.n_features_in_))
     mean, std = regressor.predict(rows, return_std=True)
     assert_allclose(regressor.predict_interval(rows), [mean - 1.96 * std, mean + 1.96 * std], 1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 20])
+def test_tight_clusters_are_not_copies(n_classes):
+    X, y = make_blobs(400, 10, centers=20, cluster_std=0.3, random_state=0, shuffle=False)
+    X, y, *test = halves(X, y % n_classes)
+    assert RVC().fit(X, y).score(*test) == 1
+
+
+@each_layout
+def test_the_rows_of_one_category_are_not_copies(convert):
+    generator = np.random.default_rng(0)
+    kinds = generator.integers(0, 150, 1200)
+    X = np.column_stack([np.eye(150)[kinds], generator.standard_normal(1200)])
+    X, y, *test = halves(convert(X), generator.standard_normal(150)[kinds] > 0)
+    assert RVC().fit(X, y).score(*test) > 0.9
+
+
+@pytest.mark.parametrize(("n_kinds", "doubt"), [(30, 0.2), (100, 0)])
+def test_draws_from_a_few_kinds_of_row_are_all_observations(n_kinds, doubt):
+    generator = np.random.default_rng(0)
+    kinds = generator.integers(0, n_kinds, 1600)
+    y = (kinds % 2 == 0) ^ (generator.random(1600) < doubt)
+    X, y, *test = halves(generator.standard_normal((n_kinds, 6))[kinds], y)
+    assert RVC().fit(X, y).score(*test) > 0.95 - doubt
+
+
+def test_one_row_a_class_is_learnt():
+    X, y = load_digits(return_X_y=True)
+    model = RVC().fit(X[:10], y[:10])
+    assert model.score(X[:10], y[:10]) == 1
+    assert model.score(X[10:], y[10:]) > 0.5
+
+
+def test_jittered_copies_with_rare_values_are_one_row():
+    X, y, test_X, test_y = halves(*make_classification(400, flip_y=0.3, random_state=0))
+    X, test_X = (np.column_stack([rows, np.eye(200, 5)]) for rows in (X, test_X))
+    copies = X.repeat(4, axis=0) + np.random.default_rng(0).normal(0, 1e-3, (800, 25))
+    assert log_loss(test_y, RVC().fit(copies, y.repeat(4)).predict_proba(test_X)) < 0.7
+
+
+def test_copies_are_one_row_under_another_kernel():
+    X, y, test_X, _ = halves(*make_classification(300, flip_y=0.3, random_state=0))
+    model = RVC(kernel="poly").fit(X.repeat(5, axis=0), y.repeat(5))
+    assert_allclose(model.predict_proba(test_X), RVC(kernel="poly").fit(X, y).predict_proba(test_X))
+
+
+def test_one_heavy_row_does_not_choose_the_model():
+    X, y, *test = DIABETES
+    model = RVR().fit(X, y, np.append(1e6, np.ones(len(y) - 1)))
+    assert model.score(*test) > clean_score("tune") - 0.1
+    assert coverages(model, *test).min() > 0.88
+
+
+def test_copies_with_serial_numbers_do_not_collapse_the_noise():
+    X, y, *_ = DIABETES
+    numbers = np.random.default_rng(0).permutation(3 * len(y))
+    model = RVR().fit(np.column_stack([X.repeat(3, axis=0), numbers]), y.repeat(3))
+    assert model.noise_variance_ > 0.3 * y.var()

@@ -39,7 +39,8 @@ from javelina.rvm._solvers.training_set import Targets, unit_weights
 from javelina.rvm._tuning import Metric
 
 _PROBLEM_BYTES = 2000  # the least that a binary model's Python objects take
-_FIRST_STAGE_ROWS = 1024  # of a problem, when it only finds vectors for the second stage
+# Of a problem that only finds vectors for the second stage, and of one pair among several.
+_FIRST_STAGE_ROWS = (1024, 512)
 _DENSE_FROM = 0.5  # of the problems × vectors
 
 
@@ -231,11 +232,12 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def _fit_table(self, table: Table, y: Array, sample_weight: Array | None) -> None:
         targets = first = self._targets(y, sample_weight)
-        if self._is_tuned or self._is_refitted:
+        if self.gamma == "tune" or self._is_refitted:
             targets = self._without_copies(table, targets)
-        if self._is_tuned:
-            is_sampled = self._is_refitted and self.solver != "reestimate"
-            first = targets.sampled(_FIRST_STAGE_ROWS) if is_sampled else targets
+        if self.gamma == "tune":
+            is_sampled = self._is_tuned and self._is_refitted and self.solver != "reestimate"
+            count = _FIRST_STAGE_ROWS[len(targets.groups) > 2]
+            first = targets.sampled(count) if is_sampled else targets
         metric = self.__dict__.pop("_given_metric", None)
         data = self._training_set(table, targets if self._is_tuned else first, metric)
         options, second = self._options(), None

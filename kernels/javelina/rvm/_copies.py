@@ -2,7 +2,8 @@
 
 A copy is no second observation. Left in, it looks like a lack of noise to the evidence, and to any
 held-out loss, since its twin is never held out with it. But where the columns have so few values
-that rows agree by chance, each of them is an observation, and they stay.
+that rows agree by chance, each of them is an observation, and they stay. So do the rows of a few
+large groups, such as tight clusters or the levels of a category, and equal rows of unlike targets.
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from javelina._data.rows import Array, Matrix
 from javelina.rvm._gram.kernel_matrix import squared_distances
 from javelina.rvm._gram.products import end_step
 from javelina.rvm._gram.rescaling import (
+    Rescaling,
     dense_columns,
     is_like_text,
     nonzeros_per_row,
@@ -22,11 +24,16 @@ from javelina.rvm._solvers.training_set import Targets, unit_weights
 
 _MIN_DISTINCT = 16  # fewer rows than this are the levels of a design
 _MIN_CHANCE_TWINS = 0.02  # a row's expected number, were the columns independent
-_PROBES = 64
+_PROBES, _MEASURED_ROWS = 64, 1024
 _SEARCHED_ROWS, _SEARCHED_CELLS = 8192, 1 << 22
 _MAX_NEAR_COPIES = 64  # of one row
-_GAP = 16.0  # in squared distance, between a row's last near-copy and its next neighbour
-_NEAR = 0.02  # of the usual squared distance
+_GAPS = (16.0, 2.0)  # in squared distance, between a row's last near-copy and its next neighbour
+_NEAR = 0.32  # of the usual squared distance, which a near-copy's times the gap stays under
+_MIN_COPIED = 0.45  # of the rows; along a line, a third have a gap by chance
+_MAX_JITTER = 0.25  # of a column's variance
+_GROUPS_PER_SIZE, _LARGE_GROUP = 4, 16
+_MIN_DRAWS = 5  # unequal counts of this size are those of draws from a few kinds of row
+_MAX_DISPUTED = 0.1  # of the distinct rows, that may differ from another in the target alone
 _LEADERS, _MAX_ROUNDS = 1024, 8
 _KNEE = 30.0  # deviations
 
@@ -57,29 +64,58 @@ def _merged(targets: Targets, rows: Array, leaders: Array) -> Targets:
     return targets._replace(weights=unit_weights(weights)).among(weights > 0)
 
 
+def _are_kinds(targets: Targets, distinct: Targets) -> bool:
+    """Whether the groups are so few and so large that new rows will fall into them too."""
+    rows, leaders = targets.all_rows(), distinct.all_rows()
+    n_classes = 1 if targets.positives is None else len(np.unique(targets.y[rows]))
+    size = min(len(rows) / len(leaders), _LARGE_GROUP)
+    return len(leaders) / n_classes < _GROUPS_PER_SIZE * size
+
+
+def _scaling(sample: Matrix) -> Rescaling:
+    """Rare values count toward a column's spread, or a jitter would pass for all of it."""
+    soft, gains = standardising(sample).softened(_KNEE), np.full(sample.shape[1], _KNEE)
+    columns = used_columns(sample)
+    gains[columns] /= np.maximum(dense_columns(soft.apply(sample), columns).std(axis=0), 1)
+    return soft._replace(gains=gains)
+
+
 def _without_near_copies(table: Table, targets: Targets) -> Targets:
     """They show as a gap: most rows have a few neighbours that are far nearer than the next."""
     rows = targets.shuffled_rows()
     probes = table.take(rows[:_PROBES])
-    scaling = None if is_like_text(probes) else standardising(probes).softened(_KNEE)
+    scaling = None if is_like_text(probes) else _scaling(table.take(rows[:_MEASURED_ROWS]))
+
+    def scaled(rows: Array) -> Matrix:
+        return table.take(rows) if scaling is None else scaling.apply(table.take(rows))
 
     def distances(left: Array, right: Array) -> Array:
         end_step()
-        sides = (table.take(side) for side in (left, right))
-        between = squared_distances(*(sides if scaling is None else map(scaling.apply, sides)))
         change = np.subtract.outer(targets.y[left], targets.y[right])
-        return np.asarray(between + np.square(change))
+        return np.asarray(squared_distances(scaled(left), scaled(right)) + np.square(change))
 
     width = 1 + int(nonzeros_per_row(probes))
     searched = rows[: max(_LEADERS, min(_SEARCHED_ROWS, _SEARCHED_CELLS // width))]
-    ranked = np.sort(distances(rows[:_PROBES], searched), axis=1)
+    between = distances(rows[:_PROBES], searched)
+    np.fill_diagonal(between, -1)
+    ranked, twins = np.sort(between, axis=1), searched[between.argpartition(1)[:, 1]]
+    # A target of many values leaves less doubt, if it is the same to the last digit.
+    is_fine = targets.positives is None and _LARGE_GROUP * len(np.unique(targets.y)) > len(rows)
+    is_same = is_fine and np.mean(targets.y[twins] == targets.y[rows[:_PROBES]]) > _MIN_COPIED
+    gap = _GAPS[bool(is_same)]
     nearest = ranked[:, 1 : 2 + min(_MAX_NEAR_COPIES, len(rows) // _MIN_DISTINCT)]
     inner, outer = nearest[:, :-1], nearest[:, 1:]
-    is_gap = (outer > _GAP * inner) & (inner < _NEAR * np.median(ranked[:, len(searched) // 2]))
-    if is_gap.any(axis=1).mean() < 0.5:
+    usual = np.median(ranked[:, len(searched) // 2])
+    is_gap = (outer > gap * inner) & (gap * inner < _NEAR * usual)
+    if (has_gap := is_gap.any(axis=1)).mean() < _MIN_COPIED:
         return targets
-    edges = np.where(is_gap, outer, 0).max(axis=1)
-    radius = np.median(edges[edges > 0]) / np.sqrt(_GAP)
+    if scaling is not None and not is_same:
+        # The rows of one category are near too, but they differ freely where they differ at all.
+        changes = scaled(twins[has_gap]) - scaled(rows[:_PROBES][has_gap])
+        squares = np.square(dense_columns(changes, used_columns(changes))).mean(axis=0)
+        if not len(squares) or np.median(squares) > _MAX_JITTER:
+            return targets
+    radius = np.median(np.where(is_gap, outer, 0).max(axis=1)[has_gap]) / np.sqrt(gap)
 
     leaders, waiting = rows.copy(), np.arange(len(rows))
     for _ in range(_MAX_ROUNDS):
@@ -92,7 +128,8 @@ def _without_near_copies(table: Table, targets: Targets) -> Targets:
             is_placed[block] = is_near.any(axis=1)
             leaders[block] = np.where(is_placed[block], candidates[is_near.argmax(1)], rows[block])
         waiting = waiting[~is_placed[waiting]]
-    return _merged(targets, rows, leaders)
+    distinct = _merged(targets, rows, leaders)
+    return targets if _are_kinds(targets, distinct) else distinct
 
 
 def without_copies(table: Table, targets: Targets, *, has_distances: bool) -> Targets:
@@ -104,9 +141,11 @@ def without_copies(table: Table, targets: Targets, *, has_distances: bool) -> Ta
         return targets
     if len(first) < len(rows):
         distinct = _merged(targets, rows, rows[first][copy_of])
-        if _agree_by_chance(table, distinct):
-            # If all the unequal counts share a factor, the whole table has been repeated.
-            step = np.gcd.reduce(counts) if np.ptp(counts) else 1
+        is_disputed = len(np.unique(keys.real)) < (1 - _MAX_DISPUTED) * len(first)
+        # If all the unequal counts share a factor, the whole table has been repeated.
+        step = np.gcd.reduce(counts) if np.ptp(counts) else 1
+        are_drawn = np.ptp(counts) and (is_disputed or np.median(counts) >= _MIN_DRAWS * step)
+        if are_drawn or _agree_by_chance(table, distinct):
             rows = rows[np.argsort(copy_of, kind="stable")]
             return _merged(targets, rows, rows[::step].repeat(step))
         targets = distinct

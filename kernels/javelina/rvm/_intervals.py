@@ -20,7 +20,7 @@ from javelina.runtime.parallel.team import Team
 from javelina.rvm._error_bars import Anchors, choose_anchors, posterior_variance
 from javelina.rvm._refit.ridge import Ridge, fit_ridge
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
 
 _COVERAGE, _DEVIATIONS = 0.95, 1.959964
 _SCORES = np.linspace(0, 4, 17)  # the normal scores at which quantiles are kept, on each side
@@ -104,7 +104,7 @@ def _size_model(
     data: TrainingSet, targets: Targets, anchors: Anchors, rows: Array, errors: Array, team: Team
 ) -> tuple[Array | None, Array]:
     """Weights for the root of an error's size over its mean, and that ratio for each row."""
-    roots, costs = np.sqrt(abs(errors)), targets.weights[rows]
+    roots, costs = np.sqrt(abs(errors)), capped(targets.weights[rows])
     if len(rows) < _MIN_SIZED_ROWS or not roots.any():
         return None, np.ones(len(rows))
     y, weights = np.zeros((2, len(targets.y)))
@@ -142,7 +142,7 @@ def calibrate(
     anchors, far = choose_anchors(data, targets.groups[0]), 1 + float(model.weights[-1]) ** 2
     # A large bias is cancelled near the data, so it must not speed the growth there.
     anchors = anchors._replace(spread=anchors.spread * math.sqrt(far))
-    rows, outputs, weights = ridge.rows, ridge.held_out, targets.weights[ridge.rows]
+    rows, outputs, weights = ridge.rows, ridge.held_out, capped(targets.weights[ridge.rows])
     if len(rows) < 2:
         return anchors, Calibration(1.0, 0.0, far)
     fitted, variances = data.each_row(model.rows, rows, predict, team).T

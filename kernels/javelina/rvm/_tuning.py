@@ -32,7 +32,7 @@ from javelina.rvm._gram.rescaling import (
 )
 from javelina.rvm._gram.table import Table
 from javelina.rvm._search import logistic_scale
-from javelina.rvm._solvers.training_set import Targets
+from javelina.rvm._solvers.training_set import Targets, capped
 
 _SAMPLE_ROWS = (450, 1400)  # the least and the most; between them, a quarter of the rows
 _MEASURED_ROWS = 2048  # for the columns' spreads
@@ -264,7 +264,7 @@ def tuned_metric(
 ) -> Metric:
     """For a machine that is fitted to this `share` of the rows."""
     rows = _sampled_rows(targets)
-    y, weights = targets.y[rows], targets.weights[rows]
+    y, weights = targets.y[rows], capped(targets.weights[rows])
     if targets.positives is not None:
         # Classes count alike, or the kernel would fit the common ones and rank a rare one badly.
         weights = weights / (np.bincount(y, weights)[y] + _RARE * weights.sum())

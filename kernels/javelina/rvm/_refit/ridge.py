@@ -19,7 +19,7 @@ from javelina.rvm._gram.factors import column_norms, inverse_cholesky, positive_
 from javelina.rvm._gram.products import end_step
 from javelina.rvm._search import descend
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
 
 FIRST_SIZE, _MAX_SIZE = 384, 1536  # functions
 _FUNCTIONS_PER_FREEDOM = (4, 6)  # what is enough, and what a sample that had too few grows to
@@ -81,7 +81,7 @@ def fit_ridge(
         free = np.maximum(1 - costs * variances, _MIN_FREEDOM)
         fitted = weights @ basis
         errors = (y - fitted) / free
-        error = float(np.average(np.square(errors), weights=costs))
+        error = float(np.average(np.square(errors), weights=capped(costs)))
         usual = min(error, _ERROR_PER_MEDIAN * float(np.median(np.square(errors[costs > 0]))))
         freedom = float(costs @ variances * targets.weights.sum() / costs.sum())
         held_out = y - errors, fitted, variances / free, error, max(_NOISE_SHARE * usual, MIN_NOISE)

@@ -36,7 +36,7 @@ _MAX_STEPS = 8  # either way
 _SEARCHED_PROBLEMS = 16  # the hardest, which hold most of the loss
 _NEAR_BOUNDARY = 3.0  # first-stage log-odds under which a row starts active
 _MAX_LEAD = 1.5  # log-odds of the classes' proportions, beyond which the costs make up for them
-_MIN_ACTIVE = 8  # of each class
+_MIN_ACTIVE, _ROWS_PER_ACTIVE = 8, 6  # of each class
 
 
 class _Binary(NamedTuple):
@@ -63,7 +63,8 @@ def _first_active(problem: _Binary) -> Array:
     _, signs, margins = problem
     is_active: Array = margins < _NEAR_BOUNDARY
     for side in (np.flatnonzero(signs > 0), np.flatnonzero(signs < 0)):
-        is_active[side[np.argsort(margins[side], kind="stable")[:_MIN_ACTIVE]]] = True
+        count = max(_MIN_ACTIVE, min(len(side), len(signs) // 2) // _ROWS_PER_ACTIVE)
+        is_active[side[np.argsort(margins[side], kind="stable")[:count]]] = True
     return is_active
 
 
@@ -93,7 +94,10 @@ def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: T
             signed *= signs[:, None]
             guess = nearest[index].margins < 1 if index in nearest else active[index]
             balanced = costs[rows] * np.exp(-signs * excess[index] / 2)
-            return fit_squared_hinge(signed, balanced, penalty, guess)
+            found = fit_squared_hinge(signed, balanced, penalty, guess)
+            # Without the only row of a class there is no such class, so it cannot be held out.
+            is_alone = np.bincount(signs > 0, minlength=2).min() == 1
+            return found._replace(held_out=found.margins) if is_alone else found
 
         found = team.map(fit, indices, workers=max(at_once - 1, 1))
         fits.setdefault(step, {}).update(zip(indices, found, strict=True))

@@ -16,6 +16,7 @@ from javelina.rvm._solvers.problem import BERNOULLI, Problem
 
 _MIN_VALUE = 1e-60  # the solvers take fourth powers of kernel values
 _BLOCK_ROWS = 512
+_HEAVY = 0.95  # the quantile of the weights from which a row is heavy
 _MAX_PARTS = 8  # of a sum over rows; each has a matrix of its own
 
 
@@ -23,6 +24,11 @@ def unit_weights(weights: Array) -> Array:
     """With a mean of 1 where positive, or the evidence would take their scale for a count."""
     weights = weights / weights.max()
     return np.asarray(weights / weights[weights > 0].mean())
+
+
+def capped(weights: Array) -> Array:
+    """For a held-out loss, which a few heavy rows would turn into chance."""
+    return np.asarray(np.minimum(weights, np.quantile(weights[weights > 0], _HEAVY)))
 
 
 class Targets(NamedTuple):
