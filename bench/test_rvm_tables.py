@@ -32,7 +32,7 @@ from tests.memory import peak_memory
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 IS_TINY = sized(tiny=True, usual=False)
-SEARCHED_ROWS = sized(tiny=100, usual=2000, full=None)  # SVC's search takes minutes on all
+SEARCHED_ROWS = sized(tiny=100, usual=2000, full=20_000)  # SVC's search takes minutes on all
 FITTED_ROWS = sized(tiny=200, usual=20_000)
 MAX_BYTES = 2e9
 
