@@ -89,7 +89,8 @@ class _Sample(NamedTuple):
         """What to expect on new rows, if so many parameters were fitted to the held-out ones."""
         if self.Y.shape[1] == 1:
             return loss * math.exp(min(choices / len(self.Y) * (1 + _FEW_ROWS / len(self.Y)), 100))
-        return loss + _NATS_PER_CHOICE * choices
+        # The gradients of several classes' outputs are averaged, which leaves less to chance.
+        return loss + _NATS_PER_CHOICE * choices / math.sqrt(self.Y.shape[1] - 1)
 
 
 class _Search:
