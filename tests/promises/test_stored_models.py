@@ -130,5 +130,6 @@ def test_a_model_of_the_first_format_has_todays_attributes_and_refits(case):
     X, y = batch(case)
     X = CASES[case][2](X)
     changed = ("learning_rate", "eta0", "fit_intercept", "precondition")  # their defaults have
+    changed += ("gamma", "scale", "refit", "noise")
     today = {name: value for name, value in new.get_params().items() if name.endswith(changed)}
     assert_same_answers(answers(clone(old).set_params(**today).fit(X, y), X), answers(new, X))
