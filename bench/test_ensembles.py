@@ -106,6 +106,29 @@ def test_the_mean_of_all_sets(report, kind):
         report.add(everyday(f"{kind}, {step}", rows, **floors)[-1])
 
 
+@pytest.mark.parametrize(
+    "name", sized(tiny=["enron"], usual=["enron", "bibtex", study_case("tmc2007")])
+)
+def test_calibration(report, name):
+    """The rival's C is the best on the test rows, which flatters it."""
+    X, Y, X_test, Y_test = mulan(name)
+
+    def log_loss(model):
+        return evaluate(Y_test, scores=model.predict_proba(X_test), metrics="log_loss")["log_loss"]
+
+    model = javelina.BinaryRelevance(calibrate=True, random_state=0)
+    seconds, _ = best_in_turn({"fit": lambda: model.fit(X, Y)}, 1)["fit"]
+    rivals = [javelina.LogisticRegression(C=C) for C in sized(tiny=[3], usual=[1, 3, 10, 30, 100])]
+    ours, best = (
+        log_loss(model),
+        min(log_loss(javelina.BinaryRelevance(each).fit(X, Y)) for each in rivals),
+    )
+    text = f"log-loss {ours:.3f} against a tuned logistic tagger's {best:.3f}"
+    report.add(
+        Row(f"calibrate=True, {name}", seconds, quality=text, quality_met=ours <= 1.05 * best)
+    )
+
+
 LEARNERS = [
     "BinaryRelevance()",
     'BinaryRelevance(threshold="micro_f1", min_labels=1)',

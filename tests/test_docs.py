@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 import javelina
@@ -70,16 +71,14 @@ def test_a_page_runs(page):
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 def test_the_tutorial_gives_what_it_says(tmp_path, capsys):
-    for name in ("emotions-train.arff", "emotions-test.arff", "emotions.xml"):
-        shutil.copy(data_path("mulan_emotions", name), tmp_path)
+    shutil.copy(data_path("debian_packages", "packages.tsv.gz"), tmp_path)
+    np.random.seed(0)  # noqa: NPY002 - the page leaves its seeds unset
     names = run(TUTORIAL)
 
     promised = re.findall(r"^print\(.*\)  # (.*)$", TUTORIAL.read_text("utf-8"), re.MULTILINE)
     assert capsys.readouterr().out.splitlines() == promised
-    moods = [names["test"].label_names[label] for label in names["by_mood"]["F1"].argsort()]
-    assert moods[0] == "happy-pleased"
-    assert set(moods[-2:]) == {"quiet-still", "angry-aggresive"}
-    assert plt.imread(tmp_path / "label-scores.png").std() > 0
+    assert set(names["words"][0, :2]) == {"game", "chess"}
+    assert plt.imread(tmp_path / "explanation.png").std() > 0
 
 
 def test_a_broken_fence_fails_at_its_line(tmp_path):

@@ -27,6 +27,7 @@ from javelina.topics import PLSA, PLSACV
 __all__ = [
     "block_load",
     "convergence",
+    "explanation",
     "label_scores",
     "relevance_vectors",
     "top_words",
@@ -353,6 +354,19 @@ def label_scores(
     if len(measures) > 1:
         ax.set_ylim(top=-1.5)  # a row for the legend, which would otherwise hide bars
         _legend(ax, bars, measures, loc="upper left", ncols=len(measures), frameon=False)
+    return ax
+
+
+def explanation(features: Any, amounts: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a bar for each feature behind a label, from one row of `multilabel.explain`'s pair."""
+    features, amounts = np.atleast_2d(features), np.atleast_2d(np.asarray(amounts, np.float64))
+    if not features.shape == amounts.shape == (1, amounts.size):
+        raise ValueError("features and amounts must be one row of each result of explain.")
+    features, amounts = features[amounts != 0], amounts[amounts != 0]
+    ax, places = _axes(ax, (5.2, 1 + 0.3 * len(amounts))), -np.arange(len(amounts))
+    ax.barh(places, amounts, color=["C0" if amount > 0 else "C3" for amount in amounts])
+    ax.set_yticks(places, [_shown(name) for name in features], **_VERBATIM)
+    ax.set_xlabel("added to the label's score")
     return ax
 
 

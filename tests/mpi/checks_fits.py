@@ -63,6 +63,7 @@ BY_TASKS = {
     "links": (jv.ChainEnsemble(n_chains=4, random_state=0), X, LABELS[:, :9], WEIGHTS),
     "label sets": (jv.LabelPowerset(), X, LABELS[:, :6]),
     "powersets": (jv.RAkEL(DecisionTreeClassifier(), random_state=0), X, LABELS[:, :5]),
+    "calibrated": (jv.BinaryRelevance(calibrate=True, random_state=0), X, LABELS),
     "label pairs": (jv.CalibratedLabelRanking(), X, LABELS[:, :5]),
     "one-sided labels": (jv.BinaryRelevance(prune="auto"), X, ONE_SIDED),
     "gated tree": (jv.LabelTree(), X / 100, np.tile(ONE_SIDED, 5)),

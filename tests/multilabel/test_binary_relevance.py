@@ -181,7 +181,7 @@ def test_score_leaves_unknown_labels_out():
     expected = np.average(is_right[1:], weights=WEIGHTS[1:])
     assert model.score(X, target, WEIGHTS) == pytest.approx(expected)
     assert model.score(X, sp.csr_array(Y)) == (model.predict(X) == Y).all(axis=1).mean()
-    with pytest.raises(ValueError, match="Y has 2 labels, but the model has 6"):
+    with pytest.raises(ValueError, match="Y has 2 labels, but the model was fitted to 6"):
         model.score(X, Y[:, :2])
 
 

@@ -23,6 +23,7 @@ VARIANTS = {
     "tuned": ("BinaryRelevance", {"estimator": make("GaussianNB"), "threshold": "tuned"}, np.array),
     "counted": ("BinaryRelevance", {"estimator": make("MultinomialNB")}, np.array),
     "pairs": ("CalibratedLabelRanking", {"estimator": make("BernoulliNB")}, np.array),
+    "calibrated": ("BinaryRelevance", {"calibrate": True}, np.array),
     "links": ("ClassifierChain", {"estimator": make("GaussianNB")}, np.array),
     "sets": ("RAkEL", {"estimator": make("MultinomialNB")}, np.array),
     "refitted": ("RVC", {"refit": True}, np.array),

@@ -95,6 +95,13 @@ def among_classes(sums: Sums, own: Array, classes: Array) -> Sums:
     return Sums(counts, moments, sums.shift)
 
 
+def among_labels(sums: Sums, places: Array, n_labels: int) -> Sums:
+    """Sums whose labels move to ascending `places` among more, which are absent from their rows."""
+    kinds = np.arange((len(sums.counts) - 1) // len(places))  # positives, and any unknowns
+    own = np.add.outer(kinds * n_labels, places).ravel()
+    return among_classes(sums, own, np.arange(len(kinds) * n_labels))
+
+
 def add_class_sums(left: tuple[Array, Sums], right: tuple[Array, Sums]) -> tuple[Array, Sums]:
     """Merge two pairs of sorted classes and their sums."""
     classes = np.union1d(left[0], right[0])

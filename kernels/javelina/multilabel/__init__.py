@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         LabelPowerset,
         RAkEL,
     )
+    from javelina.multilabel._explain import explain
     from javelina.multilabel._metrics.evaluate import evaluate
     from javelina.multilabel._metrics.propensity import label_propensities
     from javelina.multilabel._mlknn import MLkNN
@@ -40,6 +41,7 @@ __all__ = [
     "Scorer",
     "cross_validate",
     "evaluate",
+    "explain",
     "label_propensities",
     "predict_top_k",
     "scorer",
@@ -56,6 +58,7 @@ if not TYPE_CHECKING:
             "_model_selection.folds": ["IterativeStratifiedKFold", "train_test_split"],
             "_ranking.estimator": ["CalibratedLabelRanking"],
             "_tree.estimator": ["LabelTree"],
+            "_explain": ["explain"],
             "_metrics.evaluate": ["evaluate"],
             "_metrics.propensity": ["label_propensities"],
             "_model_selection.scorers": ["Scorer", "scorer"],

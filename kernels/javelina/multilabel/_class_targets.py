@@ -12,6 +12,7 @@ from javelina._core.validation import (
     require_two_classes,
 )
 from javelina._data.rows import Array
+from javelina.multilabel._tags import are_tags
 from javelina.multilabel._targets import as_array
 
 
@@ -20,6 +21,8 @@ def as_label_matrix(
 ) -> tuple[Any, Array | None]:
     """A vector's label matrix and sorted classes. Any other target comes back as it is."""
     require_target(y, estimator)
+    if are_tags(y):
+        return y, None
     y = y if hasattr(y, "shape") else as_array(y, "Y")
     if len(y.shape) != 1:
         return y, None

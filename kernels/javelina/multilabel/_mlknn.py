@@ -23,6 +23,7 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array
 from javelina.multilabel._empty_rows import Voters, is_filled, is_zero_special
 from javelina.multilabel._one_sided import NEVER, settle
+from javelina.multilabel._tags import tag_lists
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, label_pattern
 from javelina.neighbors._queries import NeighborSearch, neighbor_graph
 from javelina.neighbors._search import k_nearest, k_nearest_others
@@ -84,7 +85,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     classes_ : array of shape (n_labels,)
         The labels' column numbers.
     label_names_ : array of shape (n_labels,)
-        Only if `Y` has column names.
+        Only if `Y` has tag names or column names.
     effective_metric_ : str
     effective_metric_params_ : dict
     n_samples_fit_ : int
@@ -126,7 +127,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
 
     @all_or_nothing
     def fit(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:
-        """Learn from the rows `X` and their labels `Y`, a matrix of 0, 1 and NaN for unknown.
+        """Learn from the rows `X` and their labels `Y`: 0, 1 and NaN for unknown, or tag names.
 
         `y` is scikit-learn's name for `Y`. Pass one of the two.
         """
@@ -250,6 +251,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         """The log odds of `predict_proba`. A probability that rounds to 1 gives about 37."""
         return self._look_up(X, lambda p: np.maximum(logit(np.minimum(p, _BELOW_ONE)), NEVER))
 
-    def predict(self, X: Any) -> Array:
-        """1 where a label is more likely than not, else 0, of shape (n_rows, n_labels)."""
-        return self._look_up(X, lambda p: (p > 0.5).astype(np.int64))
+    def predict(self, X: Any, *, names: bool = False) -> Any:
+        """1 where a label is more likely than not, else 0; or with `names`, each row's names."""
+        predicted = self._look_up(X, lambda p: (p > 0.5).astype(np.int64))
+        return tag_lists(self, predicted) if names else predicted

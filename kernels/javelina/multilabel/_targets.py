@@ -1,7 +1,7 @@
 """What every multi-label estimator does to its target, and the tags that they share."""
 
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,11 +11,14 @@ from sklearn.metrics import accuracy_score
 from javelina._core.validation import check_sample_weight, require_rows, require_target
 from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array
+from javelina.multilabel._tags import are_tags, fitted_names, padded, tag_matrix
 from javelina.runtime.memory import require_memory
 
 
 class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
     """A classifier whose target is a matrix of zeros and ones. List it before `Estimator`."""
+
+    __metadata_request__predict: ClassVar[dict[str, bool]] = {"names": True}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -43,13 +46,10 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
         predicted = self._compact_prediction(X)
         if predicted.ndim == 1:
             return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-        truth, _ = check_label_matrix(y, predicted.shape[0], self)
-        if truth.n_labels != predicted.shape[1]:
-            raise ValueError(
-                f"Y has {truth.n_labels} labels, but the model has {predicted.shape[1]}."
-            )
-        require_fitted_labels(self, y, truth.n_labels)
-        differs = sp.csr_array(predicted != 0) != positive_pattern(truth)
+        truth = check_held_out_labels(y, predicted.shape[0], self)
+        if (width := predicted.shape[1]) > truth.n_labels:
+            raise ValueError(f"Y has {truth.n_labels} labels, but the model was fitted to {width}.")
+        differs = padded(sp.csr_array(predicted != 0), truth.n_labels) != positive_pattern(truth)
         n_wrong = (differs > unknown_pattern(truth)).sum(axis=1)
         counted = np.diff(truth.unknown_offsets) < truth.n_labels
         weights = check_sample_weight(sample_weight, predicted.shape[0])
@@ -59,6 +59,16 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
     def _compact_prediction(self, X: Any) -> Any:
         """`predict`, as a sparse matrix where that saves memory."""
         return self.predict(X)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "partial_fit":
+                return object.__getattribute__(self, name)  # which raises its own error again
+            raise AttributeError(
+                f"This {type(self).__name__} has no attribute 'partial_fit'. To learn in batches, "
+                "use BinaryRelevance(SGDClassifier()) or BinaryRelevance(MultinomialNB())."
+            )
 
 
 def label_pattern(
@@ -87,18 +97,20 @@ def as_array(Y: Any, name: str) -> Array:
         return np.asarray(Y)
     except ValueError as error:
         raise ValueError(
-            f"The rows of {name} differ in length. Turn lists of labels into a matrix of zeros "
-            "and ones with scikit-learn's MultiLabelBinarizer."
+            f"The rows of {name} differ in length. Lists of tags must hold strings; turn others "
+            "into a matrix with scikit-learn's MultiLabelBinarizer."
         ) from error
 
 
-def plain_label_matrix(Y: Any, name: str = "Y") -> tuple[Any, Array | None]:
-    """A frame, a masked array or nested lists as a numeric matrix, and the columns' names.
+def plain_label_matrix(Y: Any, name: str = "Y", known: Any = ()) -> tuple[Any, Array | None]:
+    """A frame, a masked array, nested lists or tags as a numeric matrix, and the columns' names.
 
     Missing and masked entries become NaN. Arrays and sparse matrices come back as they are.
     """
     if sp.issparse(Y):
         return Y, None
+    if are_tags(Y):
+        return tag_matrix(Y, known, name)
     names = None
     if hasattr(Y, "columns"):
         if _has_names(list(Y.columns)):
@@ -136,14 +148,16 @@ def check_label_matrix(Y: Any, n_rows: int, estimator: Any) -> tuple[LabelSets, 
     return labels, names
 
 
-def check_label_shard(Y: Any, n_rows: int, estimator: Any) -> tuple[LabelSets, Array | None]:
+def check_label_shard(
+    Y: Any, n_rows: int, estimator: Any, known: Any = ()
+) -> tuple[LabelSets, Array | None]:
     """As `check_label_matrix`, for some of the rows: all their labels may be unknown."""
     require_target(Y, estimator)
-    Y, names = plain_label_matrix(Y)
+    Y, names = plain_label_matrix(Y, known=known)
     if Y.ndim != 2:
         raise ValueError(
             f"Y must be a matrix of rows × labels, but its shape is {Y.shape}. Reshape a single "
-            "label with Y.reshape(-1, 1); turn lists of labels into one with MultiLabelBinarizer."
+            "label with Y.reshape(-1, 1); give tags as a list of strings for each row."
         )
     require_rows(Y, n_rows, "Y")
     if Y.shape[1] == 0:
@@ -164,8 +178,12 @@ def require_known(n_unknown: int, n_entries: int) -> None:
         raise ValueError("Input Y contains NaN only: no label of any row is known.")
 
 
-def require_fitted_labels(estimator: Any, Y: Any, n_labels: int) -> None:
-    """Raise if `Y` is seen to have other columns than those that the estimator was fitted to."""
+def check_held_out_labels(Y: Any, n_rows: int, estimator: Any) -> LabelSets:
+    """`Y` on the fitted columns, and then those of unseen tags. Raises if it has others."""
+    if are_tags(Y):
+        return check_label_shard(Y, n_rows, estimator, fitted_names(estimator))[0]
+    truth, _ = check_label_matrix(Y, n_rows, estimator)
+    n_labels = truth.n_labels
     fitted = len(getattr(estimator, "classes_", range(n_labels)))
     if fitted != n_labels and (n_labels, fitted) != (1, 2):  # a lone label may be two classes
         raise ValueError(f"Y has {n_labels} labels, but the model was fitted to {fitted}.")
@@ -177,3 +195,4 @@ def require_fitted_labels(estimator: Any, Y: Any, n_labels: int) -> None:
         raise ValueError(
             f"Y must have the fitted columns (label_names_, if named), but it {fault}."
         )
+    return truth

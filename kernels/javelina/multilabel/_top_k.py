@@ -12,20 +12,12 @@ from javelina._core.public import public
 from javelina._data.rows import Array
 from javelina.multilabel._label_scores import keep_top_labels
 from javelina.multilabel._metrics.auc import checked_scores
+from javelina.multilabel._tags import fitted_names
 
 
 def check_k(k: Any, n_labels: int) -> None:
     if not isinstance(k, Integral) or not 1 <= int(k) <= n_labels:
         raise ValueError(f"k must be an integer from 1 to {n_labels}, got {k!r}.")
-
-
-def label_names(estimator: Any, columns: Array) -> Array:
-    if not hasattr(estimator, "label_names_"):
-        raise ValueError(
-            f"names=True needs label_names_, which this {type(estimator).__name__} lacks. Fit it "
-            "to a frame whose columns have names, or index an array of names by the result."
-        )
-    return np.asarray(estimator.label_names_).take(columns)
 
 
 def final_estimator(model: Any) -> Any:
@@ -85,7 +77,7 @@ def predict_top_k(
     k : int, default=5
         From 1 to the number of labels.
     names : bool, default=False
-        Give the labels as the column names of the frame `Y` that was fitted.
+        Give the labels as `label_names_`.
 
     Returns
     -------
@@ -105,4 +97,4 @@ def predict_top_k(
     scores = label_scores(estimator, X, None)
     check_k(k, scores.shape[1])
     columns, best = keep_top_labels(checked_scores(scores, scores.shape, "The score matrix"), k)
-    return label_names(final, columns) if names else columns, best
+    return fitted_names(final).take(columns) if names else columns, best

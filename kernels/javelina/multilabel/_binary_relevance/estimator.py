@@ -1,29 +1,28 @@
 """Binary relevance: one binary classifier a label."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from javelina._core.base import all_or_nothing, validate_params
 from javelina._core.division import ByRows, Division
 from javelina._core.public import public
-from javelina._core.validation import (
-    NON_NEGATIVE,
-    one_of,
-)
+from javelina._core.validation import NON_NEGATIVE, one_of
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
 from javelina.multilabel._binary_relevance.columns import Columns
 from javelina.multilabel._binary_relevance.fitting import LabelModel
+from javelina.multilabel._binary_relevance.prediction import linear_weights
 from javelina.multilabel._binary_relevance.routing import routed_to_learner
 from javelina.multilabel._binary_relevance.sharded import summarise_shards
-from javelina.multilabel._binary_relevance.thresholds import (
-    RULES,
-)
+from javelina.multilabel._binary_relevance.thresholds import RULES
 from javelina.multilabel._layout import layout_of
+from javelina.multilabel._learners.composed import CalibratedAdapter
 from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, TrainingSet
 from javelina.multilabel._learners.stored import with_unknown_labels_last
 from javelina.multilabel._targets import require_known
@@ -35,6 +34,7 @@ def _learns_in_batches(model: LabelModel) -> bool:
 
 
 @public("javelina.multilabel")
+@dataclass(repr=False, eq=False)
 class BinaryRelevance(LabelModel):
     """A multi-label classifier made of one binary classifier a label.
 
@@ -65,6 +65,9 @@ class BinaryRelevance(LabelModel):
         Drop small weights as each block of labels is fitted, and keep the rest as sparse float32.
         "auto" drops those that hardly move a score, at any scale of `X`; a number, those of smaller
         magnitude. It needs a linear learner.
+    calibrate : bool, default=False
+        Fit a sigmoid of each label's score in the folds that tune `threshold`. Any learner then
+        has `predict_proba`, and the decision function is its log-odds.
     memory_limit : float, default=None
         Bytes of working memory beyond the inputs and the model. It bounds the labels that are
         fitted at once, the copies of `X`, and the blocks of prediction.
@@ -80,7 +83,7 @@ class BinaryRelevance(LabelModel):
     classes_ : ndarray of shape (n_labels,)
         The columns of `Y`, or the classes of a vector.
     label_names_ : ndarray of shape (n_labels,)
-        Only when `Y` has column names: strings, or integers other than 0, 1, 2 and so on.
+        Only when `Y` has tag names or column names: strings, or integers other than 0, 1, 2, ….
     coef_ : ndarray or csr_array of shape (n_labels, n_features)
         Only for a linear learner. With `prune`, a float32 CSR copy that is made when it is read.
     intercept_ : ndarray of shape (n_labels,)
@@ -104,33 +107,21 @@ class BinaryRelevance(LabelModel):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LabelModel._parameter_constraints,
         "layout": [one_of("auto", "dense", "sparse")],
+        "calibrate": ["boolean"],
         "prune": [NON_NEGATIVE, one_of("auto"), None],
     }
 
-    prune: Prune | None = None  # for a subclass whose constructor does not set it
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        layout: str = "auto",
-        threshold: Any = None,
-        min_labels: int = 0,
-        prune: float | str | None = None,
-        memory_limit: float | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.layout = layout
-        self.threshold = threshold
-        self.min_labels = min_labels
-        self.prune = prune
-        self.memory_limit = memory_limit
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    layout: str = "auto"
+    threshold: Any = None
+    min_labels: int = 0
+    prune: Prune | None = None
+    calibrate: bool = False
+    memory_limit: float | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -149,7 +140,18 @@ class BinaryRelevance(LabelModel):
 
     def _fresh_adapter(self) -> Adapter:
         adapter = super()._fresh_adapter()
-        return adapter if self.prune is None else adapter.pruning(self.prune)
+        adapter = adapter if self.prune is None else adapter.pruning(self.prune)
+        return CalibratedAdapter(adapter) if self.calibrate else adapter
+
+    def _given_adapter(self) -> Adapter:
+        adapter = super()._given_adapter()
+        return CalibratedAdapter(adapter) if self.calibrate else adapter
+
+    def _contributions(self, X: Any, label: int) -> Any:
+        _, fitted, X = self._queries(X)
+        sign, label = (2 * label - 1, 0) if len(self.classes_) > self._n_labels else (1, label)
+        slope = fitted.state["sigmoids"][label, 0] if "sigmoids" in fitted.state else 1
+        return sp.csr_array(X).multiply(linear_weights(self)[[label]] * (sign * slope))
 
     @available_if(_learns_in_batches)  # type: ignore[untyped-decorator]
     @all_or_nothing
@@ -162,7 +164,8 @@ class BinaryRelevance(LabelModel):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like, sparse matrix or frame of shape (n_samples, n_labels)
-            With the same columns in every batch.
+            With the same columns in every batch. Lists of tag names may bring new tags, which
+            get the next columns.
         classes : array-like of shape (n_classes,), default=None
             Only for a vector `y`: all classes that any batch may hold. By default, those of the
             first batch.
@@ -191,7 +194,7 @@ class BinaryRelevance(LabelModel):
         data.metadata = metadata
         if earlier:
             known = Columns(self._n_labels, vars(self).get("label_names_"), self._label_dtype, seen)
-            columns = known.matching(columns)
+            columns = columns if columns.are_tags else known.matching(columns)
         else:
             require_known(len(data.labels.unknown_labels), data.labels.n_rows * columns.n_labels)
         self._adopt(adapter, adapter.extend(data, earlier), columns, layout_of(data.X))

@@ -1,6 +1,7 @@
 """How a model of labels is fitted through an adapter, and how its thresholds are tuned."""
 
 from copy import copy
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -19,12 +20,13 @@ from javelina._core.validation import (
 )
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
+from javelina.multilabel._binary_relevance.calibration import fit_sigmoids
 from javelina.multilabel._binary_relevance.columns import Columns
 from javelina.multilabel._binary_relevance.prediction import LabelPredictor
 from javelina.multilabel._binary_relevance.routing import learner_router, routed_to_learner
 from javelina.multilabel._binary_relevance.thresholds import (
     RULES,
-    RowScorer,
+    HeldOut,
     best_cutoffs,
     given_thresholds,
     tuning_folds,
@@ -33,9 +35,14 @@ from javelina.multilabel._class_targets import as_label_matrix
 from javelina.multilabel._layout import arrange, layout_of
 from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Model, TrainingSet
 from javelina.multilabel._one_sided import settle
+from javelina.multilabel._tags import are_tags, fitted_names
 from javelina.multilabel._targets import check_label_shard, require_known
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.team import Team, thread_count
+
+
+def _of_rows(score: Any, X: Matrix, rows: Array) -> Any:
+    return score(X[rows])
 
 
 class LabelModel(LabelPredictor):
@@ -53,6 +60,7 @@ class LabelModel(LabelPredictor):
     _auto_request_sample_weight = False  # the learner's requests decide
 
     verbose: int
+    calibrate = False
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the arguments of `fit` and `partial_fit`."""
@@ -73,7 +81,7 @@ class LabelModel(LabelPredictor):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like, sparse matrix or frame of shape (n_samples, n_labels)
             The label matrix `Y`, of zeros and ones. NaN leaves that row out for that label only.
-            Or a vector of one class a row.
+            Or a list of tag names for each row, or a vector of one class a row.
         sample_weight : array-like of shape (n_samples,), default=None
         **metadata
             With scikit-learn's metadata routing on, whatever the learner has requested.
@@ -104,13 +112,14 @@ class LabelModel(LabelPredictor):
         X = self._features(adapter, X, reset=reset)
         dtype = getattr(Y, "dtype", None)
         Y, classes = as_label_matrix(Y, X.shape[0], self, classes)
-        labels, names = check_label_shard(Y, X.shape[0], self)
+        known = () if reset or not are_tags(Y) else fitted_names(self)
+        labels, names = check_label_shard(Y, X.shape[0], self, known)
         self._check_decisions(labels.n_labels, classes)
         is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
         dtype_name = np.dtype(dtype if is_plain else "int64").name
         weights = check_sample_weight(sample_weight, X.shape[0])
         data = self._training_set(adapter, X, labels, weights)
-        return data, Columns(labels.n_labels, names, dtype_name, classes)
+        return data, Columns(labels.n_labels, names, dtype_name, classes, are_tags(Y))
 
     def _training_set(
         self, adapter: Adapter, X: Matrix, labels: LabelSets, weights: Array | None
@@ -149,27 +158,36 @@ class LabelModel(LabelPredictor):
         return model
 
     def _tune(self, adapter: Adapter, data: TrainingSet, rows: Array | None) -> None:
-        if not isinstance(self.threshold, str):
+        if not self._needs_folds:
             return
         if data.weights is not None:  # only a fit of all rows has weights
             rows = np.flatnonzero(data.weights)
 
-        def held_out(train: Array, test: Array) -> RowScorer:
-            score = adapter.threshold_scorer(self._fold_model(adapter, data, train, test)._fitted())
-            return lambda block: score(data.X[block])
-
         folds = tuning_folds(data.labels, rows, draw_seed(self.random_state))
-        scorers = [(test, held_out(train, test)) for train, test in folds]
+        scorers, states = list[Any](), []
+        for train, test in folds:
+            fitted = self._fold_model(adapter, data, train, test)._fitted()
+            scorers.append((test, partial(_of_rows, adapter.threshold_scorer(fitted), data.X)))
+            states.append(fitted.state)
         block_rows, workers = self._block_plan(adapter, data.X, data.labels.n_labels)
-        threads = thread_count(self.n_jobs)
-        rule, labels = RULES[self.threshold], settle(data.labels, data.weights, rows).labels
+        threads, labels = thread_count(self.n_jobs), settle(data.labels, data.weights, rows).labels
+        weights = np.ones(labels.n_rows) if data.weights is None else data.weights
         with blas_threads(1), Team(min(threads, workers or threads)) as team:
-            cutoffs = best_cutoffs(rule, scorers, labels, data.weights, block_rows, team)
-        self._tuned = {rule: cutoffs}
+            held_out = HeldOut(scorers, labels, weights, block_rows, team)
+            if self.calibrate:
+                self._state["sigmoids"] = fit_sigmoids(held_out)
+                for state in states:  # in place, so that thresholds are tuned on the same scale
+                    state["sigmoids"][:] = self._state["sigmoids"]
+            if isinstance(self.threshold, str):
+                self._tuned = {RULES[self.threshold]: best_cutoffs(RULES[self.threshold], held_out)}
+
+    @property
+    def _needs_folds(self) -> bool:
+        return isinstance(self.threshold, str) or bool(self.calibrate)
 
     @property
     def _draws_a_seed(self) -> bool:
-        return isinstance(self.threshold, str)  # for the folds that tune it
+        return self._needs_folds
 
     def __javelina_division__(self) -> Division:
         return ByTasks(one_at_a_time=self.memory_limit is not None, is_random=self._is_random())

@@ -24,8 +24,9 @@ from javelina.multilabel._learners.choice import adapter_of_model
 from javelina.multilabel._learners.protocol import Adapter, Fitted, Scorer, Strip
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._one_sided import NEVER
+from javelina.multilabel._tags import fitted_names, tag_lists
 from javelina.multilabel._targets import require_room_for_labels
-from javelina.multilabel._top_k import check_k, label_names
+from javelina.multilabel._top_k import check_k
 from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_result
 
@@ -265,7 +266,7 @@ class LabelPredictor(LearnerWrapper):
         found = self._label_matrix(adapter, fitted, X, responder, adapter.score_dtype(fitted))
         return class_probabilities(found) if self._has_classes else found
 
-    def predict(self, X: Any, *, sparse: bool = False) -> Any:
+    def predict(self, X: Any, *, sparse: bool = False, names: bool = False) -> Any:
         """Each row's labels, as zeros and ones, by the present `threshold` and `min_labels`.
 
         Parameters
@@ -273,6 +274,8 @@ class LabelPredictor(LearnerWrapper):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         sparse : bool, default=False
             Return a CSR array. No dense rows × labels array is made on the way.
+        names : bool, default=False
+            Return a list of `label_names_` for each row.
 
         Returns
         -------
@@ -286,7 +289,7 @@ class LabelPredictor(LearnerWrapper):
             if sparse:
                 raise ValueError("sparse=True needs a model of a label matrix, not of classes.")
             return self._best_classes(adapter, fitted, X)
-        if sparse:
+        if sparse := sparse or names:
             predicted = self._sparse_labels(adapter, fitted, X)
         else:
             predicted = self._label_matrix(
@@ -302,8 +305,8 @@ class LabelPredictor(LearnerWrapper):
                 )
             else:
                 predicted[added] = 1
-        if not sparse:
-            return predicted
+        if names or not sparse:
+            return tag_lists(self, predicted) if names else predicted
         # SciPy has no float16.
         dtype = np.float32 if self._label_dtype == "float16" else self._label_dtype
         return predicted.astype(dtype, copy=False)
@@ -317,7 +320,7 @@ class LabelPredictor(LearnerWrapper):
         k : int, default=5
             From 1 to the number of labels.
         names : bool, default=False
-            Give the labels as the column names of the frame `Y` that was fitted.
+            Give the labels as `label_names_`.
 
         Returns
         -------
@@ -331,7 +334,7 @@ class LabelPredictor(LearnerWrapper):
         columns, best = self._top_k(adapter, fitted, X, k)
         if self._has_classes:
             return self._classes_at(columns), best
-        return label_names(self, columns) if names else columns, best
+        return fitted_names(self).take(columns) if names else columns, best
 
     def _best_classes(self, adapter: Adapter, fitted: Fitted, X: Matrix) -> Array:
         if self._n_labels == 1:
@@ -361,6 +364,12 @@ class LabelPredictor(LearnerWrapper):
         for strip in self._strips(adapter, fitted, X, k):
             self._map_blocks(adapter, X, strip, adapter.scorer(strip.fitted), keep)
         return labels, best
+
+
+def linear_weights(model: LabelPredictor) -> Any:
+    if (coef := getattr(model, "coef_", None)) is None:
+        raise ValueError("explain needs a linear learner, and under a chain one of javelina's.")
+    return coef
 
 
 def _additions(

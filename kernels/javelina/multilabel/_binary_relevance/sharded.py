@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from javelina._data.rows import Array
 from javelina.multilabel._binary_relevance.columns import Columns
 from javelina.multilabel._layout import layout_of
 from javelina.multilabel._learners.protocol import RowSums
@@ -20,7 +23,13 @@ class Summary(NamedTuple):
 
 def summarise_shards(shards: Shards, row_sums: RowSums) -> Summary:
     """Each shard's `y` is its label sets and its `Columns`."""
-    partial_sums, merge_sums = row_sums.partial, row_sums.merge
+    partial_sums, merge_sums, widen = row_sums.partial, row_sums.merge, row_sums.widen
+
+    def with_tags(part: Summary, names: Array) -> Summary:
+        sums = widen(part.sums, np.searchsorted(names, np.asarray(part.columns.names)), len(names))
+        return part._replace(
+            sums=sums, columns=part.columns._replace(n_labels=len(names), names=names)
+        )
 
     def summarise(shard: Shard, team: Team) -> Summary:
         labels, columns = shard.y
@@ -28,6 +37,9 @@ def summarise_shards(shards: Shards, row_sums: RowSums) -> Summary:
         return Summary(sums, columns, layout_of(shard.X), len(labels.unknown_labels))
 
     def merge(left: Summary, right: Summary) -> Summary:
+        if left.columns.are_tags and right.columns.are_tags:
+            names = np.union1d(np.asarray(left.columns.names), np.asarray(right.columns.names))
+            left, right = with_tags(left, names), with_tags(right, names)
         columns = left.columns.matching(right.columns)
         sums = merge_sums(left.sums, right.sums)
         return Summary(sums, columns, left.layout, left.n_unknown + right.n_unknown)

@@ -7,7 +7,7 @@ the positives' scores, and a second counts all scores between them. No rows × l
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,18 @@ LEAST_F1 = 0.1
 _MOST_SHARDS = 8  # each has its own bins, one for every positive
 
 RowScorer = Callable[[Array], Array]  # from row numbers to their scores
+
+
+class HeldOut(NamedTuple):
+    folds: list[tuple[Array, RowScorer]]  # each one's test rows, and their scorer
+    labels: LabelSets
+    weights: Array
+    block_rows: int
+    team: Team
+
+    def blocks(self) -> list[tuple[Array, RowScorer]]:
+        step = self.block_rows
+        return [(block, score) for test, score in self.folds for block in _blocks(test, step)]
 
 
 def given_thresholds(threshold: Any, n_labels: int, are_probabilities: bool) -> Array | None:
@@ -77,28 +89,24 @@ def tuning_folds(labels: LabelSets, rows: Array | None, seed: int) -> list[tuple
     else:
         labels = label_sets(positive_pattern(labels)[rows])
     if len(rows) < N_FOLDS:
-        raise ValueError(f"Tuning a threshold needs {N_FOLDS} rows, but n_samples={len(rows)}.")
+        raise ValueError(
+            f"Tuning a threshold or calibrating needs {N_FOLDS} rows, but n_samples={len(rows)}."
+        )
     folds = IterativeStratifiedKFold(N_FOLDS, random_state=seed).split(rows, labels)
     return [(rows[train], rows[test]) for train, test in folds]
 
 
-def _positive_scores(
-    held_out: list[tuple[Array, RowScorer]],
-    labels: LabelSets,
-    n_groups: int,
-    block_rows: int,
-    team: Team,
-) -> tuple[Array, Array, Array]:
+def _positive_scores(held_out: HeldOut, n_groups: int) -> tuple[Array, Array, Array]:
     """The rows and scores of the positives, by group and then by score, and the groups' offsets."""
-    positives = positive_pattern(labels)
+    positives = positive_pattern(held_out.labels)
 
     def found(task: tuple[Array, RowScorer]) -> tuple[Array, Array, Array]:
         block, score = task
         place, label = positives[block].nonzero()
         return block[place], label, score(block)[place, label].astype(np.float64)
 
-    tasks = [(block, score) for test, score in held_out for block in _blocks(test, block_rows)]
-    row, label, value = map(np.concatenate, zip(*team.map(found, tasks), strict=True))
+    parts = held_out.team.map(found, held_out.blocks())
+    row, label, value = map(np.concatenate, zip(*parts, strict=True))
     group = label % n_groups
     order = np.lexsort((value, group))
     return row[order], value[order], np.searchsorted(group[order], np.arange(n_groups + 1))
@@ -109,18 +117,11 @@ def _merge_bins(into: tuple[Array, Array], part: tuple[Array, Array]) -> None:
     np.maximum(into[1], part[1], out=into[1])
 
 
-def best_cutoffs(
-    rule: str,
-    held_out: list[tuple[Array, RowScorer]],
-    labels: LabelSets,
-    weights: Array | None,
-    block_rows: int,
-    team: Team,
-) -> Array:
+def best_cutoffs(rule: str, held_out: HeldOut) -> Array:
     """Midway between two scores; zero for a group with too few positives or too low an F1."""
+    folds, labels, weight, block_rows, team = held_out
     n_groups = {"micro_f1": 1, "macro_f1": labels.n_labels}[rule]
-    row, edges, offsets = _positive_scores(held_out, labels, n_groups, block_rows, team)
-    weight = np.ones(labels.n_rows) if weights is None else weights
+    row, edges, offsets = _positive_scores(held_out, n_groups)
     n_bins = len(edges) + n_groups
 
     def binned(test: Array, score: RowScorer) -> tuple[Array, Array]:
@@ -141,8 +142,8 @@ def best_cutoffs(
         )
         return merge_in_waves(team, shard, ranges, _merge_bins)
 
-    mass, highest = binned(*held_out[0])
-    for fold in held_out[1:]:
+    mass, highest = binned(*folds[0])
+    for fold in folds[1:]:
         _merge_bins((mass, highest), binned(*fold))
 
     cutoffs = np.zeros(n_groups)

@@ -18,12 +18,11 @@ from sklearn.model_selection import check_cv
 
 from javelina._data.fitted import misfit, require_array
 from javelina._data.label_sets import LabelSets, label_sets
-from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix, read_only
 from javelina.multilabel._ensembles.kernels import CHAIN_METHODS, follow_chains
 from javelina.multilabel._layout import matrix_bytes, tasks_within
 from javelina.multilabel._learners.clones import finite_log_odds
-from javelina.multilabel._learners.composed import ComposedAdapter, as_fitted, completed_labels
+from javelina.multilabel._learners.composed import ComposedAdapter, completed_labels
 from javelina.multilabel._learners.protocol import Adapter, Fitted, Model, Scorer, TrainingSet
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._one_sided import NEVER, settle
@@ -38,19 +37,15 @@ def _joined(X: Matrix, columns: Any) -> Any:
     return sp.hstack([X, sp.csr_array(columns)], format="csr")
 
 
-def _with_zeros(X: Matrix, width: int) -> Matrix:
-    if not isinstance(X, np.ndarray):
-        return csr_from(X.data, X.indices, X.indptr, (X.shape[0], width))
-    wide = np.zeros((len(X), width), X.dtype)
-    wide[:, : X.shape[1]] = X
-    return wide
-
-
 def _picked(labels: LabelSets, columns: Array) -> LabelSets:
     table = positive_pattern(labels)
     if len(labels.unknown_labels):
         table = table + unknown_pattern(labels) * np.float32(np.nan)
     return label_sets(table[:, columns])
+
+
+def links_by_label(orders: Array) -> Array:
+    return np.argsort(orders, axis=1) + np.arange(0, orders.size, orders.shape[1])[:, None]
 
 
 class ChainsAdapter(ComposedAdapter):
@@ -70,9 +65,8 @@ class ChainsAdapter(ComposedAdapter):
             f"Fitting {orders.size:,} links of {width + n_labels:,} features",
             "Use fewer chains, or BinaryRelevance or LabelTree.",
         )
-        size = matrix_bytes(data.X) + 8 * n_rows * (
-            n_labels if isinstance(data.X, np.ndarray) else 1
-        )
+        is_dense = isinstance(data.X, np.ndarray)
+        size = matrix_bytes(data.X) + 8 * n_rows * (n_labels if is_dense else 1)
         tasks_within(data.memory_limit, size, least=size, job="A copy of X with the labels")
         limit = None if data.memory_limit is None else data.memory_limit - size
         data = replace(data, labels=settle(data.labels, data.weights, rows).labels, cache=None)
@@ -93,7 +87,7 @@ class ChainsAdapter(ComposedAdapter):
         model.pop("_sums", None)
         if not self.copies_rows:
             probes = sp.eye_array(n_labels + 1, width + n_labels, k=width, format="csr")
-            scores = self.inner.scorer(as_fitted(model))(probes)  # The last row is all zeros.
+            scores = self.inner.scorer(Fitted.of(model))(probes)  # The last row is all zeros.
             model["_state"]["pulls"] = scores[:-1] - scores[-1]
         model["_state"]["orders"] = orders
         return model
@@ -102,11 +96,12 @@ class ChainsAdapter(ComposedAdapter):
         """What each link passes on for rows that it has not seen."""
         passed = np.zeros((data.X.shape[0], len(order)))
         rows = np.arange(len(passed)) if rows is None else rows
+        splitter = check_cv(self._cv, [0, 1], classifier=True)
         for place, label in enumerate(order[:-1]):
             X, target = _joined(data.X, passed[:, order[:place]]), _picked(data.labels, label[None])
             link, y = replace(data, X=X, labels=target), np.diff(target.positive_offsets)[rows]
-            for train, test in check_cv(self._cv, y, classifier=True).split(rows, y):
-                fitted = as_fitted(self.inner.fit(link, rows[train]))
+            for train, test in splitter.split(rows, y):
+                fitted = Fitted.of(self.inner.fit(link, rows[train]))
                 passed[rows[test], label] = self._passed_on(fitted, X[rows[test]])
         return passed
 
@@ -130,9 +125,8 @@ class ChainsAdapter(ComposedAdapter):
             answers, passed = np.empty((2, block.shape[0], orders.size))
             for link, estimator in enumerate(fitted.estimators):
                 own = _joined(block, passed[:, link - link % orders.shape[1] : link])
-                alone = Fitted(
-                    {"constant": fitted.state["constant"][[link]]}, [estimator], None, None
-                )
+                constant = fitted.state["constant"][[link]]
+                alone = Fitted({"constant": constant}, [estimator], None, None)
                 answers[:, link] = responder(alone)(own)[:, 0]
                 passed[:, link] = self._passed_on(alone, own)
             return answers, passed
@@ -143,7 +137,7 @@ class ChainsAdapter(ComposedAdapter):
         orders, pulls = read_only(orders.copy()), np.ascontiguousarray(fitted.state["pulls"])
 
         def of_sums(block: Matrix) -> tuple[Array, Array]:
-            scores = score(_with_zeros(block, block.shape[1] + orders.shape[1]))
+            scores = score(_joined(block, np.zeros((block.shape[0], orders.shape[1]), bool)))
             scores, passed = np.ascontiguousarray(scores, np.float64), np.empty(scores.shape)
             follow_chains(orders, read_only(pulls), method, scores, passed)
             return scores, passed
@@ -153,7 +147,7 @@ class ChainsAdapter(ComposedAdapter):
     def _by_label(self, fitted: Fitted, responder: Callable[[Fitted], Scorer]) -> Scorer:
         """One chain's own answers, or the chains' mean: of probabilities, if there are any."""
         orders, answer = fitted.state["orders"], self.link_scorer(fitted, responder)
-        links = np.argsort(orders, axis=1) + np.arange(0, orders.size, orders.shape[1])[:, None]
+        links = links_by_label(orders)
 
         def score(block: Matrix) -> Array:
             answers = answer(block)[0].take(links, axis=1)
@@ -174,9 +168,9 @@ class ChainsAdapter(ComposedAdapter):
     def threshold_scorer(self, fitted: Fitted) -> Scorer:
         return self._by_label(fitted, self.inner.threshold_scorer)
 
-    def default_classifier(self, fitted: Fitted) -> Scorer:
-        if len(fitted.state["orders"]) > 1:
-            return super().default_classifier(fitted)
+    def classifier(self, fitted: Fitted) -> Scorer:
+        if len(fitted.state["orders"]) > 1 or fitted.cutoffs is not None:
+            return super().classifier(fitted)
         decide = self._by_label(fitted, self.inner.classifier)
         return lambda block: decide(block) > 0
 

@@ -3,16 +3,18 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
+import scipy.sparse as sp
 
 from javelina._core.public import public
 from javelina._core.validation import COUNT, draw_seed, one_of
 from javelina._data.rows import Array, Matrix
 from javelina.linear._estimators import LogisticRegression
 from javelina.multilabel._binary_relevance.fitting import LabelModel
-from javelina.multilabel._ensembles.chains import ChainsAdapter
+from javelina.multilabel._binary_relevance.prediction import linear_weights
+from javelina.multilabel._ensembles.chains import ChainsAdapter, links_by_label
 from javelina.multilabel._ensembles.kernels import CHAIN_METHODS
 from javelina.multilabel._ensembles.powersets import PowersetsAdapter
 from javelina.multilabel._interop import input_tags
@@ -77,12 +79,26 @@ def _given_order(order: Any, n_labels: int) -> Array:
     return np.array([order], np.int64)
 
 
+class _Chains(Ensemble):
+    _default_estimator = LogisticRegression
+
+    def _contributions(self, X: Any, label: int) -> Any:
+        adapter, fitted, X = self._queries(X)
+        orders, chains = fitted.state["orders"], cast(ChainsAdapter, adapter)
+        weights = linear_weights(self)[np.flatnonzero(orders == label)]
+        passed = chains.link_scorer(fitted, chains.inner.scorer)(X)[1][:, links_by_label(orders)]
+        of_labels = (passed * weights[:, X.shape[1] :]).mean(axis=1)
+        return sp.hstack(
+            [sp.csr_array(X).multiply(weights[:, : X.shape[1]].mean(axis=0)), of_labels]
+        )
+
+
 @public("javelina.multilabel")
 @dataclass(repr=False, eq=False, kw_only=True)
-class ClassifierChain(Ensemble):
+class ClassifierChain(_Chains):
     """A classifier for each label, which also sees the labels before it.
 
-    It has the methods of `BinaryRelevance`, and the model of scikit-learn's class of this name.
+    It has the methods and attributes of `BinaryRelevance`, and the model of scikit-learn's chain.
 
     Parameters
     ----------
@@ -107,8 +123,6 @@ class ClassifierChain(Ensemble):
         Only for our linear learners: each link's weights for `X`, and then for the columns of `Y`.
     estimators_ : list of length n_labels
         Only for a learner that is cloned: the links, with None for a label that was constant.
-    classes_, label_names_, thresholds_, estimator_, n_features_in_, feature_names_in_
-        As in `BinaryRelevance`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -117,7 +131,6 @@ class ClassifierChain(Ensemble):
         "cv": ["cv_object"],
         "chain_method": [list, tuple, one_of(*CHAIN_METHODS)],
     }
-    _default_estimator = LogisticRegression
 
     order: Any = None
     cv: Any = None
@@ -150,11 +163,11 @@ class ClassifierChain(Ensemble):
 
 @public("javelina.multilabel")
 @dataclass(repr=False, eq=False, kw_only=True)
-class ChainEnsemble(Ensemble):
+class ChainEnsemble(_Chains):
     """The mean of several classifier chains in random orders.
 
     It averages their probabilities, or their decision functions if the learner has none, and has
-    the methods of `BinaryRelevance`.
+    the methods and attributes of `BinaryRelevance`.
 
     Parameters
     ----------
@@ -169,15 +182,12 @@ class ChainEnsemble(Ensemble):
     orders_ : ndarray of shape (n_chains, n_labels)
     coef_, estimators_
         As in `ClassifierChain`, for one chain after another.
-    classes_, label_names_, thresholds_, estimator_, n_features_in_, feature_names_in_
-        As in `BinaryRelevance`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Ensemble._parameter_constraints,
         "n_chains": [COUNT],
     }
-    _default_estimator = LogisticRegression
     _draws_a_seed = True
 
     n_chains: int = 10
@@ -224,8 +234,8 @@ class _Powersets(Ensemble):
 class LabelPowerset(_Powersets):
     """One classifier whose classes are the sets of labels that occur.
 
-    It has the methods of `BinaryRelevance`. `predict` gives the best set, unless `threshold` is
-    set. A label's probability is the sum over its sets. For a learner without probabilities, its
+    It has the methods and attributes of `BinaryRelevance`. `predict` gives the best set, unless
+    `threshold` is set. A label's probability is the sum over its sets. Without probabilities, its
     decision function is the best score of a set with the label less the best without.
 
     Parameters
@@ -245,8 +255,6 @@ class LabelPowerset(_Powersets):
         Only for a linear learner of ours that fits one class against the rest.
     estimators_ : list of length 1
         Only for a learner that is cloned. Its classes are the rows of `label_sets_`.
-    classes_, label_names_, thresholds_, estimator_, n_features_in_, feature_names_in_
-        As in `BinaryRelevance`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -267,9 +275,8 @@ class LabelPowerset(_Powersets):
 class RAkEL(_Powersets):
     """Random k-labelsets: a vote among small label powersets.
 
-    It has the methods of `BinaryRelevance`. `predict` gives the labels that most of their members
-    vote for, unless `threshold` is set. Scores are the means of the members' scores, which are
-    those of `LabelPowerset`.
+    It has the methods and attributes of `BinaryRelevance`. `predict` gives the labels that most of
+    their members vote for, unless `threshold` is set. Scores are the means of the members' own.
 
     Parameters
     ----------
@@ -290,8 +297,6 @@ class RAkEL(_Powersets):
         Each member's columns of `Y`.
     label_sets_, coef_, estimators_
         As in `LabelPowerset`, for one member after another.
-    classes_, label_names_, thresholds_, estimator_, n_features_in_, feature_names_in_
-        As in `BinaryRelevance`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

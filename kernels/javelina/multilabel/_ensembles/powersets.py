@@ -9,6 +9,7 @@ class is learned from the short list of the rows that do not. Any other learner 
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,9 @@ def _as_labels(classes: LabelClasses, rows: Array, n_rows: int) -> LabelSets:
     codes = classes.codes.tocoo()
     empty = classes.edges[codes.col]
     has_empty = classes.is_empty[empty]
-    places = (
-        rows[np.append(codes.row, codes.row[has_empty])],
-        np.append(codes.data - 1, empty[has_empty]),
-    )
-    return label_sets(sp.csr_array((np.ones(len(places[0])), places), (n_rows, classes.edges[-1])))
+    owners = rows[np.append(codes.row, codes.row[has_empty])]
+    places = owners, np.append(codes.data - 1, empty[has_empty])
+    return label_sets(sp.csr_array((np.ones(len(owners)), places), (n_rows, classes.edges[-1])))
 
 
 def _class_scores(estimator: Any, block: Matrix, rule: int, n_classes: int) -> Any:
@@ -103,21 +102,17 @@ class PowersetsAdapter(ComposedAdapter):
         inner, n_rows = self.inner, data.X.shape[0]
         some = None if len(rows) == n_rows else rows
         if self.copies_rows:
-            return {"_state": {}, "estimators_": self._fit_clones(data, some, classes)}
+            return self._fit_clones(data, some, classes)
         data = replace(data, labels=_as_labels(classes, rows, n_rows), cache=None)
         if isinstance(inner, StatisticsAdapter):
-            sums = inner.sums_of(data, some)
-            return {
-                "_state": inner.joint.class_model(sums, classes.edges.tolist(), classes.is_empty)
-            }
+            sums, edges = inner.sums_of(data, some), classes.edges.tolist()
+            return {"_state": inner.joint.class_model(sums, edges, classes.is_empty)}
         model = inner.fit(data, some)
         for name in ("coef", "intercept"):
             model["_state"][name][classes.is_empty] *= -1
         return model
 
-    def _fit_clones(
-        self, data: TrainingSet, rows: Array | None, classes: LabelClasses
-    ) -> list[Any]:
+    def _fit_clones(self, data: TrainingSet, rows: Array | None, classes: LabelClasses) -> Model:
         """A member with one class needs no model, and gets None."""
         most_at_once, learner = labels_at_once(self.learner, data, rows, 0), self.learner
         X = read_only_matrix(data.X if rows is None else data.X[rows])
@@ -126,16 +121,15 @@ class PowersetsAdapter(ComposedAdapter):
             extra[weight_keyword(learner)] = data.weights if rows is None else data.weights[rows]
 
         def fit(member: int) -> Any:
-            y = np.maximum(
-                classes.codes[:, [member]].toarray()[:, 0] - 1 - classes.edges[member], 0
-            )
+            codes = classes.codes[:, [member]].toarray()[:, 0]
+            y = np.maximum(codes - 1 - classes.edges[member], 0)
             if not y.any():
                 return None
             estimator = clone(learner)
             estimator.fit(X, y, **extra)
             return estimator
 
-        return run_tasks(
+        clones = run_tasks(
             with_callers_config(fit),
             range(len(classes.edges) - 1),
             costs=np.diff(classes.edges).tolist(),
@@ -144,6 +138,7 @@ class PowersetsAdapter(ComposedAdapter):
             verbose=data.verbose,
             label="members",
         )
+        return {"_state": {}, "estimators_": clones}
 
     def _class_scorer(self, fitted: Fitted, rule: int) -> Scorer:
         """For `MARGINALS`, the logarithms of each member's probabilities, plus any constant."""
@@ -151,9 +146,7 @@ class PowersetsAdapter(ComposedAdapter):
 
         def of_clones(block: Matrix) -> Array:
             block, scores = read_only_matrix(block), np.empty((block.shape[0], edges[-1]))
-            for estimator, first, last in zip(
-                fitted.estimators, edges[:-1], edges[1:], strict=True
-            ):
+            for estimator, (first, last) in zip(fitted.estimators, pairwise(edges), strict=True):
                 stop_if_cancelled()
                 scores[:, first:last] = _class_scores(estimator, block, rule, last - first)
             return scores
@@ -190,7 +183,9 @@ class PowersetsAdapter(ComposedAdapter):
 
         return score
 
-    def default_classifier(self, fitted: Fitted) -> Scorer:
+    def classifier(self, fitted: Fitted) -> Scorer:
+        if fitted.cutoffs is not None:
+            return super().classifier(fitted)
         votes = self._pooled(fitted, VOTES)
         return lambda block: votes(block) > 0.5
 

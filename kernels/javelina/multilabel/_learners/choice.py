@@ -7,6 +7,7 @@ from javelina.bayes._counts import BernoulliNB, MultinomialNB
 from javelina.bayes._gaussian import GaussianNB
 from javelina.linear._estimators import LinearSVC, LogisticRegression
 from javelina.multilabel._learners.clones import ClonesAdapter
+from javelina.multilabel._learners.composed import CalibratedAdapter
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._learners.protocol import Adapter
 from javelina.multilabel._learners.pruned import PrunedAdapter
@@ -53,5 +54,7 @@ def adapter_of_model(learner: Any, model: Mapping[str, Any]) -> Adapter:
     """
     base = _listed_base(type(learner))
     if base is None or ClonesAdapter.made(model):
-        return ClonesAdapter(learner)
-    return PrunedAdapter(learner) if PrunedAdapter.made(model) else _ADAPTERS[base](learner)
+        adapter: Adapter = ClonesAdapter(learner)
+    else:
+        adapter = PrunedAdapter(learner) if PrunedAdapter.made(model) else _ADAPTERS[base](learner)
+    return CalibratedAdapter(adapter) if "sigmoids" in model["_state"] else adapter

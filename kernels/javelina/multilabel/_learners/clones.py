@@ -102,8 +102,10 @@ class ClonesAdapter(Adapter):
             offsets, listed = np.zeros_like(labels.unknown_offsets), labels.unknown_labels[:0]
             labels = labels._replace(unknown_offsets=offsets, unknown_labels=listed)
         clones = earlier.get("estimators_", [])
+        clones = [*clones, *[None] * (labels.n_labels - len(clones))]  # for new tags
         model = _fit_each_label(self.learner, replace(data, labels=labels), None, clones)
-        return model | {"_state": model["_state"] | state | {"only_ones": np.array(only_ones)}}
+        model["_state"]["constant"][: len(state.get("constant", ()))] = state.get("constant", ())
+        return model | {"_state": state | model["_state"] | {"only_ones": np.array(only_ones)}}
 
     def scorer(self, fitted: Fitted) -> Scorer:
         return _each_label(fitted, _decision, fitted.state["constant"])
@@ -119,8 +121,7 @@ class ClonesAdapter(Adapter):
         if fitted.cutoffs is None:
             signs = _each_label(fitted, _predicted_sign, fitted.state["constant"])
             return lambda block: signs(block) > 0
-        score, cutoffs = self.threshold_scorer(fitted), fitted.cutoffs
-        return lambda block: score(block) > cutoffs
+        return super().classifier(fitted)
 
     def log_odds(self, probabilities: Array) -> Array:
         return finite_log_odds(probabilities)

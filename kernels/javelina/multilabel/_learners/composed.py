@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit, logit
 
 from javelina._core.blocks import map_blocks
 from javelina._data.label_sets import LabelSets
@@ -15,16 +14,13 @@ from javelina.multilabel._learners.protocol import (
     FoldMemory,
     Model,
     Scorer,
+    Strip,
     TrainingSet,
 )
-from javelina.multilabel._one_sided import settle
+from javelina.multilabel._one_sided import NEVER, settle
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 
 _BLOCK_SCORES = 1 << 20
-
-
-def as_fitted(model: Model) -> Fitted:
-    return Fitted(model["_state"], model.get("estimators_", []), None, None)
 
 
 def completed_labels(adapter: Adapter, data: TrainingSet, rows: Array | None) -> Any:
@@ -33,10 +29,8 @@ def completed_labels(adapter: Adapter, data: TrainingSet, rows: Array | None) ->
     present = positive_pattern(labels)
     if not len(labels.unknown_labels):
         return present
-    classify, unknown = (
-        adapter.classifier(as_fitted(adapter.fit(data, rows))),
-        unknown_pattern(labels),
-    )
+    classify = adapter.classifier(Fitted.of(adapter.fit(data, rows)))
+    unknown = unknown_pattern(labels)
     guesses = map_blocks(
         lambda part, block: sp.csr_array(unknown[part].multiply(classify(block))),
         data.X,
@@ -70,29 +64,29 @@ class ComposedAdapter(Adapter):
     def check_values(self, X: Matrix) -> None:
         self.inner.check_values(X)
 
-    def threshold_scorer(self, fitted: Fitted) -> Scorer:
-        return self.scorer(fitted)
-
-    def probability_scorer(self, fitted: Fitted) -> Scorer:
-        score = self.threshold_scorer(fitted)
-        return lambda block: expit(score(block))
-
-    def classifier(self, fitted: Fitted) -> Scorer:
-        if fitted.cutoffs is None:
-            return self.default_classifier(fitted)
-        score, cutoffs = self.threshold_scorer(fitted), fitted.cutoffs
-        return lambda block: score(block) > cutoffs
-
-    def default_classifier(self, fitted: Fitted) -> Scorer:
-        """The decision where no threshold is set."""
-        score = self.scorer(fitted)
-        return lambda block: score(block) > 0
-
-    def log_odds(self, probabilities: Array) -> Array:
-        return np.asarray(logit(probabilities))
-
     def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
         return self.inner.block_shape(X, layout)
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         return self.inner.fold_memory(X, labels)
+
+
+class CalibratedAdapter(ComposedAdapter):
+    """`_state["sigmoids"]` has each label's slope and offset. A fit leaves them to be tuned."""
+
+    gives_probabilities = True
+
+    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+        model = self.inner.fit(data, rows)
+        model["_state"]["sigmoids"] = np.tile([1.0, 0.0], (data.labels.n_labels, 1))
+        return model
+
+    def scorer(self, fitted: Fitted) -> Scorer:
+        score, (slope, offset) = self.inner.scorer(fitted), fitted.state["sigmoids"].T
+        return lambda block: np.where((raw := score(block)) > NEVER, raw * slope + offset, NEVER)
+
+    def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
+        return self.inner.strips(fitted, n_labels, width)
+
+    def attribute(self, fitted: Fitted, name: str, n_features: int) -> Any:
+        return self.inner.attribute(fitted, name, n_features)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import expit, logit
 
 from javelina._core.base import validate_params
 from javelina._data.label_sets import LabelSets, single_label
@@ -96,18 +95,6 @@ class JointAdapter(Adapter):
     def scorer(self, fitted: Fitted) -> Scorer:
         return self.joint.scorer(fitted.state)
 
-    def threshold_scorer(self, fitted: Fitted) -> Scorer:
-        return self.scorer(fitted)
-
-    def probability_scorer(self, fitted: Fitted) -> Scorer:
-        score = self.scorer(fitted)
-        return lambda block: expit(score(block))
-
-    def classifier(self, fitted: Fitted) -> Scorer:
-        score = self.scorer(fitted)
-        cutoffs = 0 if fitted.cutoffs is None else fitted.cutoffs
-        return lambda block: score(block) > cutoffs
-
     def scorer_and_classifier(self, fitted: Fitted) -> Callable[[Matrix], tuple[Array, Array]]:
         score = self.scorer(fitted)
         cutoffs = 0 if fitted.cutoffs is None else fitted.cutoffs
@@ -117,9 +104,6 @@ class JointAdapter(Adapter):
             return scores, scores > cutoffs
 
         return predict
-
-    def log_odds(self, probabilities: Array) -> Array:
-        return np.asarray(logit(probabilities))
 
     def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
         row_entries = 1 + stored_entries(X) / X.shape[0]

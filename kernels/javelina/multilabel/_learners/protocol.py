@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import expit, logit
 
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
@@ -64,6 +65,10 @@ class Fitted(NamedTuple):
     cutoffs: Array | None  # on the scale of `threshold_scorer`; None leaves it to the learner
     layout: str | None  # the one in which the user wants the learner to get `X`
 
+    @staticmethod
+    def of(model: Model) -> "Fitted":
+        return Fitted(model["_state"], model.get("estimators_", []), None, None)
+
 
 class Strip(NamedTuple):
     """Consecutive labels, and their part of a model."""
@@ -91,6 +96,7 @@ class RowSums(NamedTuple):
 
     partial: Callable[[Matrix, LabelSets, Array | None, Team], Any]
     merge: Callable[[Any, Any], Any]
+    widen: Callable[[Any, Array, int], Any]  # to these places among so many labels
     finish: Callable[[Any, int], Model]  # also takes the number of labels
 
 
@@ -160,16 +166,18 @@ class Adapter(ABC):
     def scorer(self, fitted: Fitted) -> Scorer:
         """The values of `decision_function`."""
 
-    @abstractmethod
     def threshold_scorer(self, fitted: Fitted) -> Scorer:
         """What a cut-off applies to: log-odds where there are probabilities, else decisions."""
+        return self.scorer(fitted)
 
-    @abstractmethod
-    def probability_scorer(self, fitted: Fitted) -> Scorer: ...
+    def probability_scorer(self, fitted: Fitted) -> Scorer:
+        score = self.threshold_scorer(fitted)
+        return lambda block: expit(score(block))
 
-    @abstractmethod
     def classifier(self, fitted: Fitted) -> Scorer:
         """Whether each label is predicted."""
+        score, cutoffs = self.threshold_scorer(fitted), fitted.cutoffs
+        return lambda block: score(block) > (0 if cutoffs is None else cutoffs)
 
     def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
         """The model cut into parts of `width` labels, if its scoring gains from taller blocks."""
@@ -179,9 +187,9 @@ class Adapter(ABC):
         score, classify = self.scorer(fitted), self.classifier(fitted)
         return lambda block: (score(block), classify(block))
 
-    @abstractmethod
     def log_odds(self, probabilities: Array) -> Array:
         """Probabilities on the scale of `threshold_scorer`."""
+        return np.asarray(logit(probabilities))
 
     def score_dtype(self, fitted: Fitted) -> Any:
         return "float64"

@@ -10,7 +10,7 @@ from javelina._data.rows import Array, Matrix
 from javelina.bayes._gaussian_scores import UNEXPANDED
 from javelina.bayes._group_sums import Sums
 from javelina.bayes._labels import BayesLabels
-from javelina.bayes._sums import add_sums, subtract_sums
+from javelina.bayes._sums import add_sums, among_labels, subtract_sums
 from javelina.multilabel._learners.joint import JointAdapter, cut_into_strips, distinct_rows
 from javelina.multilabel._learners.protocol import (
     Fitted,
@@ -76,11 +76,13 @@ class StatisticsAdapter(JointAdapter):
     def extend(self, data: TrainingSet, earlier: Model) -> Model:
         sums = self._all_sums(data)
         if earlier:
-            sums = add_sums(Sums.from_stored(earlier["_sums"]), sums)
+            places = np.arange(len(earlier["_state"]["constant"]))
+            before = among_labels(Sums.from_stored(earlier["_sums"]), places, data.labels.n_labels)
+            sums = add_sums(before, sums)
         return self._model(sums, data.labels.n_labels)
 
     def row_sums(self) -> RowSums:
-        return RowSums(self.joint.sums, add_sums, self._model)
+        return RowSums(self.joint.sums, add_sums, among_labels, self._model)
 
     def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
         return cut_into_strips(fitted, n_labels, width, lambda part: _terms_of(fitted.state, part))

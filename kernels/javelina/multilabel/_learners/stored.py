@@ -17,6 +17,8 @@ def require_state(state: Mapping[str, Any], n_labels: int, n_features: int) -> N
         require_array(state[name], name, (n_labels, n_features), _FLOATS)
     for name in state.keys() & {"intercept", "constant"}:
         require_array(state[name], name, (n_labels,), _FLOATS)
+    if "sigmoids" in state:
+        require_array(state["sigmoids"], "sigmoids", (n_labels, 2), _FLOATS)
     if "offsets" in state:
         count = len(require_array(state["values"], "values", (None,), (np.float32,)))
         require_array(state["outputs"], "outputs", (count,), below=n_labels)

@@ -19,6 +19,7 @@ from javelina.multilabel._metrics.auc import (
 )
 from javelina.multilabel._metrics.names import measure_names
 from javelina.multilabel._metrics.statistics import Measures, Outputs, Statistics
+from javelina.multilabel._tags import are_tags, padded, tag_matrix
 from javelina.multilabel._targets import plain_label_matrix, require_known
 from javelina.runtime.parallel.team import Team
 
@@ -126,6 +127,32 @@ def _aligned(output: Any, true_columns: Any, name: str) -> Any:
     return plain_label_matrix(output, name)[0]
 
 
+def _by_name(outputs: list[Any], known: Any, lowest: float) -> list[Any]:
+    """The truth, predictions and scores on the `known` columns, and then those of other tags."""
+    top = outputs[2] if _is_top_k(outputs[2]) else None
+    if top is not None:
+        outputs[2] = top[0] if np.asarray(top[0]).dtype.kind in "iu" else list(top[0])
+    matrices = [each for each in outputs if each is not None and not are_tags(each)]
+    frames = [list(each.columns) for each in matrices if hasattr(each, "columns")]
+    if known is None and matrices and not frames:
+        raise ValueError("To match tag names with columns, pass label_names=model.label_names_.")
+    names = known = list(known) if known is not None else frames[0] if frames else []
+    for tags in filter(are_tags, outputs):
+        names = list(tag_matrix(tags, names)[1])
+
+    def matrix(output: Any, name: str, fill: float) -> Any:
+        if output is None or are_tags(output):
+            return None if output is None else tag_matrix(output, names)[0]
+        if np.shape(output := _aligned(output, known, name))[1:] != (len(known),):
+            raise ValueError(f"{name} must have a column for each of the {len(known)} label_names.")
+        return padded(output, len(names), fill)
+
+    if top is not None and are_tags(outputs[2]):
+        top = np.vectorize({tag: column for column, tag in enumerate(names)}.get)(top[0]), top[1]
+    scores = top or matrix(outputs[2], "scores", lowest)
+    return [matrix(outputs[0], "Y_true", 0), matrix(outputs[1], "Y_pred", 0), scores]
+
+
 @public("javelina.multilabel")
 def evaluate(
     Y_true: Any,
@@ -134,15 +161,16 @@ def evaluate(
     *,
     metrics: str | Iterable[str] | None = None,
     propensities: Any = None,
+    label_names: Any = None,
     n_jobs: int | None = None,
 ) -> dict[str, float]:
     """Measure predicted labels, scores, or both, against the true labels.
 
     Parameters
     ----------
-    Y_true : array, sparse matrix or frame of shape (rows, labels)
+    Y_true : array, sparse matrix or frame of shape (rows, labels), or lists of tag names
         Zeros and ones. NaN is an unknown label, which every measure leaves out.
-    Y_pred : array, sparse matrix or frame of shape (rows, labels), default=None
+    Y_pred : in any form that `Y_true` may have, default=None
         Zeros and ones. Gives `hamming_loss`, `subset_accuracy`, and `precision`, `recall` and
         `f1`, each with the prefixes `example_`, `micro_` and `macro_`.
     scores : array or frame of shape (rows, labels), or tuple, default=None
@@ -156,6 +184,8 @@ def evaluate(
         `mean_` and `geometric_mean_`. `log_loss` must be named, and takes probabilities as scores.
     propensities : array of shape (labels,), default=None
         From `label_propensities`. Gives `psprecision_at_<k>`, the propensity-scored precision.
+    label_names : array-like of shape (labels,), default=None
+        The columns of any matrices beside lists of tag names. A true tag beyond them is a miss.
     n_jobs : int, default=None
         Threads; None is every core. The figures do not depend on it.
 
@@ -167,6 +197,11 @@ def evaluate(
     """
     if Y_pred is None and scores is None:
         raise ValueError("There is nothing to evaluate: pass Y_pred, scores or both.")
+    if are_tags(Y_true) or are_tags(Y_pred):
+        metrics = metrics if metrics is None or isinstance(metrics, str) else list(metrics)
+        lowest = 0 if "log_loss" in (metrics or ()) else -np.inf
+        Y_true, Y_pred, scores = _by_name([Y_true, Y_pred, scores], label_names, lowest)
+        propensities = padded(propensities, Y_true.shape[1], None)
     true_columns = getattr(Y_true, "columns", ())
     Y_true, label_names = plain_label_matrix(Y_true, "Y_true")
     truth = label_sets(Y_true, name="Y_true", label_names=label_names, n_jobs=n_jobs)

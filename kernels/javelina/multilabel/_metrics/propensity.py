@@ -31,7 +31,7 @@ def label_propensities(Y: Any, *, A: float = _A, B: float = _B) -> Array:
 
     Parameters
     ----------
-    Y : array, sparse matrix or frame of shape (rows, labels)
+    Y : array, sparse matrix or frame of shape (rows, labels), or lists of tag names
         The training labels.
     A : float, default=0.55
     B : float, default=1.5

@@ -30,8 +30,9 @@ from javelina.multilabel._model_selection.predictions import (
     searches_for_top_k,
 )
 from javelina.multilabel._model_selection.result import CrossValidationResult
-from javelina.multilabel._targets import check_label_matrix
-from javelina.multilabel._top_k import gives_scores
+from javelina.multilabel._tags import are_tags
+from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, positive_pattern
+from javelina.multilabel._top_k import final_estimator, gives_scores
 from javelina.runtime.limits import available_memory
 from javelina.runtime.memory import format_bytes, require_memory
 from javelina.runtime.parallel.tasks import run_tasks
@@ -187,7 +188,7 @@ def cross_validate(
         Ours, scikit-learn's, or a `Pipeline` that ends in one. Scores come from its
         `decision_function`, or else its `predict_proba`.
     X : array, sparse matrix, frame or list with one entry a row
-    Y : array, sparse matrix or frame of shape (rows, labels)
+    Y : array, sparse matrix or frame of shape (rows, labels), or lists of tag names
         Zeros and ones. NaN is an unknown label, if the estimator can learn from such rows.
     cv : int, splitter, or iterable of (train, test) row numbers, default=10
         An int is scikit-learn's `KFold`, which does not shuffle, or with `groups` its
@@ -220,6 +221,9 @@ def cross_validate(
     with thread_budget(thread_count(n_jobs)):
         X = indexable_rows(X, "X")
         labels, _ = check_label_matrix(Y, num_samples(X), estimator)
+        if are_tags(Y):  # All folds get the same columns. Others' estimators may need them dense.
+            Y = positive_pattern(labels).astype(np.int32)
+            Y = Y if isinstance(final_estimator(estimator), MultiLabelMixin) else Y.toarray()
         measures = _measures(estimator, labels, metrics, propensities)
         pairs = _pairs(cv, X, Y, groups, labels)
         models = fold_models(seeded(estimator, partial(draw_seed, None)), X, Y, labels, measures)

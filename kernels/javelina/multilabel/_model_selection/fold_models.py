@@ -112,7 +112,7 @@ class _InPlace:
         self.hint = _COPIES_NOTHING if adapter.copies_rows else ""
         self._memory = adapter.fold_memory(arranged, labels)
         self.model_memory = self._memory.model
-        if isinstance(estimator.threshold, str):
+        if estimator._needs_folds:
             self.model_memory *= 1 + N_FOLDS
             self.model_memory += _TUNING_BYTES * len(labels.positive_labels)
         self.model_memory += self._memory.learner_copies

@@ -87,7 +87,7 @@ class IterativeStratifiedKFold(BaseCrossValidator):  # type: ignore[misc]
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
         """Yield each fold's training and test row numbers, both ascending.
 
-        `y` is the rows x labels matrix: dense, sparse or a frame. Only the length of `X` is used.
+        `y` is the rows x labels matrix, or lists of tag names. Only the length of `X` is used.
         """
         labels = y if isinstance(y, LabelSets) else check_label_matrix(y, num_samples(X), self)[0]
         seed = draw_seed(self.random_state) if self.shuffle else None
@@ -121,7 +121,7 @@ def train_test_split(
     Parameters
     ----------
     X : array, sparse matrix, frame or list with one entry a row
-    Y : array, sparse matrix or frame of shape (rows, labels)
+    Y : array, sparse matrix or frame of shape (rows, labels), or lists of tag names
         Zeros and ones, and NaN where a label is unknown.
     test_size : float or int, default=0.25
         A fraction of the rows (rounded up) or a number of rows. Exact unless there are groups.

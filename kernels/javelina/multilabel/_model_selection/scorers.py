@@ -20,7 +20,8 @@ from javelina.multilabel._model_selection.predictions import (
     predictions_of,
     require_outputs,
 )
-from javelina.multilabel._targets import check_label_matrix, require_fitted_labels
+from javelina.multilabel._tags import are_tags, padded
+from javelina.multilabel._targets import check_held_out_labels
 from javelina.multilabel._top_k import final_estimator
 from javelina.runtime.limits import available_memory
 
@@ -41,15 +42,20 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, Y: Any) -> float:
         X = indexable_rows(X, "X")
-        truth, _ = check_label_matrix(Y, num_samples(X), estimator)
-        require_fitted_labels(final_estimator(estimator), Y, truth.n_labels)
-        measures = Measures([self.name], truth.n_labels, self.propensities)
+        truth = check_held_out_labels(Y, num_samples(X), final_estimator(estimator))
+        width = truth.n_labels * are_tags(Y)  # with the tags that the model has not seen
+        measures = Measures([self.name], truth.n_labels, padded(self.propensities, width, None))
         require_outputs(estimator, measures)
         depth = list_depth(estimator, measures, truth)
 
         def predict(rows: Array) -> Predictions:
             block = X if len(rows) == truth.n_rows else safe_indexing(X, rows)
-            return predictions_of(estimator, block, measures, truth.n_labels, depth)
+            labels, scores, top, chances = predictions_of(
+                estimator, block, measures, truth.n_labels, depth
+            )
+            return Predictions(
+                padded(labels, width), padded(scores, width, -np.inf), top, padded(chances, width)
+            )
 
         scoring = Scoring(truth, measures, row_bytes_of(X), None, depth, _BLOCK_BYTES)
         spare = (available_memory() or sys.maxsize) / 2

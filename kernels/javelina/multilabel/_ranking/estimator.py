@@ -1,7 +1,8 @@
 """`CalibratedLabelRanking`."""
 
 import math
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from javelina.multilabel._interop import input_tags
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._ranking.pairs import fit_pairs
 from javelina.multilabel._ranking.voters import BatchVoter, LinearVoter
+from javelina.multilabel._tags import tag_lists
 from javelina.multilabel._targets import check_label_matrix
 from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_memory, require_result
@@ -48,6 +50,7 @@ class _FromClones:
 
 
 @public("javelina.multilabel")
+@dataclass(repr=False, eq=False)
 class CalibratedLabelRanking(LearnerWrapper):
     """Rank labels by pairwise votes, and keep those that outrank a calibration label.
 
@@ -85,7 +88,7 @@ class CalibratedLabelRanking(LearnerWrapper):
     classes_ : ndarray of shape (n_labels,)
         The labels' column numbers, or the classes of a vector.
     label_names_ : ndarray of shape (n_labels,)
-        Only if `y` had column names.
+        Only if `y` had tag names or column names.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` had column names.
@@ -98,23 +101,15 @@ class CalibratedLabelRanking(LearnerWrapper):
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
     }
-    pair_coef_: Any = _FromClones("coef")
-    pair_intercept_: Any = _FromClones("intercept")
+    pair_coef_ = cast(Any, _FromClones("coef"))
+    pair_intercept_ = cast(Any, _FromClones("intercept"))
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        keep_ties: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.keep_ties = keep_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    keep_ties: bool = False
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __javelina_division__(self) -> Division:
         return ByTasks(is_random=self._is_random())
@@ -128,7 +123,7 @@ class CalibratedLabelRanking(LearnerWrapper):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like or sparse matrix of shape (n_samples, n_labels)
             0, 1, or NaN for unknown. A row is left out of the models of its unknown labels.
-            Or a vector of one class a row.
+            Or a list of tag names for each row, or a vector of one class a row.
         sample_weight : array-like of shape (n_samples,), default=None
 
         Returns
@@ -170,7 +165,7 @@ class CalibratedLabelRanking(LearnerWrapper):
         self.classes_ = np.arange(labels.n_labels) if classes is None else classes
         return self
 
-    def predict(self, X: Any, *, return_evaluations: bool = False) -> Any:
+    def predict(self, X: Any, *, return_evaluations: bool = False, names: bool = False) -> Any:
         """The labels that get more votes than the calibration label, by QWeighted voting.
 
         Parameters
@@ -179,6 +174,8 @@ class CalibratedLabelRanking(LearnerWrapper):
         return_evaluations : bool, default=False
             Also return how many models each row consulted. Full voting consults all
             n_labels × (n_labels + 1) / 2.
+        names : bool, default=False
+            Give the labels as a list of `label_names_` for each row.
 
         Returns
         -------
@@ -188,7 +185,9 @@ class CalibratedLabelRanking(LearnerWrapper):
         evaluations : ndarray of shape (n_samples,)
             Only with `return_evaluations`.
         """
-        found = self._best_classes(X) if self._has_classes else self._relevant_labels(X)
+        found: Any = self._best_classes(X) if self._has_classes else self._relevant_labels(X)
+        if names and not self._has_classes:
+            found = tag_lists(self, found[0]), found[1]
         return found if return_evaluations else found[0]
 
     def _best_classes(self, X: Any) -> tuple[Array, Array]:

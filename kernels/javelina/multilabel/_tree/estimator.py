@@ -1,5 +1,6 @@
 """`LabelTree`."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -27,8 +28,9 @@ from javelina.multilabel._binary_relevance.thresholds import RULES, given_thresh
 from javelina.multilabel._class_targets import as_label_matrix, class_probabilities
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._one_sided import settle
+from javelina.multilabel._tags import fitted_names, tag_lists
 from javelina.multilabel._targets import check_label_matrix, require_room_for_labels
-from javelina.multilabel._top_k import check_k, label_names
+from javelina.multilabel._top_k import check_k
 from javelina.multilabel._tree.growing import Options, grow_forest
 from javelina.multilabel._tree.prediction import BeamSearch
 from javelina.multilabel._tree.search import Forest
@@ -49,6 +51,7 @@ def _whole_number(value: Any, name: str, least: int) -> int:
 
 
 @public("javelina.multilabel")
+@dataclass(repr=False, eq=False)
 class LabelTree(LearnerWrapper):
     """A probabilistic label tree, for thousands to millions of labels.
 
@@ -86,7 +89,7 @@ class LabelTree(LearnerWrapper):
     classes_ : ndarray of shape (n_labels,)
         The columns of `Y`, or the classes of a vector.
     label_names_ : ndarray of shape (n_labels,)
-        Only when `Y` has column names: strings, or integers other than 0, 1, 2 and so on.
+        Only when `Y` has tag names or column names, as in `BinaryRelevance`.
     thresholds_ : ndarray of shape (n_labels,)
         The thresholds in use.
     n_weights_ : int
@@ -110,31 +113,17 @@ class LabelTree(LearnerWrapper):
         "verbose": ["verbose"],
     }
     _searches_for_top_k = True
-    _forest: dict[str, Any]  # the fields of a `Forest`
-    _tuned: dict[str, Array]  # by rule: the thresholds that `fit` chose
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        prune: float | str | None = "auto",
-        beam_size: int = 10,
-        n_trees: int = 1,
-        threshold: Any = None,
-        min_labels: int = 0,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.prune = prune
-        self.beam_size = beam_size
-        self.n_trees = n_trees
-        self.threshold = threshold
-        self.min_labels = min_labels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: Any = None
+    _: KW_ONLY
+    prune: float | str | None = "auto"
+    beam_size: int = 10
+    n_trees: int = 1
+    threshold: Any = None
+    min_labels: int = 0
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __javelina_division__(self) -> Division:
         return ByTasks(is_random=False)
@@ -149,7 +138,7 @@ class LabelTree(LearnerWrapper):
             Float32 CSR with sorted columns is used in place; any other form is copied to that.
         y : array-like, sparse matrix or frame of shape (n_samples, n_labels)
             The label matrix `Y`, of zeros and ones. NaN leaves that row out of that label's own
-            model. Or a vector of one class a row.
+            model. Or a list of tag names for each row, or a vector of one class a row.
         sample_weight : array-like of shape (n_samples,), default=None
 
         Returns
@@ -173,7 +162,7 @@ class LabelTree(LearnerWrapper):
             forest = grow_forest(X, labels, row_weights, options)
             return BeamSearch(forest, int(self.beam_size), self.n_jobs)
 
-        self._tuned = {}
+        self._tuned: dict[str, Array] = {}  # by rule
         if isinstance(self.threshold, str):
             rule = RULES[self.threshold]
             self._tuned[rule] = tuned_thresholds(rule, grow, X, labels, weights, options.seed)
@@ -249,7 +238,7 @@ class LabelTree(LearnerWrapper):
         search = BeamSearch(Forest(**self._forest), beam_size, self.n_jobs)
         return search, self._features(LinearAdapter(self.estimator_), X, reset=False)
 
-    def predict(self, X: Any, *, sparse: bool = False) -> Any:
+    def predict(self, X: Any, *, sparse: bool = False, names: bool = False) -> Any:
         """Each row's labels, as zeros and ones. A label that the beam misses is not predicted.
 
         Parameters
@@ -257,6 +246,8 @@ class LabelTree(LearnerWrapper):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         sparse : bool, default=False
             Return a CSR array. No dense rows × labels array is made on the way.
+        names : bool, default=False
+            Return a list of `label_names_` for each row.
 
         Returns
         -------
@@ -270,14 +261,20 @@ class LabelTree(LearnerWrapper):
                 raise ValueError("sparse=True needs a model of a label matrix, not of classes.")
             return self._classes_at(search.top_k(X, 1)[0][:, 0])
         n_labels, dtype = search.forest.n_labels, np.dtype(self._label_dtype)
-        if not sparse:
+        if not (sparse or names):
             require_room_for_labels(X.shape[0], n_labels, dtype)
         chosen: sp.csr_array = search.above(X, self._thresholds(), self._min_labels(n_labels))
+        if names:
+            return tag_lists(self, chosen)
         if sparse:
             return chosen.astype(np.float32 if dtype == np.float16 else dtype)  # SciPy has none
         dense = np.zeros(chosen.shape, dtype)
         dense[chosen.nonzero()] = 1
         return dense
+
+    def _contributions(self, X: Any, label: int) -> Any:
+        search, X = self._queries(X)
+        return search.contributions(X, label)
 
     def _compact_prediction(self, X: Any) -> Any:
         return self.predict(X, sparse=not self._has_classes)
@@ -324,5 +321,5 @@ class LabelTree(LearnerWrapper):
         check_k(k, search.forest.n_labels)
         columns, scores = search.top_k(X, int(k))
         if names:
-            return label_names(self, columns), scores
+            return fitted_names(self).take(columns), scores
         return self._classes_at(columns) if self._has_classes else columns, scores

@@ -5,17 +5,37 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import log_expit
 
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._label_scores import keep_top_labels
-from javelina.multilabel._tree.search import NO_LABEL, Forest, candidate_count, candidates
-from javelina.multilabel._tree.shape import smallest_leaf
+from javelina.multilabel._tree.search import (
+    CHILD_BITS,
+    NO_LABEL,
+    NODE_SHIFT,
+    Forest,
+    candidate_count,
+    candidates,
+)
+from javelina.multilabel._tree.shape import halvings, smallest_leaf
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import SHARD_WORK, Team
 
 Part = TypeVar("Part")
 
 _BLOCK_CANDIDATES = 1 << 16  # of 12 bytes each, so that a block's stay in cache
+
+
+def _path_slots(forest: Forest, label: int) -> Array:
+    """The places in `children` from each root to the label, but for those that no row had."""
+    owners = np.arange(len(forest.first_child) - 1).repeat(np.diff(forest.first_child))
+    n_nodes = (len(forest.first_child) - 1) // forest.n_trees  # of which the leaves are the last
+    in_leaf = owners % n_nodes >= n_nodes - 2 ** halvings(forest.n_labels)
+    levels = [np.flatnonzero(in_leaf & (forest.children == label))]
+    while len(levels) < forest.n_levels:
+        levels.append(np.flatnonzero(~in_leaf & np.isin(forest.children, owners[levels[-1]])))
+    slots: Array = np.concatenate(levels)
+    return slots[np.isfinite(forest.intercepts[slots])]
 
 
 class BeamSearch(NamedTuple):
@@ -65,6 +85,21 @@ class BeamSearch(NamedTuple):
         chosen = sp.csr_array(entries, shape=(X.shape[0], self.forest.n_labels))
         chosen.sort_indices()
         return chosen
+
+    def contributions(self, X: Matrix, label: int) -> Any:
+        """What the logarithm of the label's score loses without each entry, in the trees' mean."""
+        forest, entries = self.forest, sp.coo_array(X)
+        sizes, lost = np.diff(forest.runs % (1 << NODE_SHIFT)), np.zeros(entries.nnz)
+        nodes = (forest.runs[:-1] >> NODE_SHIFT).repeat(sizes)
+        slots = forest.first_child[nodes] + forest.packed % (1 << CHILD_BITS)
+        columns = forest.columns.repeat(np.diff(forest.first_run)).repeat(sizes)
+        values = (forest.packed >> CHILD_BITS << CHILD_BITS).view(np.float32)
+        weights = sp.csr_array((values, (slots, columns)), (len(forest.children), X.shape[1]))
+        for slot in _path_slots(forest, label):
+            terms = entries.data * weights[[slot]].toarray()[0, entries.col]
+            scores = np.bincount(entries.row, terms)[entries.row] + forest.intercepts[slot]
+            lost += log_expit(forest.slope * scores) - log_expit(forest.slope * (scores - terms))
+        return sp.coo_array((lost / forest.n_trees, entries.coords), X.shape)
 
     def _map_blocks(
         self, work: Callable[[slice, Array, Array], Part], X: Matrix, least: int

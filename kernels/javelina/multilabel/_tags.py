@@ -1,0 +1,57 @@
+"""Labels as a list of tag names for each row, to a matrix and back."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from javelina._data.rows import Array
+
+_LISTS = list, tuple, set, frozenset, np.ndarray
+
+
+def are_tags(Y: Any) -> bool:
+    """Judged by the first entry, since nested lists of numbers are a matrix."""
+    if not isinstance(Y, list | tuple) and getattr(Y, "ndim", 2) != 1:
+        return False
+    first = next((row for row in Y if not isinstance(row, _LISTS) or np.size(list(row))), [""])
+    return len(Y) > 0 and isinstance(first, _LISTS) and isinstance(next(iter(first)), str)
+
+
+def tag_matrix(Y: Any, known: Any = (), name: str = "Y") -> tuple[Any, Array]:
+    """A CSR array and its columns' names: the `known` ones, and then the others, sorted."""
+    for number, row in enumerate(Y):
+        if not isinstance(row, _LISTS) or not all(isinstance(tag, str) for tag in row):
+            raise ValueError(f"Row {number} of {name} must be a list of strings, but is {row!r}.")
+    rows = [set(row) for row in Y]
+    names = [*known, *sorted(map(str, set().union(*rows).difference(known)))]
+    columns = {tag: column for column, tag in enumerate(names)}
+    listed = np.array([columns[tag] for row in rows for tag in row], np.int32)
+    entries = np.ones(len(listed), np.int64), listed, np.cumsum([0, *map(len, rows)])
+    return sp.csr_array(entries, (len(rows), len(names))).sorted_indices(), np.array(names, object)
+
+
+def fitted_names(estimator: Any) -> Array:
+    if not hasattr(estimator, "label_names_"):
+        raise ValueError(
+            f"Naming labels needs label_names_, which this {type(estimator).__name__} lacks. Fit "
+            "it to lists of tag names, or to a frame whose columns have names."
+        )
+    return np.asarray(estimator.label_names_)
+
+
+def tag_lists(estimator: Any, predicted: Any) -> list[list[Any]]:
+    predicted = sp.csr_array(predicted).sorted_indices()
+    tags = fitted_names(estimator).take(predicted.indices).tolist()
+    return [tags[start:stop] for start, stop in pairwise(predicted.indptr.tolist())]
+
+
+def padded(values: Any, width: int, fill: float | None = 0) -> Any:
+    """With columns for the tags that a model has not seen. A `fill` of None is the least value."""
+    if values is None or (extra := width - np.shape(values)[-1]) <= 0:
+        return values
+    if sp.issparse(values):
+        return sp.hstack([values, sp.csr_array((np.shape(values)[0], extra))], format="csr")
+    column = np.full((*np.shape(values)[:-1], extra), np.min(values) if fill is None else fill)
+    return np.concatenate([values, column], axis=-1)
