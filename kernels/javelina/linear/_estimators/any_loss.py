@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import NON_NEGATIVE, POSITIVE, one_of
+from javelina._core.validation import one_of
 from javelina.linear._estimators.regressor import ExactRegressor
 from javelina.linear._exact.fit import fit
 from javelina.linear._exact.least_squares.moments import Samples
@@ -57,8 +57,6 @@ class LinearSVR(_LossRegressor):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactRegressor._parameter_constraints,
-        **{name: [POSITIVE] for name in ("C", "intercept_scaling")},
-        "epsilon": [NON_NEGATIVE],
         "loss": [one_of("epsilon_insensitive", "squared_epsilon_insensitive")],
         "dual": ["boolean", one_of("auto")],
     }

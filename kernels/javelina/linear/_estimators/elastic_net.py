@@ -10,7 +10,7 @@ from sklearn.model_selection import check_cv
 
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import COUNT, POSITIVE, between, one_of
+from javelina._core.validation import COUNT, between, one_of
 from javelina._data.rows import Array
 from javelina.linear._estimators.folds import checked_grid, routed, router_of, split
 from javelina.linear._estimators.regressor import ExactRegressor, repeatable_blas
@@ -148,7 +148,6 @@ class LassoCV(_Descended):
         "l1_ratio": [between(0, 1, "both"), "array-like"],
         "alphas": [COUNT, "array-like", None, one_of("warn")],
         "n_alphas": [COUNT, one_of("deprecated")],
-        "eps": [POSITIVE],
     }
     alphas: Any = 100
     eps: float = 1e-3
@@ -193,10 +192,8 @@ class LassoCV(_Descended):
     def _paths(self, fold: elastic_net.Fold, strengths: Array) -> tuple[Array, Array]:
         """The held-out errors, which need no smaller a gap than scikit-learn's, and the points."""
         with Team(self.n_jobs) as team:
-            design, rule = (
-                elastic_net.Design(fold[0], team),
-                self._rule()._replace(ample=float(self.tol)),
-            )
+            design = elastic_net.Design(fold[0], team)
+        rule = self._rule()._replace(ample=float(self.tol))
         paths = [design.path(0, own, rule, None) for own in strengths]
         errors = [elastic_net.mean_squared_errors(path, fold[1]) for path in paths]
         return np.array(errors), np.concatenate([path.points for path in paths])

@@ -7,21 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import RegressorMixin
 
-from javelina._core.validation import (
-    NON_NEGATIVE,
-    check_features,
-    check_matrix,
-    check_real_target,
-    check_sample_weight,
-    require_rows,
-)
+from javelina._core import validation
+from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_features
 from javelina._data.rows import Array
 from javelina.linear._estimators.base import ExactModel
-from javelina.linear._exact.least_squares.moments import Samples
+from javelina.linear._exact.least_squares.moments import Samples, samples_of
 from javelina.linear._model import model_scores
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
 
+_FLAGS = "copy_X", "positive", "store_cv_results", "alpha_per_target"
 _SMALL = 8192  # entries; no BLAS divides a product of so few among threads
 
 
@@ -35,8 +30,9 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
     _takes_several_targets: ClassVar[bool] = False
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactModel._parameter_constraints,
-        **{name: ["boolean"] for name in ("copy_X", "positive")},
-        "alpha": [NON_NEGATIVE],
+        **{name: ["boolean"] for name in _FLAGS},
+        **{name: [NON_NEGATIVE] for name in ("alpha", "epsilon")},
+        **{name: [POSITIVE] for name in ("C", "intercept_scaling", "eps")},
         "cv": ["cv_object"],
     }
     intercept_: Any
@@ -54,20 +50,19 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
         y = y if y is None or hasattr(y, "ndim") else np.asarray(y)
         is_matrix = self._takes_several_targets and np.ndim(y) == 2 and not sp.issparse(y)
         if is_matrix:
-            Y: Any = check_matrix(y, "y", dtypes=(np.float64,), n_jobs=self.n_jobs)
-            require_rows(Y, X.shape[0], "y")
+            Y: Any = validation.check_matrix(y, "y", dtypes=(np.float64,), n_jobs=self.n_jobs)
+            validation.require_rows(Y, X.shape[0], "y")
         else:
-            Y = check_real_target(y, X.shape[0], self)[:, np.newaxis]
+            Y = validation.check_real_target(y, X.shape[0], self)[:, np.newaxis]
         task = f"Fitting {Y.shape[1]:,} targets to {X.shape[1]:,} features"
         require_memory(16 * Y.shape[1] * X.shape[1], task, "Drop rare features.")
-        weights, rows = check_sample_weight(sample_weight, len(Y)), np.arange(len(Y))
-        return Samples(X, Y, weights, rows, bool(self.fit_intercept)).on(rows), is_matrix
+        weights = validation.check_sample_weight(sample_weight, len(Y))
+        return samples_of(X, Y, weights, bool(self.fit_intercept)), is_matrix
 
     def _store(self, coef: Array, intercept: Array, is_matrix: bool) -> None:
         """From (targets, features) and (targets,), in scikit-learn's shapes."""
         self.coef_ = coef if len(coef) > 1 else coef[0]
-        self.intercept_ = intercept if is_matrix else intercept[0]
-        self.intercept_ = self.intercept_ if self.fit_intercept else 0.0
+        self.intercept_ = (intercept if is_matrix else intercept[0]) if self.fit_intercept else 0.0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,5 @@
 """`Ridge` and `RidgeCV`."""
 
-import math
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -21,7 +20,7 @@ from javelina.linear._estimators.regressor import ExactRegressor, repeatable_bla
 from javelina.linear._exact.fit import fit
 from javelina.linear._exact.least_squares.descent import Rule
 from javelina.linear._exact.least_squares.elastic_net import Design
-from javelina.linear._exact.least_squares.moments import Moments, Samples, moments_of
+from javelina.linear._exact.least_squares.moments import Moments, Samples, moments_of, samples_of
 from javelina.linear._exact.least_squares.ridge import WideRidge, solve_tall, tall_errors
 from javelina.linear._exact.solve import Outcome, Settings
 from javelina.linear._exact.targets import Values
@@ -38,18 +37,14 @@ _LARGEST = float(np.finfo(float).max)
 
 def _method(samples: Samples, may_iterate: bool = True) -> str:
     n_rows, size = len(samples.rows), samples.X.shape[1]
-    room = 0 if size >= n_rows else math.sqrt(stored_entries(samples.X))
-    is_large = not isinstance(samples.X, np.ndarray) and min(n_rows, size) > max(
-        _SMALL_SYSTEM, room
-    )
+    room = max(_SMALL_SYSTEM**2, stored_entries(samples.X) * (size < n_rows))
+    is_large = not isinstance(samples.X, np.ndarray) and min(n_rows, size) ** 2 > room
     return "iterative" if is_large and may_iterate else "tall" if n_rows > size + 1 else "wide"
 
 
 def _shard_moments(shard: Shard, team: Team) -> Moments:
-    rows = np.arange(len(shard.y))
-    samples = Samples(shard.X, shard.y.reshape(len(rows), -1), shard.sample_weight, rows, True)
     with blas_threads(1):
-        return moments_of(samples.on(rows), team)
+        return moments_of(samples_of(shard.X, shard.y, shard.sample_weight, True), team)
 
 
 @public("javelina.linear")
@@ -122,10 +117,8 @@ class Ridge(ExactRegressor):
             given = moments_of(given, team).for_model(given.fit_intercept)
         tol, max_iter = float(self.tol) ** 2, int(self.max_iter or 1000)
         if self.positive:
-            design = Design(given, team)
-            found = design.fit(
-                alphas.T * [0, 1 / design.weight], Rule(True, tol, max_iter), None, team
-            )
+            design, rule = Design(given, team), Rule(True, tol, max_iter)
+            found = design.fit(alphas.T * [0, 1 / design.weight], rule, None, team)
             self.n_iter_, self.solver_ = found.points["n_iter"].copy(), "lbfgs"
             self._warn_of(Outcome(alphas.size, found.points["is_open"].sum()))
             return found.coef[np.newaxis], found.intercept[np.newaxis]
@@ -138,7 +131,7 @@ class Ridge(ExactRegressor):
         options = {"sample_weight": given.weights, "rows": given.rows, "n_jobs": self.n_jobs}
         for alpha in set(alphas.ravel().tolist()):
             places = np.nonzero(alphas == alpha)
-            settings = Settings(Loss(SQUARED_ERROR), 1 / alpha if alpha else math.inf, *common)
+            settings = Settings(Loss(SQUARED_ERROR), 1 / alpha if alpha else np.inf, *common)
             fitted = fit(given.X, Values(given.Y[:, places[1]]), settings, **options)
             coef[places], intercept[places], self.n_iter_[places[1]] = fitted[:3]
             self._warn_of(fitted.outcome._replace(n_separable=0))
@@ -197,7 +190,6 @@ class RidgeCV(ExactRegressor):
     _takes_several_targets = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactRegressor._parameter_constraints,
-        **{name: ["boolean"] for name in ("store_cv_results", "alpha_per_target")},
         "alphas": ["array-like", POSITIVE],
         "scoring": [one_of(*get_scorer_names()), callable, None],
         "gcv_mode": [one_of("auto", "svd", "eigen"), None],
@@ -221,7 +213,7 @@ class RidgeCV(ExactRegressor):
         samples, is_matrix = self._check_training_set(X, y, sample_weight)
         routes = routed(self, "fit", samples.weights, params)
         y = samples.Y if is_matrix else samples.Y[:, 0]
-        search = self._leave_one_out if self.cv is None else self._by_folds
+        search = self._by_rows if self.cv is None else self._by_folds
         with repeatable_blas(samples), Team(self.n_jobs) as team:
             scores, solve = search(samples, y, alphas, routes, team)
             if np.isnan(scores).all(axis=-1).any():
@@ -236,37 +228,31 @@ class RidgeCV(ExactRegressor):
         """How `fit` hands its keyword arguments to the splitter and the scorer."""
         return router_of(self, get_scorer(self.scoring), "fit")
 
-    def _leave_one_out(
-        self, samples: Samples, y: Array, alphas: Array, routes: Any, team: Team
-    ) -> Any:
+    def _by_rows(self, samples: Samples, y: Array, alphas: Array, routes: Any, team: Team) -> Any:
         """The scores, as (alphas,) or (targets, alphas), and a function that fits to all rows."""
-        Y, errors, solve = samples.Y, None, None
-        is_wide = _method(samples, may_iterate=False) == "wide"
-        if is_wide or self.store_cv_results or self.scoring is not None:
-            require_memory(24 * Y.size * len(alphas), "Each row's errors", "Try fewer alphas.")
-            errors = np.zeros((*Y.shape, len(alphas)))
-        weights = np.ones(len(Y)) if samples.weights is None else samples.weights
-        if is_wide and errors is not None:
+        Y, is_kept = samples.Y, self.store_cv_results or self.scoring is not None
+        require_memory(
+            24 * Y.size * len(alphas) * is_kept, "Each row's errors", "Try fewer alphas."
+        )
+        errors = np.zeros((len(Y) * is_kept, Y.shape[1], len(alphas)))
+        if _method(samples, may_iterate=False) == "wide":
             wide = WideRidge(samples, alphas, team)
-            errors[samples.rows], solve = wide.errors(alphas), wide.solve
-            sums = np.einsum("ita,ita,i->ta", errors, errors, weights)
+            sums, solve = wide.errors(alphas, errors, samples.rows), wide.solve
         else:
             moments = moments_of(samples, team).for_model(samples.fit_intercept)
-            sums, solve = (
-                tall_errors(samples, moments, alphas, errors, team),
-                partial(solve_tall, moments),
-            )
+            sums = tall_errors(samples, moments, alphas, errors, team)
+            solve = partial(solve_tall, moments)
         is_each = self.alpha_per_target and Y.shape[1] > 1
         scores = -(sums if is_each else sums.mean(axis=0)) / len(Y)
         vars(self).pop("cv_results_", None)
-        if errors is not None and self.scoring is not None:
+        if self.scoring is not None:
             results = Y[:, :, np.newaxis] - errors
             scorer, echo = partial(get_scorer(self.scoring), **routes[1]), _Echo()
             parts = range(Y.shape[1]) if is_each else [slice(None) if y.ndim > 1 else 0]
             found = [[scorer(echo, one.T[:, at], Y[:, at]) for one in results.T] for at in parts]
             scores = np.reshape(found, scores.shape)
-        elif errors is not None:
-            results = np.square(errors) * weights[:, np.newaxis, np.newaxis]
+        elif is_kept:
+            results = (np.square(errors).T * (1 if samples.weights is None else samples.weights)).T
         if self.store_cv_results:
             self.cv_results_ = results.reshape(*y.shape, -1)
         return scores, solve
@@ -278,9 +264,8 @@ class RidgeCV(ExactRegressor):
         def scores(fold: list[Array]) -> list[float]:
             (train, test), model, found = fold, ridge(), []
             X, params = samples.X[test], check_method_params(y, routes[1], test)
-            for coef, intercept in zip(
-                *model._solve(samples.on(train), grid, Team(1)), strict=True
-            ):
+            solved = model._solve(samples.on(train), grid, Team(1))
+            for coef, intercept in zip(*solved, strict=True):
                 model._store(coef, intercept, y.ndim > 1)
                 found.append(scorer(model, X, y[test], **params))
             return found

@@ -8,19 +8,14 @@ import numpy as np
 from javelina._data.costs import LONGEST_CALL
 from javelina._data.rows import Array, as_rows, read_only, stored_entries
 from javelina.linear._exact.block import squared_norms
-from javelina.linear._exact.least_squares import descent
-from javelina.linear._exact.least_squares.moments import (
-    BLOCK_ENTRIES,
-    Moments,
-    Samples,
-    moments_of,
-    require_in_range,
-)
+from javelina.linear._exact.least_squares import descent, moments
+from javelina.linear._exact.least_squares.moments import Moments, Samples
 from javelina.linear._exact.proximal.columns import columns_of
 from javelina.linear._exact.proximal.kernels import column_products
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
+_SMALL = 1 << 16  # entries
 _LONGEST_ROW = 500  # whose products cost as much as the sweeps of one model
 _PATH_COST = 8  # in single models
 _FEW_FOLDS = 20  # merging the moments of all others costs their number squared
@@ -36,7 +31,7 @@ class Path(NamedTuple):
 def _suits_moments(samples: Samples, n_models: int) -> bool:
     size, entries = samples.X.shape[1], stored_entries(samples.X)
     is_cheap = entries <= _LONGEST_ROW * n_models * len(samples.Y)
-    return bool(is_cheap and size <= len(samples.rows) and size**2 <= max(entries, BLOCK_ENTRIES))
+    return bool(is_cheap and size <= len(samples.rows) and size**2 <= max(entries, _SMALL))
 
 
 class Design:
@@ -44,7 +39,7 @@ class Design:
 
     def __init__(self, given: Samples | Moments, team: Team) -> None:
         if isinstance(given, Samples) and _suits_moments(given, given.Y.shape[1]):
-            given = moments_of(given, team).for_model(given.fit_intercept)
+            given = moments.moments_of(given, team).for_model(given.fit_intercept)
         if isinstance(given, Samples):
             self._copy_columns(given, team)
             return
@@ -72,7 +67,7 @@ class Design:
         centre = (Y[rows[0]] + np.average(Y[rows] - Y[rows[0]], 0, roots * roots)) * centred
         self._states = (Y[rows] - centre).T * roots
         self.squares = np.einsum("ij,ij->i", self._states, self._states)
-        require_in_range(squares, self.squares)
+        moments.require_in_range(squares, self.squares)
         np.maximum(squares - offsets * offsets, 0, out=squares)
         self._means = np.concatenate([shifts + offsets / self.weight**0.5, centre])
 
@@ -111,7 +106,7 @@ class Design:
             own = strengths[target % len(strengths), np.newaxis]
             return self.path(target, own, rule, None if start is None else start[target])
 
-        workers = None if stored_entries(self._matrix) > BLOCK_ENTRIES else 1
+        workers = None if stored_entries(self._matrix) > _SMALL else 1
         paths = team.map(one, range(len(self.squares)), workers=workers)
         return Path(*map(np.concatenate, zip(*paths, strict=True)))
 
@@ -128,7 +123,7 @@ def folds_of(samples: Samples, splits: list[list[Array]], team: Team) -> tuple[D
     is_cheap = len(splits) <= _FEW_FOLDS and _suits_moments(samples, _PATH_COST)
     if not (is_cheap and all(map(is_partition, [*splits, [test for _, test in splits]]))):
         return Design(samples, team), [(samples.on(one), samples.on(two)) for one, two in splits]
-    tests = [moments_of(samples.on(test), team) for _, test in splits]
+    tests = [moments.moments_of(samples.on(test), team) for _, test in splits]
     parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
     whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
     return Design(whole, team), list(zip(trains, tests, strict=True))

@@ -48,6 +48,11 @@ class Samples(NamedTuple):
         return np.where(np.abs(few - few[0]).max(axis=0) < np.abs(few[0]) / _FAR, few[0], 0)
 
 
+def samples_of(X: Matrix, y: Array, weights: Array | None, fit_intercept: bool) -> Samples:
+    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    return Samples(X, y.reshape(len(y), -1), weights, rows, fit_intercept)
+
+
 class Moments(NamedTuple):
     weight: float
     means: Array  # of the features, then of the targets
@@ -115,9 +120,8 @@ def moments_of(samples: Samples, team: Team) -> Moments:
         return sums
 
     most = max(2, n_rows * length // (32 * size * width) * 2)  # so that the parts take little room
-    sums = reduce(
-        np.add, team.map_rows(part, n_rows, n_rows * length * (1 + width / 32), most=most)
-    )
+    work = n_rows * length * (1 + width / 32)
+    sums = reduce(np.add, team.map_rows(part, n_rows, work, most=most))
     require_in_range(sums)
     weight = n_rows if samples.weights is None else samples.weights[samples.rows].sum()
     means, products = sums[size] / weight, sums[:size]

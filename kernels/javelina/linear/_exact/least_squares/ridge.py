@@ -13,14 +13,8 @@ from scipy.linalg import lapack
 
 from javelina._data.layouts import dense_layout
 from javelina._data.rows import Array, is_dense, stored_entries
-from javelina.linear._exact.least_squares.moments import (
-    BLOCK_ENTRIES,
-    LEAST_BLOCK,
-    Moments,
-    Samples,
-    require_in_range,
-    shifted,
-)
+from javelina.linear._exact.least_squares import moments as blocks
+from javelina.linear._exact.least_squares.moments import Moments, Samples, require_in_range, shifted
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import thread_local_limit
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
@@ -58,10 +52,8 @@ def solve_tall(moments: Moments, alphas: Array) -> tuple[Array, Array]:
     return coef, moments.means[size:] - coef @ moments.means[:size]
 
 
-def tall_errors(
-    samples: Samples, moments: Moments, alphas: Array, out: Array | None, team: Team
-) -> Array:
-    """Σ weight × error² as (targets, alphas). `out` (rows, targets, alphas) gets the errors."""
+def tall_errors(samples: Samples, moments: Moments, alphas: Array, out: Array, team: Team) -> Array:
+    """Σ weight × error² as (targets, alphas). `out` gets each row's errors, if it has rows."""
     size = len(moments.products)
     # One basis serves every alpha. Whitening first keeps a large column from hiding the others.
     basis = _whitener(moments.products[:, :size], alphas.min())
@@ -69,7 +61,8 @@ def tall_errors(
     basis = np.matmul(basis, rotation, out=rotation)
     filters = 1 / (1 + np.maximum(inverses, 0)[:, np.newaxis] * (alphas - alphas.min()))
     models = (basis.T @ moments.products[:, size:])[:, :, np.newaxis] * filters[:, np.newaxis]
-    centre, step = moments.means[:size] @ basis, 64 + BLOCK_ENTRIES // max(size, models[0].size)
+    centre = moments.means[:size] @ basis
+    step = 64 + blocks.BLOCK_ENTRIES // max(size, models[0].size)
 
     def block(first: int) -> Array:
         own = slice(first, first + step)
@@ -84,7 +77,7 @@ def tall_errors(
             )
         errors = np.subtract((Y - moments.means[size:]).T[:, np.newaxis], fitted, out=fitted)
         errors /= np.maximum(1 - leverages * weights, np.finfo(float).eps)
-        if out is not None:
+        if len(out):
             out[samples.rows[own]] = errors.transpose(2, 0, 1)
         return np.asarray(np.einsum("tai,tai,i->ta", errors, errors, weights))
 
@@ -122,7 +115,7 @@ class WideRidge:
     def _products(self, is_left_out: Array, team: Team) -> tuple[Array, Array]:
         """Those of the rows, and each column's square."""
         (count, size), squares = self._X.shape, np.empty(len(is_left_out))
-        step = max(LEAST_BLOCK, BLOCK_ENTRIES // count) if is_dense(self._X) else size
+        step = max(blocks.LEAST_BLOCK, blocks.BLOCK_ENTRIES // count * is_dense(self._X) or size)
 
         def part(first: int, last: int) -> Array:
             total = np.zeros((count, count))
@@ -154,10 +147,12 @@ class WideRidge:
         slopes = np.maximum(np.einsum("ij,ij->i", whitener, whitener) - explained, 1e-150)
         return whitener @ (targets - primal @ weights), weights, slopes
 
-    def errors(self, alphas: Array) -> Array:
-        """The leave-one-out errors, as (rows that count, targets, alphas)."""
+    def errors(self, alphas: Array, out: Array, rows: Array) -> Array:
+        """As `tall_errors`."""
         ratios = [duals.T / slopes for duals, _, slopes in map(self._solve, alphas.tolist())]
-        return np.transpose(ratios / self._roots)
+        if len(out):
+            out[rows] = np.transpose(ratios / self._roots)
+        return np.asarray(np.square(ratios).sum(axis=2).T)
 
     def solve(self, alphas: Array) -> tuple[Array, Array]:
         coef, intercept = np.empty((*alphas.shape, self._X.shape[1])), np.empty(alphas.shape)
