@@ -85,6 +85,7 @@ def against_the_best(name, title, X, y):
     [
         *("Ridge", "RidgeCV", "Lasso"),
         *map(study_case, ("ElasticNet", "LassoCV", "ElasticNetCV", "LinearSVR")),
+        study_case("PoissonRegressor"),
     ],
 )
 def test_shapes(report, name):

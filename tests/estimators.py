@@ -75,7 +75,8 @@ def problem(name, n_rows=48, n_features=8, seed=0):
     if name in MULTILABEL:
         return X, np.column_stack([group == 0, group > 0, group == 2, X[:, 0] > 0]).astype(int)
     if name in REGRESSORS:
-        return X, group + 0.5 * X[:, 0] + rng.normal(0, 0.1, n_rows)
+        y = group + 0.5 * X[:, 0] + rng.normal(0, 0.1, n_rows)
+        return X, np.abs(y) if name == "PoissonRegressor" else y
     return X, group
 
 

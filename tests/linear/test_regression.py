@@ -13,6 +13,7 @@ from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge,
 from tests.contract import check_scikit_learn_contract
 from tests.reference.regression import (
     elastic_net_optimum,
+    fitted_objective,
     leave_one_out_errors,
     objective,
     ridge_optimum,
@@ -45,6 +46,7 @@ def generated(shape, n_targets=1, density=0.5):
         LassoCV(alphas=4, cv=3, tol=1e-14),
         ElasticNetCV(alphas=4, cv=3, tol=0),
         LinearSVR(loss="squared_epsilon_insensitive", tol=0),
+        javelina.PoissonRegressor(tol=0),
     ],
     ids=str,
 )
@@ -203,12 +205,39 @@ def test_the_support_vector_regression_is_scikit_learns(loss):
     assert_like(LinearSVR(**params).fit(X, y), svm.LinearSVR(**params).fit(X, y), tolerance=2e-3)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "PoissonRegressor"])
 def test_the_constructor_has_scikit_learns_names_and_takes_its_defaults(name):
     theirs = getattr(svm if name == "LinearSVR" else linear_model, name)
     X, y, _ = generated((120, 9))
     model = getattr(javelina, name)(**theirs().get_params())
     assert model.fit(X, y - y.min()).score(X, y - y.min()) > 0.1
+
+
+@LAYOUTS
+@INTERCEPTS
+@pytest.mark.parametrize("alpha", [0, 0.1])
+def test_the_poisson_regression_is_scikit_learns(alpha, fit_intercept, layout):
+    X, y, weights = generated((120, 9))
+    counts = np.random.default_rng(0).poisson(np.exp((y - y.mean()) / y.std()))
+    params = {"alpha": alpha, "fit_intercept": fit_intercept, "solver": "newton-cholesky"}
+    ours = javelina.PoissonRegressor(tol=1e-12, **params).fit(layout(X), counts, weights)
+    theirs = linear_model.PoissonRegressor(tol=1e-12, **params).fit(X, counts, weights)
+    assert_like(ours, theirs, tolerance=1e-5)
+    assert ours.score(X, counts, weights) == pytest.approx(theirs.score(X, counts, weights), 1e-5)
+    for target in (counts - 1, 0 * counts):
+        with pytest.raises(ValueError, match="counts or rates"):
+            ours.fit(X, target)
+
+
+@SHAPES
+def test_a_poisson_regression_on_raw_data_needs_no_tighter_tol(shape):
+    Z, z, _ = generated(shape)
+    tables = [table for table in raw_tables(shape) if table[0] != "far from zero"]
+    for title, X, y in [*tables, ("far rows", Z + 1e8, z), ("large counts", Z, z + 1e6)]:
+        counts = np.abs(y)
+        models = [javelina.PoissonRegressor(tol=tol).fit(X, counts) for tol in (1e-4, 1e-9)]
+        reached, least = (fitted_objective(X, counts, model, model) for model in models)
+        assert reached <= 1.001 * least + 1e-14 * counts.max(), title
 
 
 def test_a_warm_start_at_the_optimum_has_nothing_to_do_and_a_wild_one_does_no_harm():

@@ -100,6 +100,7 @@ def test_about_as_good_as_scikit_learn_or_says_so(name):
             else rows
         )
         y = scores if name in REGRESSORS else (scores > 0) * 1
+        y = np.exp(y / 4) if name == "PoissonRegressor" else y
         y = np.c_[y, scores > 1, scores < -1] if name in MULTILABEL else y
         found, other = quality(ours, X, y, weights), quality(theirs, X, y, weights)
         if found is not None and other is not None:

@@ -56,6 +56,7 @@ def tolerance(name):
         "CalibratedLabelRanking",
         "LinearSVC",
         "LinearSVR",
+        "PoissonRegressor",
         "LogisticRegression",
         "LogisticRegressionCV",
     ]

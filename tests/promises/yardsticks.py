@@ -150,6 +150,13 @@ def _elastic_net(model, data):
     return Answers(data.X_test @ coef + intercept)
 
 
+def _poisson(model, data):
+    scale = data.y.mean()  # so that the search begins near the intercept
+    penalty = data.weights.sum() / scale
+    scores = _linear_optimum(replace(data, y=data.y / scale), "poisson", penalty).predictions
+    return Answers(scale * np.exp(scores))
+
+
 def _svr(model, data):
     return _linear_optimum(data, "absolute", 1, penalize_intercept=True)
 
@@ -184,6 +191,7 @@ EXACT = {
     **dict.fromkeys(["Ridge", "RidgeCV"], _ridge),
     **dict.fromkeys(["Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"], _elastic_net),
     "LinearSVR": _svr,
+    "PoissonRegressor": _poisson,
     "MLkNN": _mlknn,
     **{name: _twin for name in NAMES if "Neighbors" in name or name.endswith("NB")},
 }

@@ -21,6 +21,8 @@ def _terms(loss, scores, targets, width):
     """Each row's loss, and its gradient by score. Binary targets are −1 and 1."""
     if loss == "squared":
         return (scores - targets) ** 2 / 2, scores - targets
+    if loss == "poisson":
+        return np.exp(scores) - targets * scores, np.exp(scores) - targets
     if loss == "absolute":
         slope = np.clip((scores - targets) / width, -1, 1)
         return slope * (scores - targets - width * slope / 2), slope

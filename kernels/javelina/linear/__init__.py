@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
-    from javelina.linear._estimators.any_loss import LinearSVR
+    from javelina.linear._estimators.any_loss import LinearSVR, PoissonRegressor
     from javelina.linear._estimators.elastic_net import ElasticNet, ElasticNetCV, Lasso, LassoCV
     from javelina.linear._estimators.logistic import LogisticRegression
     from javelina.linear._estimators.logistic_cv import LogisticRegressionCV
@@ -25,6 +25,7 @@ __all__ = [
     "LogisticRegression",
     "LogisticRegressionCV",
     "PegasosSVC",
+    "PoissonRegressor",
     "Ridge",
     "RidgeCV",
     "SGDClassifier",
@@ -35,7 +36,7 @@ if not TYPE_CHECKING:
     __getattr__, __dir__, _ = lazy_loader.attach(
         __name__,
         submod_attrs={
-            "_estimators.any_loss": ["LinearSVR"],
+            "_estimators.any_loss": ["LinearSVR", "PoissonRegressor"],
             "_estimators.elastic_net": ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV"],
             "_estimators.logistic": ["LogisticRegression"],
             "_estimators.logistic_cv": ["LogisticRegressionCV"],

@@ -22,7 +22,7 @@ from javelina.runtime.compiler.jit import inline
 from javelina.runtime.simd import vector_math
 
 HINGE, SQUARED_HINGE, LOGISTIC, SQUARED_ERROR, HUBER = range(5)
-PERCEPTRON, MODIFIED_HUBER, EPSILON_INSENSITIVE, SQUARED_EPSILON_INSENSITIVE = range(6, 10)
+PERCEPTRON, MODIFIED_HUBER, EPSILON_INSENSITIVE, SQUARED_EPSILON_INSENSITIVE, POISSON = range(6, 11)
 
 CLASSIFICATION_LOSSES = {"hinge": HINGE, "squared_hinge": SQUARED_HINGE, "log_loss": LOGISTIC}
 REGRESSION_LOSSES = {
@@ -75,6 +75,7 @@ PROPERTIES = {
     LOGISTIC: Properties(0.25, scores_are_log_odds=True),
     SQUARED_ERROR: Properties(1.0, has_unbounded_gradient=True),
     HUBER: Properties(1.0, has_flat_part=True, best_constant=_median),
+    POISSON: Properties(math.inf, has_dual=False, best_constant=lambda *y: math.log(_mean(*y))),
     PERCEPTRON: Properties(math.inf, has_corner=True, is_scale_free=True),
     MODIFIED_HUBER: Properties(2.0, has_flat_part=True, scores_are_mean_signs=True),
     EPSILON_INSENSITIVE: Properties(math.inf, has_corner=True, best_constant=_median),
@@ -238,11 +239,24 @@ def _scalar_logistic(score: float, target: float, cost: float) -> Terms:
 _logistic = by_first_argument(simd.is_vector, _vector_logistic, _scalar_logistic)
 
 
+_exp_and_log = by_first_argument(
+    simd.is_vector,
+    lambda x, y: (vector_math.exp(x), vector_math.log(y)),
+    lambda x, y: (math.exp(x), math.log(y)),
+)
+
+
 @inline
 def derivatives(loss: int, score: Any, target: Any, cost: Any, epsilon: float) -> Terms:
     """`cost` times the value, the negative gradient and the Hessian."""
     if loss == LOGISTIC:
         return _logistic(score, target, cost)  # type: ignore[no-any-return]
+    if loss == POISSON:  # half the deviance; the clip keeps a sum of rates finite
+        rate, log = _exp_and_log(_clip(score, -300.0, 300.0), _where(target > 0, target, 1.0))
+        t = score - log  # near zero, a series for exp(t) − 1 − t keeps the digits of large counts
+        series = t * t * (0.5 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120))))
+        value = _where((t * t < 1e-6) & (target > 0), target * series, rate - target * (1.0 + t))
+        return cost * value, cost * (target - rate), cost * rate
     pieces = _pieces(loss, epsilon)
     residual, sign = _residual(pieces, score, target)
     value, slope, hessian = _piecewise(pieces, residual)

@@ -3,15 +3,19 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from sklearn.metrics import d2_tweedie_score
+
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
 from javelina._core.validation import one_of
+from javelina._data.rows import Array
 from javelina.linear._estimators.regressor import ExactRegressor
 from javelina.linear._exact.fit import fit
 from javelina.linear._exact.least_squares.moments import Samples
 from javelina.linear._exact.solve import Settings
 from javelina.linear._exact.targets import Values
-from javelina.linear._losses import LOSSES, Loss
+from javelina.linear._losses import LOSSES, POISSON, Loss
 from javelina.linear._penalties import Regulariser
 
 
@@ -23,7 +27,11 @@ class _LossRegressor(ExactRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X` and a vector `y`. A weight multiplies its row's loss."""
         samples, _ = self._check_training_set(X, y, sample_weight)
-        options = {"start": self._last_model(1), "n_jobs": self.n_jobs, "verbose": self.verbose}
+        options: Any = {
+            "start": self._last_model(1),
+            "n_jobs": self.n_jobs,
+            "verbose": self.verbose,
+        }
         given = samples.X, Values(samples.Y), self._settings(samples)
         fitted = fit(*given, sample_weight=samples.weights, **options)
         self._warn_of(fitted.outcome)
@@ -78,3 +86,47 @@ class LinearSVR(_LossRegressor):
         scaling = float(self.intercept_scaling) if has_intercept else 1.0
         control = float(self.tol), int(self.max_iter), self._seed(), scaling
         return Settings(loss, float(self.C), Regulariser(has_intercept, has_intercept), *control)
+
+
+@public("javelina.linear")
+@dataclass(eq=False, repr=False, kw_only=True)
+class PoissonRegressor(_LossRegressor):
+    """Predicts a count or a rate as exp(w·x + b), minimising ½ mean deviance + alpha ½‖w‖².
+
+    `alpha` weighs the penalty, and `solver` has no effect. The other parameters are as in
+    `LogisticRegression`. It has `coef_` of shape (n_features,), `intercept_` and `n_iter_`.
+    """
+
+    _separable = "the zero counts separable", "a positive alpha"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **ExactRegressor._parameter_constraints,
+        "solver": [one_of("lbfgs", "newton-cholesky", "newton-cg")],
+    }
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    solver: str = "lbfgs"
+    max_iter: int = 1000
+    tol: float = 1e-4
+    warm_start: bool = False
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def _settings(self, samples: Samples) -> Settings:
+        if samples.Y.min() < 0 or not samples.Y[samples.rows].any():
+            raise ValueError("y must hold counts or rates: none negative, and not all zero.")
+        C = 1 / (self.alpha * np.square(samples.roots()).sum()) if self.alpha else np.inf
+        penalty = Regulariser(samples.fit_intercept, False)
+        return Settings(Loss(POISSON), float(C), penalty, float(self.tol), int(self.max_iter))
+
+    def predict(self, X: Any) -> Array:
+        """Each row's expected count."""
+        return np.asarray(np.exp(super().predict(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """D², the part of the Poisson deviance that the model explains."""
+        return float(d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=1))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags

@@ -173,7 +173,7 @@ class LassoCV(_Descended):
             needed = 16 * alphas.size * sum(samples.X.shape) * team.size
             require_memory(needed, f"Paths of {alphas.size:,} models", "Try fewer alphas.")
             strengths = alphas[..., np.newaxis] * np.stack([ratios, 1 - ratios], 1)[:, np.newaxis]
-            options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "label": "folds"}
+            options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "label": "folds"}
             found = run_tasks(lambda fold: self._paths(fold, strengths), folds, **options)
             errors = np.stack([errors for errors, _ in found], axis=2)
             best = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)

@@ -146,7 +146,7 @@ class Ridge(ExactRegressor):
         return Shard(samples.X, samples.Y if is_matrix else samples.Y[:, 0], samples.weights)
 
     def _fit_shards(self, shards: Shards) -> None:
-        shapes = shards.reduce(lambda shard, team: {shard.y.shape[1:]}, set.union)
+        shapes = set(shards.reduce(lambda shard, team: [shard.y.shape[1:]]))
         if len(shapes) > 1:
             raise ValueError(f"The rows of y have other shapes in other shards: {sorted(shapes)}.")
         moments = shards.reduce(_shard_moments, Moments.merged).for_model(self.fit_intercept)
@@ -244,7 +244,7 @@ class RidgeCV(ExactRegressor):
             solve = partial(solve_tall, moments)
         is_each = self.alpha_per_target and Y.shape[1] > 1
         scores = -(sums if is_each else sums.mean(axis=0)) / len(Y)
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if self.scoring is not None:
             results = Y[:, :, np.newaxis] - errors
             scorer, echo = partial(get_scorer(self.scoring), **routes[1]), _Echo()
