@@ -290,7 +290,9 @@ class Values(NamedTuple):
             least[lane] = _constant_loss(loss, targets, lane, best[lane])
             spread[lane] = np.abs(own - own.mean()).mean() if np.ptp(own) else abs(own[0])
         halves, spread = np.full((2, 1), costs.sum() / 2) * is_used, np.where(spread, spread, 1)
-        return targets, Constant(best * penalty.fit_intercept, least, halves, is_used, spread)
+        # A free intercept fits a constant target, and any gap would then be rounding.
+        is_open = (values != values[0]).any(axis=0) if penalty.has_free_intercept else is_used
+        return targets, Constant(best * penalty.fit_intercept, least, halves, is_open, spread)
 
 
 Targets = Labels | Classes | Values
