@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from javelina.linear._penalties import PENALTIES, RIDGE, Penalty, penalty_of
 
 
 @public("javelina.linear")
+@dataclass(eq=False, repr=False)
 class LogisticRegression(LogisticModel, LabelLearner):
     """Regularised logistic regression, multinomial for more than two classes.
 
@@ -87,45 +89,24 @@ class LogisticRegression(LogisticModel, LabelLearner):
         "alpha": [NON_NEGATIVE],
         "l1_ratio": [between(0, 1, "both"), None],
     }
-
-    def __init__(
-        self,
-        penalty: str | None = "auto",
-        *,
-        C: float = 1.0,
-        alpha: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        fit_intercept: bool = True,
-        penalize_intercept: bool = False,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        solver: str = "auto",
-        dual: bool = False,
-        multi_class: str = "auto",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.penalize_intercept = penalize_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.solver = solver
-        self.dual = dual
-        self.multi_class = multi_class
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    penalty: str | None = "auto"
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float = 1.0
+    l1_ratio: float | None = 0.0
+    fit_intercept: bool = True
+    penalize_intercept: bool = False
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    warm_start: bool = False
+    solver: str = "auto"
+    dual: bool = False
+    multi_class: str = "auto"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _given_C(self) -> float:
         C, alpha = float(unless_deprecated(self.C, 1)), float(self.alpha)

@@ -1,6 +1,7 @@
 """`LogisticRegressionCV`."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -56,6 +57,7 @@ def _inverse(values: Any) -> Any:
 
 
 @public("javelina.linear")
+@dataclass(eq=False, repr=False)
 class LogisticRegressionCV(LogisticModel):
     """Logistic regression whose C and `l1_ratio` are chosen by cross-validation.
 
@@ -129,51 +131,27 @@ class LogisticRegressionCV(LogisticModel):
         "refit": ["boolean"],
         "use_legacy_attributes": ["boolean", one_of("auto"), _WARN, DEPRECATED],
     }
-
-    def __init__(
-        self,
-        *,
-        Cs: Any = 10,
-        alphas: Any = 10,
-        l1_ratios: Any = None,
-        penalty: str = "auto",
-        cv: Any = None,
-        scoring: Any = None,
-        refit: bool = True,
-        use_legacy_attributes: bool | str = "auto",
-        fit_intercept: bool = True,
-        penalize_intercept: bool = False,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 1000,
-        solver: str = "auto",
-        dual: bool = False,
-        multi_class: str = "auto",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.Cs = Cs
-        self.alphas = alphas
-        self.l1_ratios = l1_ratios
-        self.penalty = penalty
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.use_legacy_attributes = use_legacy_attributes
-        self.fit_intercept = fit_intercept
-        self.penalize_intercept = penalize_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.solver = solver
-        self.dual = dual
-        self.multi_class = multi_class
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    Cs: Any = 10
+    alphas: Any = 10
+    l1_ratios: Any = None
+    penalty: str = "auto"
+    cv: Any = None
+    scoring: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool | str = "auto"
+    fit_intercept: bool = True
+    penalize_intercept: bool = False
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    solver: str = "auto"
+    dual: bool = False
+    multi_class: str = "auto"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:

@@ -1,5 +1,6 @@
 """`LinearSVC`."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from javelina._core.public import public
@@ -12,6 +13,7 @@ from javelina.linear._penalties import penalty_of
 
 
 @public("javelina.linear")
+@dataclass(eq=False, repr=False)
 class LinearSVC(LabelLearner):
     """A linear support vector machine, one class against the rest.
 
@@ -68,39 +70,21 @@ class LinearSVC(LabelLearner):
         "C": [POSITIVE],
         "multi_class": [one_of("ovr", "crammer_singer")],
     }
-
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        C: float = 1.0,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        dual: bool | str = "auto",
-        multi_class: str = "ovr",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.C = C
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.dual = dual
-        self.multi_class = multi_class
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    _: KW_ONLY
+    C: float = 1.0
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    warm_start: bool = False
+    dual: bool | str = "auto"
+    multi_class: str = "ovr"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _objective(self) -> tuple[int, bool]:
         return LOSSES[self.loss], True
