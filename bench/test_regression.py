@@ -12,7 +12,8 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import javelina
-from bench.harness import race, study_case, timed
+from bench import harness
+from bench.harness import race, sized, study_case, timed
 from bench.peers.regressors import peers_of
 from bench.rows import everyday
 from bench.workloads.regression import SHAPES, counts_of, regression_table
@@ -40,14 +41,14 @@ def against_the_best(name, title, X, y):
     reached, seconds = fitted_objective(X, y, model, model), {}
     blas = ThreadpoolController().select(user_api="blas")
     for peer_name, peer in peers.items():
-        if peer is None:
+        if peer is None or (harness.size == "tiny" and peer_name == "skglm"):  # it compiles
             continue
         if peer_name == "skglm":
             peer.fit(X[:50], y[:50])  # compiles
-        for limit in (1, None):
+        for limit in sized(tiny=[1], usual=[1, None]):
             with blas.limit(limits=limit):
                 taken, _ = timed(partial(peer.fit, X, y))
-                if taken < QUICK_SECONDS or (limit and taken < SLOW_SECONDS):
+                if harness.size != "tiny" and taken < (SLOW_SECONDS if limit else QUICK_SECONDS):
                     taken, _ = timed(partial(peer.fit, X, y))
             is_default = peer_name.partition(",")[0] == "scikit-learn"
             if is_default or fitted_objective(X, y, peer, model) <= AS_GOOD * reached:
