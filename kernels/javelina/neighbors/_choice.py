@@ -226,14 +226,14 @@ class ChosenIndex:
         sample = self._tree_of(read_only(X.take(picks, axis=0)), team)
         if sample is None:
             return math.inf
-        cost = _grown_cost(_probed_cost(sample, X, k, team), n_sampled, n_rows, width, k)
-        cost = self._query_costs[k] = _with_misses(cost, X)
-        return cost
+        cost = _probed_cost(sample, X, k, team, at_worst=_costs.TERM * sample.rows.size)
+        self._query_costs[k] = _with_misses(_grown_cost(cost, n_sampled, n_rows, width, k), X)
+        return self._query_costs[k]
 
 
-def _probed_cost(tree: KDTree, queries: Rows, k: int, team: Team) -> float:
-    """The mean cost of some of `queries`, without that of the rows beyond the tree."""
+def _probed_cost(tree: KDTree, queries: Rows, k: int, team: Team, at_worst: float = 0) -> float:
+    """The mean cost of some of `queries` within the tree. Threads join if `at_worst` is high."""
     picks = np.linspace(0, queries.shape[0] - 1, _PROBES, dtype=int)
     probes = np.vstack([panel(tree.rows, queries, query, query + 1) for query in picks])
     own = tree._replace(rows=tree.rows[: len(tree.tree.rows)])
-    return own.search(probes, TopK.empty(_PROBES, k), team, 0) / _PROBES
+    return own.search(probes, TopK.empty(_PROBES, k), team, at_worst) / _PROBES
