@@ -48,7 +48,11 @@ FAMILIES = {
     "scaling": "Scaling",
     "cores": "Many cores",
 }
-PAGES = {"multi-label learners": "ensembles.md"}  # of the tables that replicate no paper
+# The pages of the tables that replicate no paper.
+PAGES = {
+    "multi-label learners": "ensembles.md",
+    **dict.fromkeys(("cores-fits", "cores-predictions"), "performance.md"),
+}
 HEADLINES = {
     "Gaussian NB, 81 labels, 269,648 × 128 (generated)",
     "Linear SVM, bibtex, 4,880 rows, 159 labels",
@@ -114,6 +118,7 @@ def summary(records):
         each
         for each in records
         if each["verdict"].startswith("MISSED") or (each in rivals and float(each["ratio"]) < 1)
+        if each["family"] != "cores"  # its own table shows them
     ]
     rest = [each for each in records if each not in losses]
     headlines = [each for each in rest if each["case"] in HEADLINES]
@@ -188,6 +193,28 @@ def draw(records, path):
     figure.savefig(path)
 
 
+def draw_cores(table, path):
+    """Each fit's speed-up from its Markdown `table`: a dot where measured, and a line of bounds."""
+    header, _, *lines = (line[2:-2].split(" | ") for line in table.splitlines()[2:])
+    columns = {int(cell.split()[-1]): at for at, cell in enumerate(header) if "Bound" in cell}
+    figure = Figure(figsize=(11, 5.5), dpi=100, layout="constrained")
+    axes = figure.subplots()
+    for number, line in enumerate(lines):
+        style = {"color": f"C{number % 10}", "linestyle": ("--", "-.", ":")[number // 10 % 3]}
+        axes.plot(
+            list(columns), [float(line[at]) for at in columns.values()], label=line[0], **style
+        )
+        axes.plot(2, float(line[header.index("Measured on 2")]), "o", color=style["color"])
+    axes.plot(list(columns), list(columns), color="grey", linewidth=0.8)
+    axes.set(xscale="log", yscale="log", xlabel="Cores", ylabel="Speed-up over one thread")
+    axes.set_title("Dots are measured; lines are bounds")
+    for axis, ticks in ((axes.xaxis, list(columns)), (axes.yaxis, [1, 2, 4, 8, 16, 32, 64])):
+        axis.set_ticks(ticks, map(str, ticks))
+        axis.set_ticks([], minor=True)
+    figure.legend(loc="outside right center", fontsize=8, frameon=False)
+    figure.savefig(path)
+
+
 def _fill(path, blocks):
     page = path.read_text(encoding="utf-8")
     for key, text in blocks.items():
@@ -203,6 +230,8 @@ def publish(runs, docs):
         records = merged(records, new)
         for key, table in run["tables"].items():
             _fill(docs / PAGES.get(key, "replications.md"), {key: table})
+            if key == "cores-fits":
+                draw_cores(table, docs / "pictures" / "cores.png")
     with open(docs / "benchmarks.csv", "w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
         writer.writeheader()

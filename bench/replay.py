@@ -239,16 +239,26 @@ def _gil_sampler():
     return sample, counts
 
 
-def gil_share(call, n_threads):
-    """The part of its tasks' and its own time for which `call` holds the GIL, by sampling."""
+def gil_seconds(call, n_threads):
+    """The time for which `call`, planned for `n_threads`, holds the GIL, by sampling."""
     sample, counts = _gil_sampler()
-    counts[:] = 0
+
+    def sampled():
+        counts[:] = 0
+        timer = signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
+        try:
+            call()
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, *timer)
+
     handler = signal.getsignal(signal.SIGALRM)
     ctypes.CDLL(None).signal(signal.SIGALRM, ctypes.c_void_p(sample.address))
-    timer = signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
     try:
-        trace_of(call, n_threads)
+        trace = trace_of(sampled, n_threads)
     finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
         signal.signal(signal.SIGALRM, handler)
-    return counts[1] / max(counts.sum(), 1)
+    return _work(trace) * counts[1] / max(counts.sum(), 1)
+
+
+def _work(trace):
+    return sum(sum(map(_work, part.tasks)) if isinstance(part, Step) else part for part in trace)

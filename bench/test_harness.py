@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 import pytest
 
+from bench import replay
 from bench.publish import HEADLINES, ROOT, publish
 from bench.rows import Row, everyday
 
@@ -77,3 +78,13 @@ def test_the_tests_do_not_import_the_benchmarks():
     statement = re.compile(r"^\s*(from|import) bench\b", re.MULTILINE)
     files = (ROOT / "tests").rglob("*.py")
     assert [path for path in files if statement.search(path.read_text(encoding="utf-8"))] == []
+
+
+def test_a_replay_schedules_lends_and_pays_for_its_workers(monkeypatch):
+    monkeypatch.setattr(replay, "worker_costs", lambda: replay.WorkerCosts(start=0, wake=0))
+    inner = replay.Step(size=1, wanted=4, n_lenders=1, tasks=[[1.0]] * 4)
+    outer = replay.Step(size=2, wanted=2, n_lenders=0, tasks=[[2.0, inner], [1.0]])
+    assert replay.played_seconds([0.5, outer]) == 0.5 + 2 + 4 / 2
+    monkeypatch.setattr(replay, "worker_costs", lambda: replay.WorkerCosts(start=0.5, wake=0.25))
+    even = replay.Step(size=3, wanted=3, n_lenders=0, tasks=[[2.0]] * 3)
+    assert replay.played_seconds([even, even]) == (2 * 0.5 + 2) + (2 * 0.25 + 2)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import scipy.sparse as sp
 
 import javelina
@@ -79,8 +80,19 @@ def phoneme():
 
 def neighbors(width, n_queries, scale=1):
     X, queries = points("normal", width, _rows(1_000_000, scale), _rows(n_queries))
-    X, queries = X.astype("float32"), queries.astype("float32")
-    return lambda: javelina.NearestNeighbors().fit(X).kneighbors(queries)
+    return partial(_search, X.astype(np.float32), queries.astype(np.float32))
+
+
+def _search(X, queries):
+    return javelina.NearestNeighbors().fit(X).kneighbors(queries)
+
+
+def regression(name):
+    """The target is a count whose logarithm is linear in the features."""
+    X, _ = higgs_shape(_rows(1_000_000))
+    rng = np.random.default_rng(1)
+    y = rng.poisson(np.exp(1 + X @ rng.normal(0, 0.1, X.shape[1]))).astype(float)
+    return _fit(getattr(javelina, name)(**{"alpha": 0.01} if name == "Lasso" else {}), X, y)
 
 
 def topics(name, scale=1):
@@ -92,3 +104,8 @@ def prediction(fit, method):
     model = fit()
     options = {"sparse": True} if isinstance(model, javelina.LabelTree) else {}
     return partial(getattr(model, method), fit.args[0], **options)
+
+
+def input_bytes(call):
+    tables = [table for table in call.args if table is not None]
+    return sum(t.data.nbytes + t.indices.nbytes if sp.issparse(t) else t.nbytes for t in tables)
