@@ -349,3 +349,9 @@ def test_copies_with_serial_numbers_do_not_collapse_the_noise():
     numbers = np.random.default_rng(0).permutation(3 * len(y))
     model = RVR().fit(np.column_stack([X.repeat(3, axis=0), numbers]), y.repeat(3))
     assert model.noise_variance_ > 0.3 * y.var()
+
+
+def test_a_wide_tuned_kernel_does_not_run_away_beyond_the_data():
+    X = np.linspace(-1, 1, 100)[:, None]
+    model = RVR().fit(X, X[:, 0] ** 3)
+    assert abs(model.predict(np.linspace(-9, 9, 50)[:, None])).max() <= 1.5

@@ -35,6 +35,7 @@ from javelina.rvm._wild_targets import clipped, find_wild_rows
 
 _FIRST_STAGE_ROWS = 512  # when it only finds vectors for the second stage
 _TUNED_CHOICES = 12  # besides the columns' widths, as a count of fitted parameters
+_MARGIN, _UNBOUNDED = 0.25, (-math.inf, math.inf)  # of the targets' range, on either side
 _MISLEADING = 0.1  # of the target's variance: if wild rows held more, the kernel is tuned again
 
 
@@ -133,7 +134,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         if version < 3:
             state["noise"] = "gaussian"
         if version < 3 and "relevance_" in state:
-            state["outliers_"] = np.empty(0, np.intp)
+            state |= {"outliers_": np.empty(0, np.intp), "_bounds": _UNBOUNDED}
         if version < 2 and "relevance_" in state:
             state["_calibration"] = None
 
@@ -223,6 +224,10 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
                 choices = self._is_tuned * (_TUNED_CHOICES + min(table.shape[1], n_rows / 10))
                 anchors, bars = calibrate(data, distinct, ridge, model, 1 + choices / n_rows, team)
                 self._calibration = tuple(bars.in_unit(centre, scale))
+        # A tuned kernel may be so wide that beyond the data it runs away, as a polynomial does.
+        seen = y[targets.groups[0]]
+        low, high, margin = float(seen.min()), float(seen.max()), _MARGIN * float(np.ptp(seen))
+        self._bounds = (low - margin, high + margin) if self._is_tuned else _UNBOUNDED
         self._keep_rows(table, model.rows, anchors)
         self._keep_model(model.scaled(scale, float(targets.weights.sum())), centre)
 
@@ -247,7 +252,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         bias = self.intercept_ + self._intercept_shift(weights)
 
         def mean(values: Array) -> Array:
-            return np.asarray(matmul(weights[None], values)[0] + bias)
+            return np.asarray(np.clip(matmul(weights[None], values)[0] + bias, *self._bounds))
 
         def mean_and_std(values: Array, at_anchors: Array) -> Array:
             means, variances = mean(values), posterior_variance(self.covariance_, values)
