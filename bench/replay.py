@@ -23,6 +23,7 @@ import numpy as np
 from numba.extending import intrinsic
 from threadpoolctl import threadpool_limits
 
+from bench.harness import timed
 from javelina._ext.scheduler import Scheduler
 from javelina.runtime.parallel.helpers import dismiss_idle
 from javelina.runtime.parallel.team import Team, _Seat, _seat, thread_budget
@@ -52,10 +53,14 @@ def worker_costs(n_threads=8, rounds=50):
     return WorkerCosts(*(np.median(steps, axis=0) / (n_threads - 1)).tolist())
 
 
-def sweep_seconds(block_seconds, n_threads, search_all):
-    """The length of PLSA's sweep: the real scheduler, on blocks that take the given times."""
+def sweep_seconds(block_seconds, n_threads, search_all, wake=0.0):
+    """The length of PLSA's sweep: the real scheduler, on blocks that take the given times.
+
+    Workers join `wake` seconds apart, and the time is counted from the last one's arrival.
+    """
     scheduler = Scheduler(len(block_seconds), n_threads, search_all)
-    now, running, idle = 0.0, [], list(range(n_threads))
+    last = max(n_threads - 2, 0)  # The caller begins with the last helper that it wakes.
+    now, running, idle = 0.0, [(min(at - last, 0) * wake, at) for at in range(n_threads)], []
     while True:
         for worker in list(idle):
             if (block := scheduler.try_next(worker)) >= 0:
@@ -68,7 +73,7 @@ def sweep_seconds(block_seconds, n_threads, search_all):
 
 
 class Step(NamedTuple):
-    """One use of a team. A trace is a list of such steps and of serial seconds."""
+    """One use of a team. A trace lists such steps, and serial seconds or calls that give them."""
 
     size: int  # the team's own threads
     wanted: int  # the most that it can use
@@ -80,6 +85,7 @@ class _Recorder:
     """Stands in for the methods of `Team`, and traces what they are given."""
 
     def __init__(self):
+        self._wake = worker_costs().wake
         self._trace, self._since = [], time.perf_counter()
         self._sweep = None  # PLSA's scheduler, whose workers start next
 
@@ -107,8 +113,9 @@ class _Recorder:
         if sweep is not None:  # the first worker has run all the blocks
             scheduler, search_all = sweep
             blocks = np.reshape(scheduler.block_seconds(), (scheduler.n_bands, -1))
-            seconds = sum(traces[0]) - blocks.sum() + sweep_seconds(blocks, workers, search_all)
-            traces = [[seconds]] * workers
+            # It is worked out when the trace is played, lest it count as the call's own time.
+            span = cache(partial(sweep_seconds, blocks, workers, search_all, self._wake))
+            traces = [[sum(traces[0]) - blocks.sum(), span]] * workers
         wanted = min(wanted, team._n_jobs) if (team._n_jobs or 0) > 0 else wanted
         self._trace.append(Step(team.size, wanted, len(above.spare) * may_borrow, traces))
         self._since = time.perf_counter()
@@ -175,7 +182,7 @@ class _Machine:
             if isinstance(part, Step):
                 yield from self._step(part, lenders[: part.n_lenders])
             else:
-                yield part
+                yield part() if callable(part) else part
 
     def _step(self, step, lenders):
         loans = []
@@ -247,18 +254,14 @@ def gil_seconds(call, n_threads):
         counts[:] = 0
         timer = signal.setitimer(signal.ITIMER_REAL, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
         try:
-            call()
+            elapsed.append(timed(call)[0])
         finally:
             signal.setitimer(signal.ITIMER_REAL, *timer)
 
-    handler = signal.getsignal(signal.SIGALRM)
+    handler, elapsed = signal.getsignal(signal.SIGALRM), []
     ctypes.CDLL(None).signal(signal.SIGALRM, ctypes.c_void_p(sample.address))
     try:
-        trace = trace_of(sampled, n_threads)
+        trace_of(sampled, n_threads)
     finally:
         signal.signal(signal.SIGALRM, handler)
-    return _work(trace) * counts[1] / max(counts.sum(), 1)
-
-
-def _work(trace):
-    return sum(sum(map(_work, part.tasks)) if isinstance(part, Step) else part for part in trace)
+    return elapsed[0] * counts[1] / max(counts.sum(), 1)
