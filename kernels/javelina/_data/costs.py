@@ -4,7 +4,7 @@ The unit is a nanosecond of one core. Estimates choose a method and divide its w
 ratios matter. `python -m bench.costs` measures them again.
 """
 
-LONGEST_CALL = 10e6  # of a kernel, so that Ctrl-C is prompt
+LONGEST_CALL = 10e6  # A longer call of a kernel would delay Ctrl-C.
 WORTH_THREADS = 500_000.0  # a shorter job is over before a second thread has helped
 _WORK_PER_NANOSECOND = 2
 

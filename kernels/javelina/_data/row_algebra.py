@@ -15,14 +15,12 @@ from typing import Any
 
 from javelina._data.rows import Array, Csr, Rows, entry, is_dense, span, values
 from javelina.runtime import simd
-from javelina.runtime.compiler.deferred import types
-from javelina.runtime.compiler.dispatch import overload
+from javelina.runtime.compiler.dispatch import by_first_argument, is_array
 from javelina.runtime.compiler.jit import inline
+from javelina.runtime.memory import CACHE_LINE
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.lanes import item_bytes, quad
 from javelina.runtime.simd.machine import prefetch, read, write
-
-_LINE_BYTES = 64
 
 
 @inline
@@ -201,17 +199,9 @@ def serial_squared_norm(X: Rows, start: int, stop: int, like: Array) -> float:
     return squares
 
 
-def prefetch_rows(X: Rows, near: int, far: int, limit: int) -> None:
-    """Start loading up to `limit` entries of the row `near`, and the extent of the row `far`.
-
-    The CPU follows a longer row by itself.
-    """
-    raise TypeError("prefetch_rows can only be called from compiled code.")
-
-
 def _prefetch_dense(X: Array, near: int, far: int, limit: int) -> None:
     start, stop = span(X, near)
-    for position in range(start, min(stop, start + limit), _LINE_BYTES // item_bytes(X)):
+    for position in range(start, min(stop, start + limit), CACHE_LINE // item_bytes(X)):
         prefetch(X, position)
     prefetch(X, stop - 1)
 
@@ -223,11 +213,9 @@ def _prefetch_sparse(X: Csr, near: int, far: int, limit: int) -> None:
     while position < end:
         prefetch(X.data, position)
         prefetch(X.indices, position)
-        position += _LINE_BYTES // max(item_bytes(X.data), item_bytes(X.indices))
+        position += CACHE_LINE // max(item_bytes(X.data), item_bytes(X.indices))
 
 
-overload(
-    prefetch_rows,
-    lambda X, near, far, limit: _prefetch_dense if isinstance(X, types.Array) else _prefetch_sparse,
-    strict=False,
-)
+# `(X, near, far, limit)` starts loading up to `limit` entries of the row `near`, and the extent of
+# the row `far`. The CPU follows a longer row by itself.
+prefetch_rows = by_first_argument(is_array, _prefetch_dense, _prefetch_sparse)

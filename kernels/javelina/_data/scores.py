@@ -20,7 +20,7 @@ from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 
 _FEW_OUTPUTS = 2
-_FEW_USES = 8  # of a weight, below which packing it costs more than it saves
+_FEW_USES = 8  # Packing a weight that is used less often costs more than it saves.
 _TILE_ROWS = 128
 # Sparse rows use a weight only now and then. Where the panels together outgrow the cache, a tile
 # must be tall enough to pay for fetching one.

@@ -19,14 +19,14 @@ from javelina.runtime.simd.machine import read, write
 Prune: TypeAlias = float | str  # a magnitude, or "auto"
 
 _UNIT_ROW_PRUNE = 0.1
-_LONG_ROW = 0.9  # a quantile, so that a few wild cells do not count
+_LONG_ROW = 0.9  # It is a quantile, so that a few wild cells do not count.
 _SAMPLE_ROWS = 256
-_WEAK_BELOW = 0.8  # the share of its squared weights that a block would keep
-_WEAK_KEPT = 0.98  # and the share that it then keeps
+_WEAK_BELOW = 0.8  # A block is weak if it would keep less than this share of its squared weights.
+_WEAK_KEPT = 0.98  # A weak block keeps this share instead.
 _TINY = float(np.finfo(np.float32).tiny)
-_LEAST_KEPT = 0.5  # of the squared weights. Unit rows of text keep over 0.9 at prune=0.1.
-_LARGEST_DROPPED = 5.0  # that a dropped weight might add to a score
-_CHUNK_WEIGHTS = 1 << 16  # compared at once, so that the temporaries stay in cache
+_LEAST_KEPT = 0.5  # Keeping a smaller share of the squared weights brings a warning.
+_LARGEST_DROPPED = 5.0  # Dropping a weight that could add more to a score brings a warning.
+_CHUNK_WEIGHTS = 1 << 16  # The temporaries for this many weights stay in cache.
 
 
 class KeptWeights(NamedTuple):

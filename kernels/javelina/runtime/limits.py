@@ -16,7 +16,7 @@ from javelina.runtime.interrupts import import_whole
 
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
-_CORE_COUNTS_A_SECOND = 2  # reading the quotas takes as long as a small fit
+_CORE_COUNTS_PER_SECOND = 2  # reading the quotas takes as long as a small fit
 # By version: the file of the limit, and the line of `memory.stat` for what cannot be evicted.
 _MEMORY_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
 # `ulimit -v` and `ulimit -d`, and the lines of the process's status that count against them.
@@ -60,7 +60,7 @@ def _counted_cores(_key: object) -> int:
 def usable_cores() -> int:
     """By the process's affinity and its groups' quotas."""
     affinity = frozenset(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    return _counted_cores((affinity, int(time.monotonic() * _CORE_COUNTS_A_SECOND)))
+    return _counted_cores((affinity, int(time.monotonic() * _CORE_COUNTS_PER_SECOND)))
 
 
 def _memory_left() -> Iterator[int]:

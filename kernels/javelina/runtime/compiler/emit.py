@@ -30,7 +30,7 @@ _IN_LIBM = {"numba_nextafter": "nextafter"}  # Numba's helpers that only call th
 
 def stop_running_code() -> None:
     """Numba makes machine code of every helper that it meets. None of that runs in a build."""
-    gc.set_threshold(100_000)  # collections were a twentieth of the time
+    gc.set_threshold(100_000)  # Frequent collections would slow the build.
     cpu_target.target_context.refresh()
     codegen = import_module("numba.core.codegen")
     codegen.JITCPUCodegen._add_module = lambda self, module: None

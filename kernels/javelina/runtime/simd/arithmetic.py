@@ -92,8 +92,8 @@ def _reduction(symbol: str) -> Any:
             value, width = args[0], vector.lanes
             while width > 1:  # a fixed tree, so that the rounding is the same on every CPU
                 width //= 2
-                low = shuffle(builder, value, list(range(width)))
-                high = shuffle(builder, value, list(range(width, 2 * width)))
+                low = shuffle(builder, value, range(width))
+                high = shuffle(builder, value, range(width, 2 * width))
                 value = _combine(builder, vector.dtype, symbol, low, high)
             return builder.extract_element(value, int32(0))
 

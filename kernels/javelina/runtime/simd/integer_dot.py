@@ -8,18 +8,13 @@ from typing import Any
 
 from javelina.runtime.compiler.deferred import ir
 from javelina.runtime.compiler.shipped import cpu_features
-from javelina.runtime.simd import call_llvm, primitive
+from javelina.runtime.simd.vector import call_llvm, primitive, shuffle
 
 _FEATURES = cpu_features()
 
 # The int32 lanes of the widest register that multiplies pairs, or 0 where we name no instruction.
 REGISTER_LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 0
 HAS_BYTE_DOT = {16: "+avx512vnni", 8: "+avxvnni"}.get(REGISTER_LANES) in _FEATURES
-
-
-def _pick(builder: Any, left: Any, right: Any, picks: range) -> Any:
-    order = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), list(picks))
-    return builder.shuffle_vector(left, right, order)
 
 
 def _portable(builder: Any, total: Any, left: Any, right: Any, parts: int) -> Any:
@@ -34,7 +29,7 @@ def _portable(builder: Any, total: Any, left: Any, right: Any, parts: int) -> An
         builder.sext(builder.bitcast(right, narrow), wide),
     )
     while count > total.type.count:
-        even, odd = (_pick(builder, products, products, range(at, count, 2)) for at in (0, 1))
+        even, odd = (shuffle(builder, products, range(at, count, 2)) for at in (0, 1))
         products, count = builder.add(even, odd), count // 2
     return builder.add(total, products)
 
@@ -43,10 +38,10 @@ def _native(builder: Any, total: Any, left: Any, right: Any, parts: int) -> Any:
     lanes = total.type.count
     if lanes > REGISTER_LANES:
         low, high = (
-            _native(builder, *(_pick(builder, v, v, half) for v in (total, left, right)), parts)  # type: ignore[call-arg]
+            _native(builder, *(shuffle(builder, v, half) for v in (total, left, right)), parts)  # type: ignore[call-arg]
             for half in (range(lanes // 2), range(lanes // 2, lanes))
         )
-        return _pick(builder, low, high, range(lanes))
+        return shuffle(builder, low, range(lanes), high)
     if HAS_BYTE_DOT:
         name = f"llvm.x86.avx512.{'vpdpbusd' if parts == 4 else 'vpdpwssd'}.{32 * lanes}"
         return call_llvm(builder, name, total.type, [total, left, right])

@@ -1,10 +1,11 @@
 """Moving values between the lanes of `simd` vectors, and sizing what fills them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from javelina.runtime.compiler.deferred import ir, types
-from javelina.runtime.simd import address, int32, primitive, vector_type
+from javelina.runtime.simd.vector import address, int32, primitive, shuffle, vector_type
 
 
 @primitive
@@ -40,6 +41,11 @@ def quad(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
     return vector(first, first, first, first), codegen
 
 
+def _add_lanes(builder: Any, left: Any, right: Any, *picks: Sequence[int]) -> Any:
+    """The sum of two shuffles of the same two vectors."""
+    return builder.fadd(*(shuffle(builder, left, lanes, right) for lanes in picks))
+
+
 @primitive
 def pair_sums(typing: Any, left: Any, right: Any) -> Any:
     """The sums of neighbouring lanes of two float vectors: `left`'s, then `right`'s.
@@ -48,12 +54,8 @@ def pair_sums(typing: Any, left: Any, right: Any) -> Any:
     """
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        kind = ir.VectorType(ir.IntType(32), left.lanes)
-        even, odd = (
-            builder.shuffle_vector(*args, ir.Constant(kind, list(range(at, 2 * left.lanes, 2))))
-            for at in (0, 1)
-        )
-        return builder.fadd(even, odd)
+        even, odd = range(0, 2 * left.lanes, 2), range(1, 2 * left.lanes, 2)
+        return _add_lanes(builder, args[0], args[1], even, odd)
 
     return left(left, left), codegen
 
@@ -63,12 +65,7 @@ def four_sums(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> 
     """The totals of four float vectors, as one of four lanes, in a third of the shuffles."""
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        def added(left: Any, right: Any, *picks: Iterable[int]) -> Any:
-            masks = (
-                ir.Constant(ir.VectorType(ir.IntType(32), len(own)), own)
-                for own in map(list, picks)
-            )
-            return builder.fadd(*(builder.shuffle_vector(left, right, mask) for mask in masks))
+        added = partial(_add_lanes, builder)
 
         def folded(vector: Any) -> Any:
             while (half := vector.type.count // 2) >= 4:

@@ -7,7 +7,7 @@ Offsets count elements from the start of a C-contiguous array of any dimension. 
 checked only under `NUMBA_BOUNDSCHECK=1`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -84,9 +84,10 @@ def lanewise(builder: Any, name: str, *args: Any) -> Any:
     return call_llvm(builder, f"llvm.{name}.{_mangled(args[0].type)}", args[0].type, list(args))
 
 
-def shuffle(builder: Any, value: Any, picks: list[int]) -> Any:
-    order = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
-    return builder.shuffle_vector(value, ir.Constant(value.type, ir.Undefined), order)
+def shuffle(builder: Any, left: Any, picks: Sequence[int], right: Any = None) -> Any:
+    """The lanes at `picks`, where those of `right` are numbered after those of `left`."""
+    order = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), list(picks))
+    return builder.shuffle_vector(left, right or ir.Constant(left.type, ir.Undefined), order)
 
 
 def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
