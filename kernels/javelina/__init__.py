@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from javelina.runtime.exports import lazy_exports
+import lazy_loader
 
 __version__ = "0.3.0"
 
 if TYPE_CHECKING:
-    from javelina import io, mpi, multilabel, ops, plot, spark  # noqa: F401
+    from javelina import io, multilabel, ops
     from javelina._install import get_include, show_versions
     from javelina._precompile import precompile
     from javelina.bayes import BernoulliNB, GaussianNB, MultinomialNB
@@ -48,8 +48,6 @@ if TYPE_CHECKING:
     )
     from javelina.rvm import RVC, RVR, RVCEnsemble
     from javelina.topics import PLSA, PLSACV
-else:
-    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "PLSA",
@@ -96,3 +94,56 @@ __all__ = [
     "precompile",
     "show_versions",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__, _, _ = lazy_loader.attach(
+        __name__,
+        submodules=["io", "mpi", "multilabel", "ops", "plot", "spark"],
+        submod_attrs={
+            "_install": ["get_include", "show_versions"],
+            "_precompile": ["precompile"],
+            "bayes": ["BernoulliNB", "GaussianNB", "MultinomialNB"],
+            "linear": [
+                "ElasticNet",
+                "ElasticNetCV",
+                "Lasso",
+                "LassoCV",
+                "LinearSVC",
+                "LinearSVR",
+                "LogisticRegression",
+                "LogisticRegressionCV",
+                "PegasosSVC",
+                "PoissonRegressor",
+                "Ridge",
+                "RidgeCV",
+                "SGDClassifier",
+                "SGDRegressor",
+            ],
+            "multilabel": [
+                "BinaryRelevance",
+                "CalibratedLabelRanking",
+                "ChainEnsemble",
+                "ClassifierChain",
+                "LabelPowerset",
+                "LabelTree",
+                "MLkNN",
+                "RAkEL",
+            ],
+            "neighbors": [
+                "KNeighborsClassifier",
+                "KNeighborsRegressor",
+                "KNeighborsTransformer",
+                "NearestNeighbors",
+                "RadiusNeighborsClassifier",
+                "RadiusNeighborsRegressor",
+                "RadiusNeighborsTransformer",
+            ],
+            "rvm": ["RVC", "RVR", "RVCEnsemble"],
+            "topics": ["PLSA", "PLSACV"],
+        },
+    )
+
+
+def __dir__() -> list[str]:
+    # Only `__all__`: tools that fetch every listed name must not start MPI or need an extra.
+    return sorted(__all__)

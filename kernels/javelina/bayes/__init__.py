@@ -2,12 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from javelina.runtime.exports import lazy_exports
+import lazy_loader
 
 if TYPE_CHECKING:
     from javelina.bayes._counts import BernoulliNB, MultinomialNB
     from javelina.bayes._gaussian import GaussianNB
-else:
-    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = ["BernoulliNB", "GaussianNB", "MultinomialNB"]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__, _ = lazy_loader.attach(
+        __name__,
+        submod_attrs={"_counts": ["BernoulliNB", "MultinomialNB"], "_gaussian": ["GaussianNB"]},
+    )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from javelina.runtime.exports import lazy_exports
+import lazy_loader
 
 if TYPE_CHECKING:
     from javelina.multilabel._binary_relevance.estimator import BinaryRelevance
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from javelina.multilabel._ranking.estimator import CalibratedLabelRanking
     from javelina.multilabel._top_k import predict_top_k
     from javelina.multilabel._tree.estimator import LabelTree
-else:
-    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "BinaryRelevance",
@@ -49,3 +47,23 @@ __all__ = [
     "scorer",
     "train_test_split",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__, _ = lazy_loader.attach(
+        __name__,
+        submod_attrs={
+            "_binary_relevance.estimator": ["BinaryRelevance"],
+            "_ensembles.estimators": ["ChainEnsemble", "ClassifierChain", "LabelPowerset", "RAkEL"],
+            "_model_selection.cross_validation": ["cross_validate"],
+            "_model_selection.folds": ["IterativeStratifiedKFold", "train_test_split"],
+            "_ranking.estimator": ["CalibratedLabelRanking"],
+            "_tree.estimator": ["LabelTree"],
+            "_explain": ["explain"],
+            "_metrics.evaluate": ["evaluate"],
+            "_metrics.propensity": ["label_propensities"],
+            "_model_selection.scorers": ["Scorer", "scorer"],
+            "_top_k": ["predict_top_k"],
+            "_mlknn": ["MLkNN"],
+            "_model_selection.result": ["CrossValidationResult"],
+        },
+    )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from javelina.runtime.exports import lazy_exports
+import lazy_loader
 
 if TYPE_CHECKING:
     from javelina.neighbors._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
         NearestNeighbors,
         RadiusNeighborsTransformer,
     )
-else:
-    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = [
     "KNeighborsClassifier",
@@ -24,3 +22,17 @@ __all__ = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__, _ = lazy_loader.attach(
+        __name__,
+        submod_attrs={
+            "_unsupervised": [
+                "KNeighborsTransformer",
+                "NearestNeighbors",
+                "RadiusNeighborsTransformer",
+            ],
+            "_radius": ["RadiusNeighborsClassifier", "RadiusNeighborsRegressor"],
+            "_supervised": ["KNeighborsClassifier", "KNeighborsRegressor"],
+        },
+    )

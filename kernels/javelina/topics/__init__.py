@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from javelina.runtime.exports import lazy_exports
+import lazy_loader
 
 if TYPE_CHECKING:
     from javelina.topics._plsa import PLSA
     from javelina.topics._plsa_cv import PLSACV
-else:
-    __getattr__, __dir__ = lazy_exports(__name__)
 
 __all__ = ["PLSA", "PLSACV"]
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__, _ = lazy_loader.attach(
+        __name__, submod_attrs={"_plsa": ["PLSA"], "_plsa_cv": ["PLSACV"]}
+    )
