@@ -21,7 +21,7 @@ from tests.estimators import KERNEL_MACHINES, MULTILABEL, NAMES, REGRESSORS
 from tests.promises.changes import CHANGES
 from tests.reference.ensembles import margins
 from tests.reference.neighbors import mlknn_posteriors
-from tests.reference.optimum import optimum
+from tests.reference.optimum import CORNER, optimum
 from tests.reference.regression import elastic_net_optimum
 
 _LIBRARIES = ThreadpoolController()
@@ -118,6 +118,11 @@ def _linear_optimum(data, loss, penalty, **options):
             scores[:, column] = model.scores(data.X_test).ravel()
     if is_binary:
         return Answers(scores[:, 1] > 0, scores[:, 1])
+    if loss == "hinge":
+        # Classes that are not worth their penalty all score −1, to within the reference's rounded
+        # corner. Which of them wins a row is then an accident of that rounding, so it is drawn.
+        is_tied = scores > scores.max(axis=1, keepdims=True) - CORNER
+        return Answers((is_tied * np.random.default_rng(0).random(scores.shape)).argmax(axis=1))
     return Answers(scores > 0 if data.kind == "labels" else scores.argmax(axis=1), scores)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
-_HINGE_WIDTHS = (1, 0.1, 0.01, 0.001)  # its corner is rounded, ever less
+CORNER = 0.001
+_HINGE_WIDTHS = (1, 0.1, 0.01, CORNER)  # its corner is rounded, ever less
 
 
 class Linear(NamedTuple):

@@ -7,8 +7,9 @@ A cell far outside the rest of its column counts as if it were near them. One wi
 otherwise pass for the column's scale, and the column's other values for a constant.
 """
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ def sample_of(shards: Shards) -> Sample:
     counts = shards.reduce(
         lambda s, _: [len(s.y) if s.sample_weight is None else np.count_nonzero(s.sample_weight)]
     )
-    edges = np.cumsum([0, *counts]).tolist()
+    edges = [0, *itertools.accumulate(map(int, counts))]
     n_rows, is_local = edges[-1], shards.local() is not None
     picks = np.arange(min(n_rows, _SAMPLE_ROWS), dtype=np.int64)
     if n_rows > _SAMPLE_ROWS:
@@ -72,29 +73,25 @@ def sample_of(shards: Shards) -> Sample:
 
     def partial(shard: Shard, team: Team) -> list[Sample]:
         first, last = edges[shard.index : shard.index + 2]
-        rows = picks[(picks >= first) & (picks < last)] - first
+        rows = picks if is_local else picks[(picks >= first) & (picks < last)] - first
         weights = np.ones(len(rows))
         if shard.sample_weight is not None:
             rows = np.flatnonzero(shard.sample_weight)[rows]
             weights = shard.sample_weight[rows]
         return [Sample(shard.X if is_local else shard.X[rows], rows, weights, shard.y[rows])]
 
-    matrices, numbers, weights, y = zip(*shards.reduce(partial), strict=True)
-    X, rows = matrices[0], np.concatenate(numbers)
+    parts = shards.reduce(partial)
+    X, rows, weights, y = parts[0]
     if not is_local:
-        X = sp.vstack([sp.csr_array(part) for part in matrices], "csr")
-        rows = np.arange(len(rows), dtype=np.int64)
-    return Sample(X, rows, np.concatenate(weights) * (n_rows / len(rows)), np.concatenate(y))
-
-
-def dense_rows(X: Matrix, rows: Array) -> Array:
-    picked = X[rows]
-    return picked if isinstance(picked, np.ndarray) else picked.toarray()
+        X = sp.vstack([sp.csr_array(part.X) for part in parts], "csr")
+        rows = np.arange(len(picks), dtype=np.int64)
+        weights, y = (np.concatenate([part[at] for part in parts]) for at in (2, 3))
+    return Sample(X, rows, weights * (n_rows / len(rows)), y)
 
 
 @kernel
 def _usual_ranges(X: Rows, rows: Array, nonzeros: Array, n_rows: float, out: Array) -> None:
-    """Write each column's `_LOW` and `_HIGH`, from these rows and the `n_rows` before them."""
+    """Write each used column's `_LOW` and `_HIGH`, from these rows and the `n_rows` before them."""
     for row in rows:
         start, stop = span(X, row)
         for position in range(start, stop):
@@ -110,10 +107,12 @@ def _usual_ranges(X: Rows, rows: Array, nonzeros: Array, n_rows: float, out: Arr
                 own[_LOWEST], own[_HIGHEST] = min(own[_LOWEST], value), max(own[_HIGHEST], value)
     for column in range(len(out)):
         own, low, high = out[column], math.inf, -math.inf
+        if own[_COUNT] == 0:
+            continue
         if own[_COUNT] >= _FEW_VALUES:
             margin = 2 * (own[_HIGH] - own[_LOW] or abs(own[_HIGH]))
             low, high = own[_LOW] - margin, own[_HIGH] + margin
-        if own[_COUNT] and n_rows >= _FEW_VALUES and nonzeros[_WEIGHT, column]:
+        if n_rows >= _FEW_VALUES and nonzeros[_WEIGHT, column]:
             mean = nonzeros[_MEAN, column]
             deviation = math.sqrt(nonzeros[_SCATTER, column] / nonzeros[_WEIGHT, column])
             margin = _USUAL_DEVIATIONS * (deviation or abs(mean))
@@ -137,35 +136,63 @@ def _add_nonzeros(X: Rows, rows: Array, weights: Array, ranges: Array, nonzeros:
                 nonzeros[_SCATTER, column] += weights[index] * distance * moved
 
 
+@kernel
+def _summarise(nonzeros: Array, weight: float, out: Array) -> bool:
+    """Write `Moments.summary`, and return whether no square has overflowed."""
+    is_finite, share = True, 1 / (weight or 1.0)
+    for column in range(nonzeros.shape[1]):
+        frequency, mean = nonzeros[_WEIGHT, column] * share, nonzeros[_MEAN, column]
+        # Rounding must not make a full column of large values seem to have a few zeros.
+        zeros = (1 - frequency) * (frequency < 1 - _ROUNDING)
+        out[0, column], out[1, column] = frequency, frequency * mean
+        out[2, column] = nonzeros[_SCATTER, column] * share + frequency * zeros * mean**2
+        is_finite &= mean**2 + nonzeros[_SCATTER, column] + nonzeros[_WEIGHT, column] < _HUGE
+    return is_finite
+
+
+@kernel
+def _deviations(
+    X: Rows, rows: Array, weights: Array, ranges: Array, means: Array, out: Array
+) -> None:
+    """Write the clipped rows less the means, each times the root of its weight."""
+    for index in range(len(rows)):
+        root = math.sqrt(weights[index])
+        for column in range(len(means)):
+            out[index, column] = -means[column] * root
+        start, stop = span(X, rows[index])
+        for position in range(start, stop):
+            column, stored = entry(X, start, position)
+            if stored != 0:
+                value = min(max(stored, ranges[column, _LOW]), ranges[column, _HIGH])
+                out[index, column] = (value - means[column]) * root
+
+
 @dataclass
 class Moments:
-    """Stored models hold these fields by name."""
+    """Stored models hold the first four fields by name."""
 
     nonzeros: Array  # (3, columns): the `_WEIGHT`, `_MEAN` and `_SCATTER` of the nonzero values
     scatter: Array | None = None  # (columns, columns), about the means of all values
     weight: float = 0.0
     n_rows: float = 0.0
+    _summary: Array | None = field(default=None, init=False)
 
     @classmethod
     def empty(cls, n_features: int, *, is_joint: bool = False) -> Self:
         scatter = np.zeros((n_features, n_features)) if is_joint else None
         return cls(np.zeros((3, n_features)), scatter)
 
-    @property
-    def frequencies(self) -> Array:
-        return np.asarray(self.nonzeros[_WEIGHT] / (self.weight or 1))
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_summary"}
 
     @property
-    def means(self) -> Array:
-        return np.asarray(self.frequencies * self.nonzeros[_MEAN])
-
-    @property
-    def variances(self) -> Array:
-        frequencies = self.frequencies
-        # Rounding must not make a full column of large values seem to have a few zeros.
-        zeros = (1 - frequencies) * (frequencies < 1 - _ROUNDING)
-        between = frequencies * zeros * self.nonzeros[_MEAN] ** 2
-        return np.asarray(self.nonzeros[_SCATTER] / (self.weight or 1) + between)
+    def summary(self) -> Array:
+        """Three rows: the columns' frequencies of nonzeros, their means and their variances."""
+        if self._summary is None:
+            self._summary = np.empty(self.nonzeros.shape)
+            if not _summarise(self.nonzeros, float(self.weight), self._summary):
+                raise ValueError("X is too large, or y: its squares overflowed. Scale it down.")
+        return self._summary
 
     def added(self, sample: Sample, n_rows: int) -> "Moments":
         """With a batch of `n_rows`, for which `sample` stands."""
@@ -173,20 +200,19 @@ class Moments:
         ranges = np.zeros((nonzeros.shape[1], 5))
         _usual_ranges(X, sample.rows, nonzeros, self.n_rows, ranges)
         _add_nonzeros(X, sample.rows, sample.weights, ranges, nonzeros)
-        if not np.abs(nonzeros).max() < _HUGE or np.abs(nonzeros[_MEAN]).max() > _HUGE**0.5:
-            raise ValueError("X is too large, or y: its squares overflowed. Scale it down.")
         weight = self.weight + float(sample.weights.sum())
         new = Moments(nonzeros, None, weight, self.n_rows + n_rows)
         if self.scatter is not None:
-            means = new.means
-            shift = (self.means - means) * math.sqrt(self.weight)
-            new.scatter = self.scatter + np.outer(shift, shift)
+            means = new.summary[1]
+            new.scatter = self.scatter.copy()
+            if self.weight:
+                shift = (self.summary[1] - means) * math.sqrt(self.weight)
+                new.scatter += shift[:, None] * shift
             for first in range(0, len(sample.rows), _BLOCK_ROWS):
-                block = slice(first, first + _BLOCK_ROWS)
-                rows = dense_rows(sample.X, sample.rows[block])
-                rows = np.clip(rows, ranges[:, _LOW], ranges[:, _HIGH]) * (rows != 0) - means
-                rows *= np.sqrt(sample.weights[block])[:, None]
-                new.scatter += rows.T @ rows
+                rows, weights = (part[first : first + _BLOCK_ROWS] for part in sample[1:3])
+                block = np.empty((len(rows), len(means)))
+                _deviations(X, rows, weights, ranges, means, block)
+                new.scatter += block.T @ block
         return new
 
 

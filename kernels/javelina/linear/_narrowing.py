@@ -21,7 +21,7 @@ from javelina.runtime.parallel.shards import LocalShards, Shards
 
 _NARROW = 1 << 14  # the buffers of so few columns stay in cache, used or not
 # Renumbering copies an index an entry, where a weight costs 28 to 48 bytes.
-_ENTRIES_A_WEIGHT = 4
+_ENTRIES_PER_WEIGHT = 4
 
 
 class Narrowing(NamedTuple):
@@ -39,7 +39,7 @@ class Narrowing(NamedTuple):
 
     def narrowed(self, values: Array) -> Array:
         """The solver's vector, from the caller's."""
-        return values if self.columns is None else values[self.columns]
+        return values if self.columns is None else values.take(self.columns, -1)
 
     def narrower(self, columns: Array | None) -> Callable[[Array], Array]:
         """`narrowed`, for vectors that have entries only at some marked `columns`."""
@@ -49,8 +49,9 @@ class Narrowing(NamedTuple):
         positions = columns if self.columns is None else np.searchsorted(self.columns, columns)
 
         def narrowed(values: Array) -> Array:
-            narrow = np.zeros(width, values.dtype)
-            narrow[positions] = values
+            narrow = np.zeros((*values.shape[:-1], width), values.dtype)
+            for row, own in zip(np.atleast_2d(narrow), np.atleast_2d(values), strict=True):
+                row[positions] = own
             return narrow
 
         return narrowed
@@ -69,7 +70,7 @@ def narrow(
         return unchanged
     local = [own for shards in sets if (own := shards.local()) is not None]
     matrices = [shard.X for shard, _ in local if not isinstance(shard.X, np.ndarray)]
-    most_entries = _ENTRIES_A_WEIGHT * n_problems * width
+    most_entries = _ENTRIES_PER_WEIGHT * n_problems * width
     if len(matrices) < len(sets) or sum(X.nnz for X in matrices) > most_entries:
         return unchanged
     marks = np.bitwise_or.reduce([column_marks(X) for X in matrices])

@@ -9,6 +9,7 @@ A narrow table's T is a Cholesky factor. On a wide one, T is diagonal. Then only
 mostly nonzero are centred, so sparse rows stay sparse.
 """
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from scipy.linalg.lapack import dtrtri
 from javelina._data.layouts import csr_from
 from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, is_dense, span
-from javelina.linear._moments import Moments, Sample, dense_rows, overlap
+from javelina.linear._moments import Moments, Sample, overlap
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shards
@@ -43,7 +44,7 @@ _TOLERATED_NOISE = 3.0  # times that of preconditioned steps
 
 def dot(left: Array, right: Array) -> float:
     """BLAS would sum a long vector in an order that depends on its threads."""
-    return float(np.einsum("i,i", left, right))
+    return float(left @ right if len(left) <= _MAX_JOINT else np.einsum("i,i", left, right))
 
 
 def serial_blas(shards: Shards) -> AbstractContextManager[None]:
@@ -58,9 +59,9 @@ def moments_of(sample: Sample, n_rows: int, width: int, *, may_be_wide: bool = T
     n_features = sample.X.shape[1]
     is_joint = width <= _NARROW
     moments = Moments.empty(n_features, is_joint=is_joint).added(sample, n_rows)
-    if may_be_wide and _NARROW < width <= _MAX_JOINT and moments.frequencies.mean() > 0.25:
-        deviations = np.sqrt(moments.variances)
-        rows = dense_rows(sample.X, few_rows(sample)) - moments.means
+    if may_be_wide and _NARROW < width <= _MAX_JOINT and moments.summary[0].mean() > 0.25:
+        few, deviations = sample.X[few_rows(sample)], np.sqrt(moments.summary[2])
+        rows = (few if isinstance(few, np.ndarray) else few.toarray()) - moments.summary[1]
         rows /= np.where(deviations > 0, deviations, np.inf)
         if overlap(rows) ** 2 > _CORRELATED * width:
             return Moments.empty(n_features, is_joint=True).added(sample, n_rows)
@@ -97,7 +98,7 @@ class Preconditioner(NamedTuple):
         is_joint = self.factor.ndim == 2
         if is_joint or isinstance(X, np.ndarray):
             out = np.empty((len(rows), X.shape[1]), X.dtype)
-            scales = np.diagonal(self.factor).copy() if is_joint else self.factor
+            scales = self.factor.diagonal().copy() if is_joint else self.factor
             _shift_and_scale(as_rows(X), rows, self.centre, scales, out)
             return out @ (self.factor / scales[:, None]).astype(X.dtype) if is_joint else out
         centred: Any = X[rows]
@@ -114,7 +115,7 @@ class Preconditioner(NamedTuple):
     def outward(self, model: Array) -> Array:
         """The caller's weights, from the solver's. Both end with the intercept."""
         weights = self.weights_of(model[:-1])
-        return np.append(weights, model[-1] - dot(self.centre, weights))
+        return np.concatenate([weights, [model[-1] - dot(self.centre, weights)]])
 
     def zeroed(self, weights: Array, is_zero: Array) -> Array:
         """The caller's weights with these zeros, and the others moved to keep the scores."""
@@ -123,10 +124,10 @@ class Preconditioner(NamedTuple):
         change = np.linalg.lstsq(rows / lengths[:, None], weights[is_zero] / lengths)[0]
         return np.where(is_zero, 0, weights - self.factor @ change)
 
-    def inward(self, model: Array) -> Array:
-        outer, T = model[:-1], self.factor
-        weights = outer / T if T.ndim == 1 else dtrtri(T)[0] @ outer
-        return np.append(weights, model[-1] + dot(self.centre, outer))
+    def inward(self, weights: Array, intercept: float) -> tuple[Array, float]:
+        T = self.factor
+        inner = weights / T if T.ndim == 1 else dtrtri(T)[0] @ weights
+        return inner, intercept + dot(self.centre, weights)
 
 
 def scarcity_of(moments: Moments, *, is_regression: bool = False) -> float:
@@ -136,45 +137,66 @@ def scarcity_of(moments: Moments, *, is_regression: bool = False) -> float:
     steps pick the shortest in theirs, long before a weak penalty tells. A regression on
     more rows than columns has only one fit, which decorrelated steps find soonest.
     """
-    ratio = int(np.count_nonzero(moments.variances)) / moments.n_rows
+    ratio = int(np.count_nonzero(moments.summary[2])) / moments.n_rows
     if is_regression and moments.scatter is not None and ratio < _DETERMINED:
         return 0.0
     return min(1.0, max(0.0, (ratio - _AMPLE) / (_SCARCE - _AMPLE)))
 
 
+@kernel
+def _diagonal(
+    summary: Array, rarest_centred: float, damping: float, shrinkage: float, most: float, out: Array
+) -> tuple[float, float, float, float]:
+    """Write each column's centre, its diagonal factor, and what is added to its second moment.
+
+    That includes `shrinkage` times its variance, but no more than `most`. Returns the mean squared
+    norm of the plain rows, that of the centre and that of the transformed rows, and the largest
+    squared factor of a column that varies.
+    """
+    plain_norm = centre_norm = squared_norm = largest = widest = 0.0
+    for column in range(summary.shape[1]):
+        frequency, mean, variance = summary[0, column], summary[1, column], summary[2, column]
+        centre = mean * (frequency > rarest_centred)
+        square = variance + (mean - centre) ** 2
+        floor = damping + _ROUNDING * square + min(most, shrinkage * variance)
+        if not damping:
+            rarity = _RARE / min(max(frequency, _ROUNDING), _RARE)
+            floor = floor + square * (rarity - 1) if square else 1 + centre**2
+        gain = 1 / (square + floor)
+        out[0, column], out[1, column], out[2, column] = centre, math.sqrt(gain), floor
+        plain_norm += variance + mean**2
+        centre_norm += centre**2
+        squared_norm += square * gain
+        largest, widest = max(largest, gain * (square > 0)), max(widest, floor)
+    return plain_norm, centre_norm, squared_norm, largest or 1 / widest
+
+
 def preconditioner_of(
     moments: Moments, damping: float, scarcity: float, *, is_centred: bool, is_stream: bool = False
 ) -> Preconditioner:
-    means, variances, frequencies = moments.means, moments.variances, moments.frequencies
-    is_shifted = is_centred & ((frequencies > _FREQUENT) | (moments.scatter is not None))
-    centre = means * is_shifted
-    offsets = means - centre
-    squares = variances + offsets**2
-    floor = damping + _ROUNDING * squares
-    if is_stream:  # its rows are only few so far, but they understate most directions' variance
-        if moments.scatter is not None:
-            floor += variances * _STREAM_SHRINKAGE * (len(means) / moments.n_rows) ** 2
+    summary, scatter = moments.summary, moments.scatter
+    shrinkage, most = scarcity * _MAX_SHRINKAGE, math.inf
+    if is_stream and scatter is not None:  # its few rows so far understate most variances
+        shrinkage = _STREAM_SHRINKAGE * (len(scatter) / moments.n_rows) ** 2
     elif scarcity:
         # Most columns of a wide table are rare, so its usual column lies higher.
-        varying = variances[variances > 0]
-        rank = int(len(varying) * (0.9 if moments.scatter is None else 0.5))
-        usual = np.partition(varying, rank)[rank]
-        floor += scarcity * np.minimum(usual, _MAX_SHRINKAGE * variances)
-    if not damping:
-        floor += squares * (_RARE / np.clip(frequencies, _ROUNDING, _RARE) - 1)
-        floor[squares == 0] = 1 + centre[squares == 0] ** 2
-    if moments.scatter is None:
-        factor = 1 / np.sqrt(squares + floor)
-        squared_norm = dot(squares, factor**2)
-        largest = float((factor * (squares > 0)).max() or factor.min()) ** 2
-    else:
-        second_moment = moments.scatter / (moments.weight or 1) + np.outer(offsets, offsets)
-        factor = dtrtri(np.linalg.cholesky(second_moment + np.diag(floor)).T)[0]
+        varying = summary[2, summary[2] > 0]
+        rank = int(len(varying) * (0.9 if scatter is None else 0.5))
+        most = scarcity * float(np.partition(varying, rank)[rank])
+    rarest_centred = math.inf if not is_centred else _FREQUENT if scatter is None else 0.0
+    columns = np.empty(summary.shape)
+    terms = rarest_centred, float(damping), float(shrinkage), most
+    plain_norm, centre_norm, squared_norm, largest = _diagonal(summary, *terms, columns)
+    centre, factor = columns[0], columns[1]
+    if scatter is not None:
+        second_moment = scatter / (moments.weight or 1)
+        if not is_centred:
+            second_moment += np.outer(summary[1], summary[1])
+        factor = dtrtri(np.linalg.cholesky(second_moment + np.diag(columns[2])).T)[0]
         squared_norm = float(np.vdot(second_moment @ factor, factor))
-        largest = float(np.square(factor).sum(axis=1).max())
+        largest = max(np.vecdot(factor, factor).tolist())
     # One rate must suit the slowest column, which makes the steps of all others noisier.
-    plain_norm = largest * (float(variances.sum()) + dot(means, means))
-    is_uniform = plain_norm <= _TOLERATED_NOISE * squared_norm
-    is_uniform &= largest * dot(centre, centre) <= 1 + squared_norm / 4
-    uniform = (largest, plain_norm) if is_uniform else None
+    is_uniform = largest * plain_norm <= _TOLERATED_NOISE * squared_norm
+    is_uniform &= largest * centre_norm <= 1 + squared_norm / 4
+    uniform = (largest, largest * plain_norm) if is_uniform else None
     return Preconditioner(centre, factor, squared_norm, uniform)

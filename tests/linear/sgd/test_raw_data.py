@@ -239,3 +239,12 @@ def test_auto_with_an_eta0_is_the_named_schedule(kind, name):
 def test_a_stored_pegasos_keeps_the_papers_steps():
     model = pickle.loads((STORE / "format-2" / "PegasosSVC.pickle").read_bytes())
     assert (model.fit_intercept, model.precondition) == (False, False)
+
+
+def test_a_rare_class_is_fitted_as_closely_as_a_common_one():
+    X = np.random.default_rng(0).standard_normal((2000, 30)) * 0.3
+    y = np.where(X[:, 0] + X[:, 1] + 0.1 * NORMAL[:2000, 0] > 1, 1, -1)
+    model = SGDClassifier(random_state=0).fit(X, y)
+    found, best = objective(model, X, y, "hinge", 1e-4), optimum(X, y, "hinge", 1e-4)
+    model.coef_, model.intercept_ = best[None, :-1], best[-1:]
+    assert found < 1.2 * objective(model, X, y, "hinge", 1e-4)

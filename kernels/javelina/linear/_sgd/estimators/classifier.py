@@ -227,8 +227,9 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         known = None if known is None else require_array(known, "classes_", (None,))
         if classes is None and known is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        classes = known if classes is None else self._check_classes(classes)
-        if known is not None and not np.array_equal(classes, known):
+        is_known = classes is None or (known is not None and np.array_equal(classes, known))
+        classes = known if is_known else self._check_classes(classes)
+        if not is_known and known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes={classes} is not the same as on the last call: {known}.")
         self._fit_further(X, y, sample_weight, classes)
         return self

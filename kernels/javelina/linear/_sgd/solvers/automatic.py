@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from javelina._core.validation import encode_classes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, stored_entries
 from javelina.linear._gradient import TRUNCATED
@@ -31,6 +32,7 @@ from javelina.linear._preconditioner import (
 )
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
 from javelina.linear._sharded import Model, Order, Problem
+from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import round_up
 from javelina.runtime.parallel.shards import LocalShards, Shards
 from javelina.runtime.simd import LANES
@@ -45,6 +47,35 @@ _FULL_EPOCH_STEPS = 64
 _MAX_COPIED_ENTRIES = 1 << 21
 _MAX_JOINT_STREAM = 256  # columns; each batch factors their covariance again
 _WIDE = 1024
+_RARE, _RAREST = 0.25, 0.0025  # the part of the weight that lies outside the commonest class
+
+
+@kernel
+def _follow_scales(
+    summary: Array, damping: float, share: float, scales: Array, kept: Array
+) -> bool:
+    """Update the scales at which the weights were learnt, by a batch that is `share` of all rows.
+
+    A weight that was learnt while its column seemed much smaller must shrink about the old mean:
+    Ross, Mineiro and Langford, "Normalized Online Learning". `kept` gets the factors, and the
+    result says whether any is below 1.
+    """
+    has_grown = False
+    for column in range(len(scales)):
+        frequency, earlier = summary[0, column], scales[column]
+        present = math.sqrt(summary[2, column] / frequency + damping) if frequency else 0.0
+        is_reset = present > _GROWTH * earlier
+        # The weights catch up with a slow change by themselves.
+        scales[column] = present if is_reset else earlier + (present - earlier) * share
+        kept[column] = earlier / present if is_reset & (earlier > 0) else 1.0
+        has_grown |= kept[column] < 1
+    return has_grown
+
+
+def _balance_of(sample: Sample) -> float:
+    """1, unless the classes beside the commonest are rare."""
+    sums = np.bincount(encode_classes(sample.y)[1], sample.weights).tolist()
+    return min(_RARE, max(_RAREST, 1 - max(sums) / sum(sums))) / _RARE if sums else 1.0
 
 
 class Automatic:
@@ -80,22 +111,28 @@ class Automatic:
         curvature = mean_weight * min(properties.max_hessian, slope / spread)
         is_steady = is_quadratic and self._targets and self._moments.scatter is not None
         scarcity = 0 if self._is_stream else scarcity_of(self._moments, is_regression=is_regression)
-        gain = (_QUADRATIC_GAIN if is_steady and not scarcity else _GAIN) / curvature
-        self._loss_unit, self._damping = curvature * spread**2, gain * hyper.l2
+        # Where one class is nearly all, the loss is small and few rows bend it.
+        balance = 1.0 if is_regression or self._is_stream else _balance_of(sample)
+        gain = (_QUADRATIC_GAIN if is_steady and not scarcity else _GAIN) / curvature / balance**0.5
+        self._loss_unit, self._damping = curvature * spread**2 * balance, gain * hyper.l2
         self._set_schedule(hyper, sample, gain, curvature, scarcity)
 
         self.entry = self.preconditioner  # it takes the model so far to the solver's coordinates
-        self._scales: Array | None = None  # of the columns, when their weights were learnt
-        if earlier:
-            self._follow_scales(before, scales, hyper.intercept_gain)
-        elif not self._is_stream and self.preconditioner is None and narrowing.width > _WIDE:
+        if not self._is_stream and self.preconditioner is None and narrowing.width > _WIDE:
             self._moments = Moments.empty(0)  # they would dwarf the model, and tell a stream little
+        summary, n_seen = self._moments.summary, self._moments.n_rows
+        kept = np.empty(summary.shape[1])
+        self._scales = np.array(scales, float) if earlier else np.zeros_like(kept)
+        if _follow_scales(summary, self._damping, n_rows / (n_seen or 1), self._scales, kept):
+            own = self.entry or Preconditioner(np.zeros_like(kept), np.ones_like(kept))
+            centre = kept * own.centre + (1 - kept) * before.summary[1] * hyper.intercept_gain
+            self.entry = Preconditioner(centre, (own.factor.T / kept).T)
 
     def _add_targets(self, sample: Sample, n_rows: int, has_intercept: float) -> float:
         """Returns the size of a real target's first errors."""
         column = sample._replace(X=sample.y[:, None], rows=np.arange(len(sample.y), dtype=np.int64))
         self._targets = (self._targets or Moments.empty(1)).added(column, n_rows)
-        mean, variance = self._targets.means.item(), self._targets.variances.item()
+        _, mean, variance = self._targets.summary[:, 0].tolist()
         self.first_intercept = mean * has_intercept
         return math.hypot(math.sqrt(variance), mean - self.first_intercept) or 1.0
 
@@ -137,28 +174,6 @@ class Automatic:
         if not uniform and (hyper.l1 or hyper.l2):
             self.hyper = _with_factored_penalty(self.hyper, found.factor, moments)
 
-    def _present_scales(self) -> Array:
-        """Those of the columns' nonzeros; zero for a column that has had none."""
-        frequencies = self._moments.frequencies
-        squares = self._moments.variances / (frequencies + (frequencies == 0)) + self._damping
-        return np.asarray(np.sqrt(squares) * (frequencies > 0))
-
-    def _follow_scales(self, before: Moments, earlier: Array, has_intercept: float) -> None:
-        """A weight that was learnt while its column seemed much smaller shrinks about the old mean.
-
-        Ross, Mineiro and Langford, "Normalized Online Learning".
-        """
-        scales = self._present_scales()
-        is_reset = scales > _GROWTH * earlier
-        # The weights catch up with a slow change by themselves.
-        drifted = scales + (earlier - scales) * (before.n_rows / self._moments.n_rows)
-        self._scales = np.where(is_reset, scales, drifted)
-        if (has_grown := is_reset & (earlier > 0)).any():
-            own = self.entry or Preconditioner(np.zeros_like(scales), np.ones_like(scales))
-            kept = np.divide(earlier, scales, out=np.ones_like(scales), where=has_grown)
-            centre = kept * own.centre + (1 - kept) * before.means * has_intercept
-            self.entry = Preconditioner(centre, (own.factor.T / kept).T)
-
     def settled(self, model: Model, is_weighted: bool) -> Model:
         """`is_weighted` says whether the sample holds the model's class weights already."""
         if (sample := self._faint_rows) is None:
@@ -189,11 +204,11 @@ class Automatic:
         """What `partial_fit` goes on from. `fit` leaves out the covariance, for its size."""
         if not self._moments.n_rows:
             return {}
-        features = dict(vars(self._moments))
+        features = self._moments.stored()
         return {
             "features": features if self._is_stream else features | {"scatter": None},
-            "targets": self._targets and dict(vars(self._targets)),
-            "scales": self._present_scales() if self._scales is None else self._scales,
+            "targets": self._targets and self._targets.stored(),
+            "scales": self._scales,
             "columns": narrowing.columns,
         }
 
@@ -218,8 +233,9 @@ def _restored(
     features = earlier["features"]
     if earlier["columns"] is None:  # kernels trust the width, which a caller may have changed
         require_array(features["nonzeros"], "the moments", (3, narrowing.width))
+        require_array(earlier["scales"], "the columns' scales", (narrowing.width,))
     narrowed = narrowing.narrower(earlier["columns"])
-    nonzeros = np.array([narrowed(row) for row in features["nonzeros"]])
+    nonzeros = np.require(narrowed(features["nonzeros"]), float, "CW")
     return Moments(**features | {"nonzeros": nonzeros}), narrowed(earlier["scales"])
 
 
@@ -231,7 +247,7 @@ def _with_factored_penalty(
     rows = factor.reshape(-1, n_features)
     padded = np.full((len(rows), round_up(n_features, LANES)), float(len(rows) == 1))
     padded[:, :n_features] = rows
-    sparse_period = n_features / (1 + moments.frequencies.sum()) / _SWEPT_PER_NONZERO
+    sparse_period = n_features / (1 + moments.summary[0].sum()) / _SWEPT_PER_NONZERO
     period = n_features if len(rows) > 1 else sparse_period
     period = math.ceil(max(period / hyper.batch_size, _MAX_DECAY * hyper.delay))
     return hyper._replace(l2=0.0, factor=padded, factored_l2=hyper.l2, penalty_period=period)

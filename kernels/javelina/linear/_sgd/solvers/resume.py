@@ -86,8 +86,7 @@ def start_from(
     def fill(buffer: Array, weights: Array, intercept: float) -> float:
         """Write a model's weights as the solver has them, and return its intercept likewise."""
         if preconditioner is not None:
-            inner = preconditioner.inward(np.append(weights, float(intercept)))
-            weights, intercept = inner[:-1], inner[-1]
+            weights, intercept = preconditioner.inward(weights, float(intercept))
         buffer[: len(weights)] = weights
         return intercept
 
