@@ -182,6 +182,16 @@ def test_merging_lockstep_copies_does_not_shrink_the_model(n_rows, average):
     assert np.linalg.norm(found - exact) < 0.01 * np.linalg.norm(exact)
 
 
+def test_a_fit_that_runs_until_it_stalls_takes_copies_on_fewer_rows():
+    X, y, _ = problem(200_003, 6)
+    model = SGDClassifier("log_loss", alpha=1e-3, random_state=0)
+    one, other = (weights_of(model.set_params(n_jobs=n).fit(X, y)) for n in (1, 3))
+    assert_same_bits(other, one)
+    assert model.t_ == 1 + len(y) * model.n_iter_
+    serial = weights_of(model.set_params(strategy="serial").fit(X, y))
+    assert 0 < np.linalg.norm(one - serial) < 0.01 * np.linalg.norm(serial)
+
+
 def test_lockstep_fits_dense_and_sparse_rows_alike():
     X, y, _ = problem(500_000, 30, density=0.2)  # wide enough that work sets the turns
     model = SGDClassifier("log_loss", alpha=1e-3, max_iter=1, tol=None, random_state=0)

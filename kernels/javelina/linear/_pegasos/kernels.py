@@ -103,21 +103,24 @@ def hinge_sums(
 ) -> Array:
     """Over `rows`: minus the hinge loss's gradient in each weight and the intercept, then the loss.
 
-    `weights` is `padded`, in the dtype of `X`.
+    `weights` is `padded`, in the dtype of `X`. A range stands for all rows from its start to its
+    stop, whatever its step.
     """
     spare = aligned_zeros(len(weights) + LANES, np.float64)  # the kernel's scratch is at its end
     sums = spare[None, :-LANES]
     loss_sum = residual_sum = 0.0
     if isinstance(rows, range):
-        tiled = rows.start
+        tiled, stop = rows.start, min(rows.stop, X.shape[0])
         if isinstance(X, np.ndarray):
-            tiled = rows.stop - len(rows) % LANES
+            tiled = stop - (stop - rows.start) % LANES
             scratch = spare[-LANES:].view(X.dtype)
             loss_sum, residual_sum = _sum_tiles(
                 X, targets, rows.start, tiled, weights, intercept, scratch, sums
             )
-        rows = np.arange(tiled, rows.stop, dtype=np.int64)
-    rest = sum_gradient(X, targets, rows, _HINGE_LOSS, 0.0, weights, 1.0, intercept, sums)
+        rows = np.arange(tiled, stop, dtype=np.int64)
+    if len(rows):
+        rest = sum_gradient(X, targets, rows, _HINGE_LOSS, 0.0, weights, 1.0, intercept, sums)
+        loss_sum, residual_sum = loss_sum + rest[0], residual_sum + rest[1]
     width = X.shape[1]
-    spare[width], spare[width + 1] = residual_sum + rest[1], loss_sum + rest[0]
+    spare[width], spare[width + 1] = residual_sum, loss_sum
     return spare[: width + 2]

@@ -148,9 +148,10 @@ def _sums(
     """Each problem's `hinge_sums` over a shard's rows, or over those of them in a minibatch."""
     X = as_rows(shard.X)
     n_rows = len(shard.y)
-    rows = range(n_rows) if order is None else order.rows(shard, *positions)
+    # Threads take whole tiles, so that only the last has rows left over.
+    rows = range(0, n_rows, LANES) if order is None else order.rows(shard, *positions)
     ordered_work = stored_entries(X) / n_rows + as_work(_costs.ORDERED_ROW)
-    work = ordered_work if order is None else row_work(shard)
+    work = LANES * ordered_work if order is None else row_work(shard)
     coefs = aligned_zeros((len(weights), round_up(weights.shape[1] - 1, LANES)), shard.X.dtype)
     with np.errstate(over="ignore"):
         coefs[:, : weights.shape[1] - 1] = weights[:, :-1]

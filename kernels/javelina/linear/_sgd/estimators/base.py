@@ -33,6 +33,7 @@ from javelina.linear._sgd.solvers import strategies
 from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
 from javelina.linear._sgd.solvers.epochs import Settings, solve
+from javelina.linear._sgd.solvers.lockstep import Lockstep
 from javelina.linear._sgd.solvers.resume import Start, checked_start, progress_of, start_from
 from javelina.linear._sgd.solvers.run import Descent, Run, Strategy
 from javelina.linear._sgd.solvers.scale import Scale
@@ -310,10 +311,15 @@ class BaseSGD(Estimator):
             runs = [Run(one, *scale.adapted(hyper, one), n_features, dtype) for one in problems]
         start_from(runs, start, narrowing, entry, is_adaptive=name == "adaptive")
         period = self.communication_period and int(self.communication_period)
-        asked = strategies.Parallelism(way, float(self.elasticity), period, self.waitall_period)
+        is_stream = start.moments is not None
+        is_patient = name == "auto" and self.tol is not None and not is_stream
+        patience = int(self.n_iter_no_change) * (
+            is_patient and self.max_iter > self.n_iter_no_change
+        )
+        periods = period, self.waitall_period
+        asked = strategies.Parallelism(way, float(self.elasticity), *periods, patience)
         strategy = strategies.choose_strategy(shards, order, runs, asked)
         settings = self._settings(scale, runs, strategy)
-        is_stream = start.moments is not None
         return _Plan(runs, strategy, settings, scale, narrowing, preconditioner, is_stream)
 
     def _hyperparameters(self, batch_size: int) -> Hyperparameters:
@@ -361,6 +367,8 @@ class BaseSGD(Estimator):
         tol = self.tol
         if tol is not None and isinstance(scale, Automatic):
             tol *= scale.tol_unit(strategy.n_steps)
+            if isinstance(strategy, Lockstep) and not self.early_stopping:
+                tol *= strategy.n_workers**0.5  # The loss is the copies', whose noise fades slowly.
         return Settings(
             max_iter=self.max_iter,
             tol=tol,

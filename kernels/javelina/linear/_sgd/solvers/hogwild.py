@@ -3,8 +3,8 @@
 Niu, Recht, Ré and Wright, "Hogwild!: A Lock-Free Approach to Parallelizing Stochastic Gradient
 Descent". A worker descends on private copies for a segment of the rows, and `hogwild_update` then
 adds its changes to the model. Adding all changes in full would overshoot wherever each worker has
-corrected the same error, so each of p workers adds 1 / p of its own. `Hogwild` does so between
-threads, and `HogwildCoupling` through a parameter server.
+corrected the same error, so each of p workers adds about 1 / p of its own. `Hogwild` does so
+between threads, and `HogwildCoupling` through a parameter server.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array, Matrix
+from javelina.linear._gradient import TRUNCATED
 from javelina.linear._sgd.kernels.exchange import hogwild_update
 from javelina.linear._sgd.kernels.optimizer_state import (
     APPLIED_PENALTY,
@@ -47,15 +48,16 @@ from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
-_SEGMENT_WORK = 2_500_000  # between a thread's updates of the shared model
-_MIN_SEGMENTS = 4  # a thread and epoch
+_SEGMENT_WORK = 2_500_000  # A thread does this much between its updates of the shared model.
+_MIN_SEGMENTS_PER_THREAD = 4
 _MIN_SEGMENT_ROWS = 32
-_LAST_SEGMENTS_DIVISOR = 8  # an epoch's last segments are up to so many times shorter
-_MAX_SERIAL_ROWS = 1024  # before the threads are tried again
-_MAX_STALE_DECAY = 0.2  # the most that the weights may decay by while a thread's copies age
-_INTERCEPT_MEMORY = 10.0  # a sum of rates after which the intercept has forgotten where it was
-MAX_HOT_LINES = 8192  # a thread's copies should fit its own cache
-_SAMPLE_ROWS = 2048  # in which the lines' uses are counted
+_LAST_SEGMENTS_DIVISOR = 8  # An epoch's last segments are up to so many times shorter.
+_MAX_SERIAL_ROWS = 1024  # After so many, the threads are tried again.
+_MAX_STALE_DECAY = 0.2  # The weights may decay by this much while a thread's copies age.
+_INTERCEPT_MEMORY = 10.0  # After this sum of rates, the intercept has forgotten where it was.
+_SAFE_OVERSHOOT = 0.7  # Of the threads' corrections of one error, this many may be counted twice.
+MAX_HOT_LINES = 8192  # A thread's copies should fit its own cache.
+_SAMPLE_ROWS = 2048  # The lines' uses are counted in so many rows.
 
 
 class Segment(NamedTuple):
@@ -69,10 +71,10 @@ class Segment(NamedTuple):
 class _Copies(NamedTuple):
     """A thread's private copies of the hot lines."""
 
-    buffers: Array  # they lie side by side in it
-    origin: int  # from this column on
-    offsets: Array | None  # each line's distance to its copy; None if all lines are copied
-    seen: Array  # what they were after the thread's last update
+    buffers: Array  # The copies lie side by side in it.
+    origin: int  # The first copy starts at this column.
+    offsets: Array | None  # It has each line's distance to its copy, or is None if all are copied.
+    seen: Array  # It holds the copies as they were after the thread's last update.
 
 
 def hot_lines(X: Matrix, segment_rows: int) -> Array:
@@ -122,10 +124,13 @@ class Hogwild(Serial):
     ) -> None:
         super().__init__(shard, team, order, hyper.batch_size)
         self.n_workers = n_workers
-        longest = self.n_rows / (_MIN_SEGMENTS * n_workers)
+        # Amplified steps make a copy noisy, which blurs the loss. Truncated ones can bear less.
+        is_bounded = hyper.passive_aggressive == TRUNCATED and not hyper.curvature and not hyper.l1
+        self.gain = n_workers - _SAFE_OVERSHOOT * is_bounded
+        longest = self.n_rows / (_MIN_SEGMENTS_PER_THREAD * n_workers)
         self.segment_rows = self.whole_batches(min(self._preferred_segment_rows(), longest))
         self._lines = hot_lines(shard.X, self.segment_rows)
-        if len(hyper.factor):  # its decay touches every weight, so none can be shared
+        if len(hyper.factor):  # Its decay touches every weight, so none can be shared.
             self._lines = np.arange(-(-shard.X.shape[1] // LANES))
         self._shared, self._copies = _allocate(shard.X, self._lines, n_workers)
 
@@ -146,7 +151,7 @@ class Hogwild(Serial):
         """Descend from `start` until the weights must be rescaled. Returns the new position."""
         hyper = self._amplified(run)
         segments, end_state = self._plan_chunk(hyper, run.state, start)
-        if not segments:  # the weights decay too fast for copies to be of use
+        if not segments:  # The weights decay too fast for copies to be of use.
             n_rows = self.whole_batches(min(self.segment_rows, _MAX_SERIAL_ROWS))
             stop = min(self.n_rows, start + n_rows)
             self.visit([run], epoch, start, stop)
@@ -169,9 +174,7 @@ class Hogwild(Serial):
         # Such a step must stay within what is stable, or within the rate that was asked for.
         hyper = run.hyper
         max_rate = run.stable_rate if hyper.curvature else max(run.stable_rate, hyper.rate)
-        return hyper._replace(
-            max_rate=max_rate / self.n_workers, private_gain=float(self.n_workers)
-        )
+        return hyper._replace(max_rate=max_rate / self.n_workers, private_gain=self.gain)
 
     def _with_damped_intercept(self, hyper: Hyperparameters, step: int) -> Hyperparameters:
         """An intercept that converges within a segment would only get noisier if amplified."""
@@ -191,15 +194,18 @@ class Hogwild(Serial):
             max_rows = max_steps * self.batch_size
             if max_steps < 1 or max_rows < _MIN_SEGMENT_ROWS:
                 break
-            # Segments shorten toward the end, so that the threads finish together.
-            shortest = self.segment_rows / _LAST_SEGMENTS_DIVISOR
-            remaining = max((self.n_rows - start) / self.n_workers, shortest)
-            length = self.whole_batches(min(self.segment_rows, max_rows, remaining))
+            length = self._length(start, max_rows, segments)
             stop = min(self.n_rows, start + length)
             segments.append(Segment(start, stop, state.copy()))
             skip(hyper, state, -(-(stop - start) // self.batch_size))
             start = stop
         return segments, state
+
+    def _length(self, start: int, max_rows: float, earlier: list[Segment]) -> int:
+        """Segments shorten toward the end, so that the threads finish together."""
+        shortest = self.segment_rows / _LAST_SEGMENTS_DIVISOR
+        remaining = max((self.n_rows - start) / self.n_workers, shortest)
+        return self.whole_batches(min(self.segment_rows, max_rows, remaining))
 
     def _run_segments(
         self, run: Run, hyper: Hyperparameters, epoch: int, segments: list[Segment]
@@ -241,7 +247,7 @@ class Hogwild(Serial):
 
         In the average, each of its steps counts `stretch` times.
         """
-        fraction = 1 / self.n_workers
+        fraction = 1 / self.gain
         self._update(worker, WEIGHTS, fraction)
         if state[N_AVERAGED]:
             self._update(worker, SUM_CORRECTION, fraction * stretch)

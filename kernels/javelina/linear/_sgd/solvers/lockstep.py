@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from javelina._data.rows import Array
 from javelina.linear._sgd.kernels.optimizer_state import (
@@ -19,22 +19,28 @@ from javelina.linear._sharded import Order
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.simd import LANES
 
-_MIN_ROWS_A_COPY = 250_000  # with fewer, the copies need more epochs than they save time
-_MAX_COPIES = 4
-_SEGMENT_WORK = 5_000_000  # longer than Hogwild's, since the threads wait for each other
-_MIN_WORK_A_FEATURE = 1000  # of an epoch, or merging the copies would cost too much
+_MIN_VISITS_PER_COPY = 250_000  # With fewer, the copies need more epochs than they save time.
+_MAX_COPIES, _MAX_PATIENT_COPIES = 4, 16
+_MAX_PATIENCE = 5  # More epochs would not make short rounds pay.
+_SEGMENT_WORK = 5_000_000  # It is longer than Hogwild's, since the threads wait for each other.
+_MIN_WORK_PER_FEATURE = 1000  # With less, merging the copies would cost too much.
 
 
-def lockstep_copies(shard: Shard, order: Order, runs: list[Run]) -> int:
-    """How many copies of the model to descend on; 1 where lockstep does not suit."""
-    hyper = runs[0].hyper
-    copies = min(_MAX_COPIES, order.n_rows // (2 * _MIN_ROWS_A_COPY) * 2)
+def lockstep_copies(shard: Shard, order: Order, runs: list[Run], patience: int) -> int:
+    """How many copies of the model to descend on; 1 where lockstep does not suit.
+
+    A fit that goes on until it has stalled for `patience` epochs makes up for a noisier start.
+    """
+    hyper, visits = runs[0].hyper, order.n_rows * min(max(1, patience), _MAX_PATIENCE)
+    most = _MAX_PATIENT_COPIES if patience else _MAX_COPIES
+    copies = min(most, visits // _MIN_VISITS_PER_COPY)
     # Merged copies would blur L1's zeros, and their longer steps need a rate that decays.
     is_plain = len(runs) == 1 and hyper.batch_size == 1 and hyper.power > 0 and not hyper.l1
-    if not copies or not is_plain or order.seed is None:
+    if copies < 2 or not is_plain or order.seed is None:
         return 1
-    affordable = order.n_rows * nonzero_row_work(shard) / _MIN_WORK_A_FEATURE
-    return copies if shard.X.shape[1] <= min(MAX_HOT_LINES * LANES, affordable) else 1
+    affordable = visits * nonzero_row_work(shard) / _MIN_WORK_PER_FEATURE
+    is_narrow = shard.X.shape[1] <= min(MAX_HOT_LINES * LANES, affordable)
+    return 1 << copies.bit_length() - 1 if is_narrow else 1  # A power of two divides among cores.
 
 
 class _Stretched(NamedTuple):
@@ -48,8 +54,22 @@ class _Stretched(NamedTuple):
 class Lockstep(Hogwild):
     """Hogwild without its race: a fixed number of whole copies, merged in order after each round.
 
-    A round is one segment for each copy.
+    A round is one segment for each copy. With `is_even`, a round's segments are equally long.
     """
+
+    def __init__(self, *arguments: Any, is_even: bool) -> None:
+        super().__init__(*arguments)
+        self.gain, self._is_even = float(self.n_workers), is_even
+        if is_even:
+            self.segment_rows = int(self._preferred_segment_rows()) + 1
+
+    def _length(self, start: int, max_rows: float, earlier: list[Segment]) -> int:
+        if not self._is_even:
+            return super()._length(start, max_rows, earlier)
+        if len(earlier) % self.n_workers:
+            return earlier[-1].stop - earlier[-1].start
+        remaining = (self.n_rows - start) / self.n_workers
+        return math.ceil(remaining / math.ceil(remaining / min(self.segment_rows, max_rows)))
 
     def _preferred_segment_rows(self) -> float:
         """The segments shape the model, so they must not depend on how the rows are stored."""

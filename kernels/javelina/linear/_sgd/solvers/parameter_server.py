@@ -35,17 +35,17 @@ from javelina.linear._sgd.solvers.skew import are_skewed
 from javelina.linear._sharded import Order, row_work
 from javelina.runtime.parallel.shards import Peers
 
-_SEGMENT_WORK = 5_000_000  # some milliseconds, beside which a round trip is short
-_SEGMENT_WORK_A_FEATURE = 100  # and so is sending the model
-_MIN_SEGMENTS = 16  # a worker and epoch
+_SEGMENT_WORK = 5_000_000  # A round trip is short beside a segment of some milliseconds.
+_SEGMENT_WORK_PER_FEATURE = 100  # Sending the model is short beside this much work.
+_MIN_SEGMENTS_PER_WORKER = 16
 
-SENT_SCALARS = [INTERCEPT, CUMULATIVE_PENALTY]  # the entries of `state` that belong to the model
+SENT_SCALARS = [INTERCEPT, CUMULATIVE_PENALTY]  # These entries of `state` belong to the model.
 
 
 class Snapshot(NamedTuple):
     """A rescaled model, or a change in one, as it is sent."""
 
-    buffers: Array  # as `sent_buffers` has them
+    buffers: Array  # They are laid out as `sent_buffers` has them.
     state: Array
 
 
@@ -63,7 +63,7 @@ class Coupling(Protocol):
     """How workers are tied to their centre. A list of snapshots has one a run."""
 
     name: str
-    waitall_period: int | None  # the rounds of reports after which the server waits for all
+    waitall_period: int | None  # After so many rounds of reports, the server waits for all.
 
     def report(self, reached: list[Snapshot], assigned: list[Snapshot] | None) -> list[Snapshot]:
         """What a worker sends after a segment. It may be written over `reached`."""
@@ -80,9 +80,9 @@ class Coupling(Protocol):
 
 
 class _Assignment(NamedTuple):
-    rows: range  # positions in the epoch's order; empty when the worker is done
+    rows: range  # These are positions in the epoch's order. A worker that is done gets none.
     models: list[Snapshot] | None
-    n_steps: int  # of this epoch, so far
+    n_steps: int  # This epoch has had so many.
 
 
 class ParameterServer:
@@ -108,14 +108,15 @@ class ParameterServer:
             block = block_size(shard) if batch_size == 1 else 1
             own_order = Order([n_own], seed, block, order.transform)
             self._serial = Serial(shard, peers.team, own_order, batch_size)
-            work = max(_SEGMENT_WORK, _SEGMENT_WORK_A_FEATURE * shard.X.shape[1])
+            work = max(_SEGMENT_WORK, _SEGMENT_WORK_PER_FEATURE * shard.X.shape[1])
             segment_rows = work / row_work(shard)
         sizes, lengths = zip(*peers.gather("planning segments", (n_own, segment_rows)), strict=True)
         self.queue_sizes = sizes[:1] if peers.are_copies else sizes
         self.n_workers = sum(map(bool, sizes))
         self.n_rows = order.n_rows
         self.n_steps = -(-self.n_rows // (batch_size * self.n_workers))
-        default_period = max(1, int(min(max(lengths) / batch_size, self.n_steps / _MIN_SEGMENTS)))
+        longest = self.n_steps / _MIN_SEGMENTS_PER_WORKER
+        default_period = max(1, int(min(max(lengths) / batch_size, longest)))
         self.segment_rows = min(period or default_period, self.n_steps) * batch_size
         if not peers.are_copies and are_skewed(peers):
             warnings.warn(
@@ -156,11 +157,11 @@ class ParameterServer:
 
     def _descend(self, workers: list[Run], epoch: int, assignment: _Assignment) -> list[Snapshot]:
         """Returns the report."""
-        assert self._serial is not None  # a process without rows is assigned none
+        assert self._serial is not None  # A process without rows is assigned none.
         self._serial.visit(workers, epoch, assignment.rows.start, assignment.rows.stop)
         for worker in workers:
             rescale(worker.buffers, worker.weight_sums, worker.state)
-        with np.errstate(all="ignore"):  # the solver reports a divergence
+        with np.errstate(all="ignore"):  # The solver reports a divergence.
             return self.coupling.report(list(map(snapshot, workers)), assignment.models)
 
 
@@ -171,18 +172,18 @@ class _Server:
         self._strategy = strategy
         self._centres = centres
         self._positions = [0] * len(strategy.queue_sizes)
-        self._busy: dict[int, int] = {}  # the rows of each worker's segment that is under way
-        self._waiting: dict[int, list[Snapshot] | None] = {}  # their last reports
+        self._rows_under_way: dict[int, int] = {}
+        self._waiting: dict[int, list[Snapshot] | None] = {}  # It keeps their last reports.
         self._n_steps = 0.0
-        self._n_reports = 0  # since all workers were last waited for
+        self._n_reports = 0  # The count restarts whenever all workers have been waited for.
 
     def handle(self, worker: int, report: list[Snapshot] | None) -> dict[int, _Assignment]:
         if report is not None:
-            self._merge(report, self._busy.pop(worker))
+            self._merge(report, self._rows_under_way.pop(worker))
         self._waiting[worker] = report
         period = self._strategy.coupling.waitall_period
         if period is not None and self._n_reports >= period * self._strategy.n_workers:
-            if self._busy:
+            if self._rows_under_way:
                 return {}
             self._n_reports = 0
         waiting, self._waiting = self._waiting, {}
@@ -195,7 +196,7 @@ class _Server:
         rows = range(start, min(start + strategy.segment_rows, strategy.queue_sizes[queue]))
         self._positions[queue] = rows.stop
         if rows:
-            self._busy[worker] = len(rows)
+            self._rows_under_way[worker] = len(rows)
         models = strategy.coupling.reply(self._centres, report, bool(rows))
         return _Assignment(rows, models, int(self._n_steps))
 
@@ -205,7 +206,7 @@ class _Server:
         n_steps = n_rows / strategy.batch_size / n_workers
         self._n_steps += n_steps
         self._n_reports += 1
-        with np.errstate(all="ignore"):  # the solver reports a divergence
+        with np.errstate(all="ignore"):  # The solver reports a divergence.
             for centre, model in zip(self._centres, report, strict=True):
                 centre.state[LOSS_SUM] += model.state[LOSS_SUM]
                 strategy.coupling.merge(centre, model, n_workers, n_rows, strategy.segment_rows)

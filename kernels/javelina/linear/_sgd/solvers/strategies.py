@@ -19,16 +19,17 @@ STRATEGIES = ("auto", "serial", "hogwild", "sync", "elastic")
 ASYNCHRONOUS = ("hogwild", "elastic")
 
 _SYNC_BATCH = 256
-_MIN_BATCH_WORK_A_FEATURE = 16  # of a batch that threads split, since each sums a whole gradient
+_MIN_BATCH_WORK_PER_FEATURE = 16  # Each thread that shares a batch sums a whole gradient.
 
 
 class Parallelism(NamedTuple):
-    """The estimators' parameters of these names."""
+    """The estimators' parameters of these names, and how long the fit waits for a stall."""
 
     strategy: str
     elasticity: float
     communication_period: int | None
     waitall_period: int | None
+    patience: int  # It is 0 for a named schedule, or a set number of epochs.
 
 
 def safe_strategy(shards: Shards, name: str) -> str:
@@ -56,10 +57,10 @@ def choose_strategy(shards: Shards, order: Order, runs: list[Run], asked: Parall
         return Hogwild(shard, team, order, runs[0].hyper, team.size)
     if name == "elastic":
         return Elastic(shard, team, order, batch_size, asked.elasticity, asked.communication_period)
-    if name == "auto" and (copies := lockstep_copies(shard, order, runs)) > 1:
-        return Lockstep(shard, team, order, runs[0].hyper, copies)
+    if name == "auto" and (copies := lockstep_copies(shard, order, runs, asked.patience)) > 1:
+        return Lockstep(shard, team, order, runs[0].hyper, copies, is_even=asked.patience > 0)
     # A batch too small to split gets the same updates from one thread, and sooner.
-    min_work = max(2 * INLINE_WORK, _MIN_BATCH_WORK_A_FEATURE * shards.n_features)
+    min_work = max(2 * INLINE_WORK, _MIN_BATCH_WORK_PER_FEATURE * shards.n_features)
     if batch_size > 1 and batch_size * row_work(shard) >= min_work:
         return Sync(shards, order, batch_size)
     return Serial(shard, team, order, batch_size)
