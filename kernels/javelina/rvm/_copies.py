@@ -6,6 +6,8 @@ that rows agree by chance, each of them is an observation, and they stay. So do 
 large groups, such as tight clusters or the levels of a category, and equal rows of unlike targets.
 """
 
+from typing import Any
+
 import numpy as np
 
 from javelina._data.rows import Array, Matrix
@@ -111,7 +113,8 @@ def _without_near_copies(table: Table, targets: Targets) -> Targets:
         return targets
     if scaling is not None and not is_same:
         # The rows of one category are near too, but they differ freely where they differ at all.
-        changes = scaled(twins[has_gap]) - scaled(rows[:_PROBES][has_gap])
+        copies: Any = scaled(twins[has_gap])
+        changes = copies - scaled(rows[:_PROBES][has_gap])
         squares = np.square(dense_columns(changes, used_columns(changes))).mean(axis=0)
         if not len(squares) or np.median(squares) > _MAX_JITTER:
             return targets

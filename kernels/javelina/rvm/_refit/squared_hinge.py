@@ -89,7 +89,7 @@ def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Ar
         objective = penalty * weights @ weights + costs @ np.maximum(1 - margins, 0) ** 2
         is_active, most = margins < 1, 2 * len(active) + _MIN_GROWTH
         # Too small a guess leaves nearly all rows active, where its worst few would have done.
-        if is_guess := is_guess and np.count_nonzero(is_active) > most:
+        if is_guess := is_guess and int(is_active.sum()) > most:
             is_active[np.argsort(margins, kind="stable")[most - len(active) :]] = False
             is_active[active], objective = True, np.inf
         elif objective > (1 - _TOLERANCE) * before:
