@@ -23,7 +23,8 @@ STRATEGIES = {name: (name,) for name in ("elastic", "hogwild")}
 EPOCHS = {"max_iter": 6, "tol": None, "random_state": 0}
 PROBLEMS = {
     "logistic": (jv.SGDClassifier("log_loss", alpha=1e-3, **EPOCHS), X, SIGNS),
-    "ridge": (jv.SGDRegressor(alpha=1e-3, eta0=0.2, average=False, **EPOCHS), X, TARGET),
+    # A last iterate is as noisy as its rate, and the ranks' timing decides which rows come last.
+    "ridge": (jv.SGDRegressor(alpha=1e-3, eta0=0.04, average=False, **EPOCHS), X, TARGET),
     "lasso": (
         jv.SGDRegressor(penalty="l1", alpha=0.02, eta0=0.2, **EPOCHS),
         sp.csr_array(X),
