@@ -20,7 +20,8 @@ from tests.memory import peak_memory
 from tests.reference.sgd import objective, optimum, pegasos
 
 MEAN_SLACK, WORST_SLACK, R2_SLACK = 0.01, 0.04, 0.02  # below the optimum on raw tables
-MOST_EPOCHS = 10
+MOST_EPOCHS, SEVERAL_EPOCHS = 10, 6
+SAME_OBJECTIVE = sized(tiny=0.01, usual=1e-5)  # the noise between runs
 # Threads do not repeat themselves, so a tiny run aims lower than the 1% that it is held to.
 TARGET = sized(tiny=0.005, usual=0.01)
 WORKLOADS = {
@@ -109,7 +110,7 @@ def test_defaults(report, workloads, name, full):
 
 @pytest.mark.parametrize(
     ("name", "strategy", "floor"),
-    [("sparse", "hogwild", 1.5), ("sparse", "elastic", None), ("dense", "hogwild", None)],
+    [("sparse", "hogwild", 1.6), ("sparse", "elastic", None), ("dense", "hogwild", 1.6)],
 )
 def test_two_threads_against_serial(report, workloads, name, strategy, floor):
     work = workloads(name)
@@ -118,6 +119,29 @@ def test_two_threads_against_serial(report, workloads, name, strategy, floor):
     serial = {"our serial SGD": work.fit_to_target(SGDClassifier, strategy="serial", n_jobs=2)}
     title = f"SGD {strategy} on two threads, to the same objective, {work.title}"
     report.add(race_seeds(title, ours, serial, floor=floor, quality=work.quality, rounds=5))
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_hogwild_to_a_distant_objective(report, workloads, name):
+    """The target is serial descent's own mean objective after several epochs."""
+    work = workloads(name)
+    serial, hogwild = ({"strategy": way, "n_jobs": 2} for way in ("serial", "hogwild"))
+    theirs = work.fit(SGDClassifier, SEVERAL_EPOCHS, **serial)
+    target = (1 + SAME_OBJECTIVE) * fmean(work.objective(theirs(seed)) for seed in SEEDS)
+    for epochs in range(SEVERAL_EPOCHS, 2 * SEVERAL_EPOCHS):
+        ours = work.fit(SGDClassifier, epochs, **hogwild)
+        if fmean(work.objective(ours(seed)) for seed in SEEDS) <= target:
+            break
+
+    def quality(models, _):
+        excess = fmean(map(work.objective, models)) / target * (1 + SAME_OBJECTIVE) - 1
+        return f"objective {excess:+.3%} after {epochs} epochs", excess <= 2 * SAME_OBJECTIVE
+
+    title = (
+        f"SGD hogwild on two threads, to {SEVERAL_EPOCHS} serial epochs' objective, {work.title}"
+    )
+    report.add(race_seeds(title, ours, {"our serial SGD": theirs}, floor=1.6, quality=quality))
 
 
 @pytest.mark.study

@@ -144,6 +144,11 @@ def _mean_loss(loss, model, data):
     return _linear_optimum(data, loss, model.alpha * len(data.X))
 
 
+def _pegasos(model, data):
+    """Its mean loss is a weighted mean, and its intercept is penalised."""
+    return _linear_optimum(data, "hinge", model.alpha * data.weights.sum(), penalize_intercept=True)
+
+
 def _ridge(model, data):
     return _linear_optimum(data, "squared", getattr(model, "alpha_", 1))
 
@@ -191,7 +196,8 @@ EXACT = {
     **dict.fromkeys(["ChainEnsemble", "ClassifierChain"], _logistic),
     "LabelPowerset": _powerset,
     "RAkEL": _svm,
-    **dict.fromkeys(["SGDClassifier", "PegasosSVC"], partial(_mean_loss, "hinge")),
+    "SGDClassifier": partial(_mean_loss, "hinge"),
+    "PegasosSVC": _pegasos,
     "SGDRegressor": partial(_mean_loss, "squared"),
     **dict.fromkeys(["Ridge", "RidgeCV"], _ridge),
     **dict.fromkeys(["Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"], _elastic_net),

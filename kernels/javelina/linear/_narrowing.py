@@ -50,8 +50,7 @@ class Narrowing(NamedTuple):
 
         def narrowed(values: Array) -> Array:
             narrow = np.zeros((*values.shape[:-1], width), values.dtype)
-            for row, own in zip(np.atleast_2d(narrow), np.atleast_2d(values), strict=True):
-                row[positions] = own
+            narrow[..., positions] = values
             return narrow
 
         return narrowed

@@ -114,6 +114,16 @@ def test_one_wild_cell(sign):
         assert model.score(X[TEST], SIGNS[TEST]) > best - 0.015
 
 
+@pytest.mark.parametrize("heavy", [3e3, 1e5])
+@pytest.mark.parametrize("row", range(3))
+def test_pegasos_with_a_row_that_outweighs_all_others(row, heavy):
+    weights = np.where(np.arange(1000) == row, heavy, 1.0)
+    options = {"weights": weights / weights.mean(), "penalize_intercept": True}
+    best = accuracy(best_scores(NORMAL, SIGNS, "hinge", 0.01, **options))
+    model = PegasosSVC().fit(NORMAL[TRAIN], SIGNS[TRAIN], weights)
+    assert model.score(NORMAL[TEST], SIGNS[TEST]) > best - 0.01
+
+
 @pytest.mark.parametrize("model", [SGDClassifier(random_state=0), PegasosSVC()])
 @pytest.mark.parametrize(("load", "least"), [(load_wine, 0.9), (load_breast_cancer, 0.93)])
 def test_raw_real_tables(model, load, least):

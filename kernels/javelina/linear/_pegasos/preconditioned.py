@@ -55,7 +55,9 @@ class Metric:
         # A minibatch's noise does not fade, so its steps must shorten.
         self._memory = _MEMORY if batch_size == shards.n_rows else 1.0
         self.faint_rows = sample if found.squared_norm < FAINT and has_intercept else None
-        self._wild = _WILD * (1 + found.squared_norm / n_rows)
+        # A row that outweighs all others is as hard a constraint as one with a wild cell.
+        others = 1 - sample.weights.max() / sample.weights.sum()
+        self._wild = max(_WILD * others, 1) * others * (1 + found.squared_norm / n_rows)
 
     def _shortened(self, vectors: Array) -> Array:
         along = np.einsum("ij,j", vectors, self._direction) * self._shortening

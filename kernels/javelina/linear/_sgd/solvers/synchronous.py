@@ -56,15 +56,8 @@ class Sync:
             batch = partial(_gradients, self.order, (number, start, stop), models)
             for run, packed in zip(runs, self.shards.reduce(batch), strict=True):
                 sums = packed[:-2].reshape(-1, run.width)
-                apply_gradient(
-                    sums,
-                    packed[-1],
-                    stop - start,
-                    run.hyper,
-                    run.buffers,
-                    run.weight_sums,
-                    run.state,
-                )
+                model = run.buffers, run.weight_sums, run.state
+                apply_gradient(sums, packed[-1], stop - start, run.hyper, *model)
                 run.state[LOSS_SUM] += packed[-2]
 
 
