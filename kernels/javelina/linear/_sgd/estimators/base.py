@@ -312,10 +312,10 @@ class BaseSGD(Estimator):
         start_from(runs, start, narrowing, entry, is_adaptive=name == "adaptive")
         period = self.communication_period and int(self.communication_period)
         is_stream = start.moments is not None
-        is_patient = name == "auto" and self.tol is not None and not is_stream
-        patience = int(self.n_iter_no_change) * (
-            is_patient and self.max_iter > self.n_iter_no_change
-        )
+        patience = 0
+        if isinstance(scale, Automatic) and self.tol is not None and not is_stream:
+            # Copies would share out the few rows of a rare class too thinly.
+            patience = int(min(self.n_iter_no_change, self.max_iter - 1) * scale.balance)
         periods = period, self.waitall_period
         asked = strategies.Parallelism(way, float(self.elasticity), *periods, patience)
         strategy = strategies.choose_strategy(shards, order, runs, asked)

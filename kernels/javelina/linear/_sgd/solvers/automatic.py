@@ -112,7 +112,7 @@ class Automatic:
         is_steady = is_quadratic and self._targets and self._moments.scatter is not None
         scarcity = 0 if self._is_stream else scarcity_of(self._moments, is_regression=is_regression)
         # Where one class is nearly all, the loss is small and few rows bend it.
-        balance = 1.0 if is_regression or self._is_stream else _balance_of(sample)
+        self.balance = balance = 1.0 if is_regression or self._is_stream else _balance_of(sample)
         gain = (_QUADRATIC_GAIN if is_steady and not scarcity else _GAIN) / curvature / balance**0.5
         self._loss_unit, self._damping = curvature * spread**2 * balance, gain * hyper.l2
         self._set_schedule(hyper, sample, gain, curvature, scarcity)
@@ -235,7 +235,7 @@ def _restored(
         require_array(features["nonzeros"], "the moments", (3, narrowing.width))
         require_array(earlier["scales"], "the columns' scales", (narrowing.width,))
     narrowed = narrowing.narrower(earlier["columns"])
-    nonzeros = np.require(narrowed(features["nonzeros"]), float, "CW")
+    nonzeros = np.require(narrowed(features["nonzeros"]), float, ["C", "W"])
     return Moments(**features | {"nonzeros": nonzeros}), narrowed(earlier["scales"])
 
 

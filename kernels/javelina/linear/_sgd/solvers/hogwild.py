@@ -187,7 +187,7 @@ class Hogwild(Serial):
     ) -> tuple[list[Segment], Array]:
         """The chunk's segments, and the optimiser state after the last."""
         state = state.copy()
-        segments = []
+        segments: list[Segment] = []
         while start < self.n_rows and state[SCALE] > 2 * MIN_SCALE:
             decay = rate_at(hyper, int(state[STEP]))[0] * hyper.l2 * self.n_workers
             max_steps = _MAX_STALE_DECAY / decay if decay else self.segment_rows
