@@ -1,8 +1,8 @@
 """The exact regressors at their default tolerances, against the fastest peer that is as good.
 
-Each peer is tried once. One that ends more than 0.1% above our objective drops out, except
-scikit-learn's default, which counts even where it stops short. The fastest is then raced, with its
-BLAS on one thread if that is faster. Only `Ridge`, `RidgeCV` and `Lasso` run without `--studies`.
+Each peer is tried once, and one that ends more than 0.1% above our objective drops out. If all do,
+the row says so and takes the one that comes nearest. The fastest is then raced, with its BLAS on
+one thread if that is faster. Only `Ridge`, `RidgeCV` and `Lasso` run without `--studies`.
 """
 
 from functools import partial
@@ -38,10 +38,16 @@ def against_the_best(name, title, X, y):
     y = counts_of(y) if name == "PoissonRegressor" else y
     params = parameters(name, X, y)
     model, peers = getattr(javelina, name)(**params).fit(X, y), peers_of(name, params, X, y)
-    reached, seconds = fitted_objective(X, y, model, model), {}
-    blas = ThreadpoolController().select(user_api="blas")
+    blas, trials = ThreadpoolController().select(user_api="blas"), {}
+
+    def excess(ours, other):
+        """A cross-validated peer is judged at its own choice, where ours is fitted again."""
+        if name.endswith("CV") and not np.isclose(ours.alpha_, other.alpha_):
+            ours = getattr(javelina, name[:-2])(other.alpha_).fit(X, y)
+        return fitted_objective(X, y, other, ours) / fitted_objective(X, y, ours, ours)
+
     for peer_name, peer in peers.items():
-        if peer is None or (harness.size == "tiny" and peer_name == "skglm"):  # it compiles
+        if peer is None:
             continue
         if peer_name == "skglm":
             peer.fit(X[:50], y[:50])  # compiles
@@ -50,27 +56,21 @@ def against_the_best(name, title, X, y):
                 taken, _ = timed(partial(peer.fit, X, y))
                 if harness.size != "tiny" and taken < (SLOW_SECONDS if limit else QUICK_SECONDS):
                     taken, _ = timed(partial(peer.fit, X, y))
-            is_default = peer_name.partition(",")[0] == "scikit-learn"
-            if is_default or fitted_objective(X, y, peer, model) <= AS_GOOD * reached:
-                seconds[peer_name, limit] = taken
-            if taken > 2 * min(seconds.values()):
+            trials[peer_name, limit] = max(excess(model, peer), AS_GOOD), taken
+            if name == "LinearSVR" or taken > 2 * min(trials.values())[1]:  # liblinear has no BLAS
                 break
-    best, limit = min(seconds, key=seconds.get)
+    best, limit = min(trials, key=trials.get)
+    seconds = trials[best, limit][1]
     theirs = partial(peers[best].fit, X, y)
 
     def as_good(ours, other):
-        """A cross-validated peer is judged at its own choice, where ours is fitted again."""
-        if name.endswith("CV") and not np.isclose(ours.alpha_, other.alpha_):
-            ours = getattr(javelina, name[:-2])(other.alpha_).fit(X, y)
-        ratio = fitted_objective(X, y, ours, ours) / fitted_objective(X, y, other, ours)
-        return f"objective {ratio:.6f} of the peer's", ratio <= AS_GOOD
+        ratio = 1 / excess(ours, other)
+        note = "; no peer is as good" if ratio * AS_GOOD < 1 else ""
+        return f"objective {ratio:.6f} of the peer's{note}", ratio <= AS_GOOD
 
     entrants = {best: theirs} | {key: None for key, peer in peers.items() if peer is None}
-    rounds = (
-        10
-        if seconds[best, limit] < QUICK_SECONDS
-        else 1 + 2 * (seconds[best, limit] < SLOW_SECONDS)
-    )
+    usual = 10 if seconds < QUICK_SECONDS else 3 if seconds < SLOW_SECONDS else 1
+    rounds = sized(tiny=1, usual=usual)
     with blas.limit(limits=limit):
         row = race(
             f"{name}, {title}", partial(model.fit, X, y), entrants, quality=as_good, rounds=rounds

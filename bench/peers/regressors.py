@@ -5,9 +5,12 @@ from importlib.util import find_spec
 
 from sklearn import linear_model, svm
 
+from bench import harness
+
 
 def _optional(module, name, **params):
-    is_installed = find_spec(module.partition(".")[0]) is not None
+    """A tiny run leaves them out, since they take seconds to import and compile."""
+    is_installed = harness.size != "tiny" and find_spec(module.partition(".")[0]) is not None
     return getattr(import_module(module), name)(**params) if is_installed else None
 
 
