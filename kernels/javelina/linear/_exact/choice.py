@@ -11,8 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from javelina._data.rows import is_dense
+from javelina._data.rows import is_dense, read_only
 from javelina.linear import _costs
+from javelina.linear._exact.block import Block
 from javelina.linear._exact.dual import solver as dual
 from javelina.linear._exact.dual.parts import DAMPING_PER_PART, MOST_PARTS
 from javelina.linear._exact.lbfgs import solver as lbfgs
@@ -20,6 +21,7 @@ from javelina.linear._exact.newton import solver as newton
 from javelina.linear._exact.newton.objective import shards_of
 from javelina.linear._exact.problem import Control, Problem, Solver, State
 from javelina.linear._exact.proximal import solver as proximal
+from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.team import assured_threads
 
 # Limits on the condition of a coordinate, loss″ × Q_ii. Sweeps grow in proportion to it. Newton's
@@ -40,6 +42,8 @@ _FIRST_STEPS = 200  # of a Newton method, before it is led through stages
 _EASY_CONDITION = 100.0
 _STAGE_GROWTH = 10.0
 _STAGE_STEPS = 50
+_MOST_TURNING = 4e9  # rows² × features: a second or two, which Ctrl-C cannot cut short
+_WIDEST_SPECTRUM = 1e11  # beyond it, the largest axis rounds away the usual ones
 
 
 def solve_penalised(problem: Problem, state: State, control: Control) -> None:
@@ -53,7 +57,30 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
         _run(partial(dual.solve, n_parts=n_parts), problem, state, control, sweeps)
     if suits_lbfgs:
         _run(lbfgs.solve, problem, state, control)
-    _solve_in_stages(newton.solve, problem, state, control)
+    if not (np.count_nonzero(state.active) and _solve_on_axes(problem, state, control)):
+        _solve_in_stages(newton.solve, problem, state, control)
+
+
+def _solve_on_axes(problem: Problem, state: State, control: Control) -> bool:
+    """Turn a wide table to its principal axes, if that suits it. The L2 penalty stays the same.
+
+    Nearly all its rows end at the loss's corner, and on those axes their Hessian is diagonal.
+    """
+    (X, rows, targets, loss), n_rows = problem.block, len(problem.norms)
+    is_short = n_rows < X.shape[1] < _MOST_TURNING / n_rows**2
+    if not (is_short and is_dense(X) and loss.properties.has_corner) or len(problem.masks):
+        return False
+    with blas_threads(1):
+        axes, sizes, left = np.linalg.svd(np.asarray(X)[rows].T.astype(float), full_matrices=False)
+        if not sizes[0] < _WIDEST_SPECTRUM * sizes[n_rows // 2]:
+            return False
+        block = Block(
+            read_only((left.T * sizes).copy()), read_only(np.arange(n_rows)), targets, loss
+        )
+        state.weights = np.hstack([axes.T @ state.weights[:, :-1], state.weights[:, -1:]])
+        _solve_in_stages(newton.solve, problem._replace(block=block), state, control)
+        state.weights = np.hstack([axes @ state.weights[:, :-1], state.weights[:, -1:]])
+    return True
 
 
 def _run(

@@ -9,6 +9,8 @@ Large-Scale Logistic Regression". A loss with a corner is smoothed, and the meth
 moves the smoothing until the two have the same optimum.
 """
 
+from functools import partial
+
 import numpy as np
 
 from javelina._data.rows import Array, Matrix
@@ -38,23 +40,12 @@ def solve(problem: Problem, state: State, control: Control) -> None:
         _iterate(problem, Objective(problem, state.weights.shape, team), state, control)
 
 
-def _search_line(
-    objective: Objective, weights: Array, step: Array, value: Array
-) -> tuple[Array, Array]:
-    """Move `weights` along `step`. Returns the new objective, and the lanes that were idle."""
-    start, slope = weights.copy(), objective.inner(objective.gradient, step)
-    reached = backtrack(
-        lambda length: objective.evaluate(np.add(start, step * length, out=weights)), value, slope
-    )
-    return reached, -slope <= np.where(reached < value, ROUNDING, _NOISE) * value
-
-
 def _iterate(problem: Problem, objective: Objective, state: State, control: Control) -> None:
-    weights, baseline, (centres, duals, sharpness) = (
-        state.weights,
-        problem.baseline(),
-        objective.smoothing,
-    )
+    def move(start: Array, step: Array, length: Array) -> Array:
+        return objective.evaluate(np.add(start, step * length, out=weights))
+
+    weights, baseline = state.weights, problem.baseline()
+    centres, duals, sharpness = objective.smoothing
     value = objective.evaluate(weights)
     idle_steps = np.zeros(len(value), np.int32)
     least = max(min(control.tol / 2, _NOISE), ROUNDING)  # that smoothing can be asked to add
@@ -86,7 +77,9 @@ def _iterate(problem: Problem, objective: Objective, state: State, control: Cont
             system = objective.system()
 
         step = objective.newton_direction(system, value, state.active)
-        value, is_idle = _search_line(objective, weights, step, value)
-        idle_steps += is_idle
+        before, slope = value, objective.inner(objective.gradient, step)
+        value = backtrack(partial(move, weights.copy(), step), before, slope)
+        noise = np.where(value < before, ROUNDING * before, _NOISE * np.maximum(before, baseline))
+        idle_steps += -slope <= noise
         state.n_iter += state.active
         control.on_step()
