@@ -64,14 +64,10 @@ def test_each_solver_alone_reaches_the_optimum(name, solver, penalty, n_outputs,
 
 @pytest.mark.parametrize("name", SMOOTH)
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize(
-    ("strengths", "positive"),
-    [(Penalty(0, 4), False), (Penalty(1, 1), True), (Penalty(1, 0), True)],
-    ids=["lasso", "positive elastic net", "positive ridge"],
-)
-def test_the_proximal_solver_reaches_the_optimum(name, form, strengths, positive):
+@pytest.mark.parametrize("strengths", [Penalty(0, 4), Penalty(1, 4)], ids=["lasso", "elastic net"])
+def test_the_proximal_solver_reaches_the_optimum(name, form, strengths):
     X, Y, targets = generated(name, 2)
-    penalty = Regulariser(True, False, strengths, positive)
+    penalty = Regulariser(True, False, strengths)
     fitted = fit(form(X), targets, settings_of(name, penalty))
     assert (fitted.coef == 0).any()
     assert_optimal(X, Y, fitted, name, penalty, 0.5)

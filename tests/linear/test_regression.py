@@ -11,6 +11,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
 from tests.contract import check_scikit_learn_contract
+from tests.memory import peak_memory
 from tests.reference.regression import (
     elastic_net_optimum,
     fitted_objective,
@@ -290,3 +291,40 @@ def test_values_whose_squares_overflow_are_refused(kind, shape):
     for rows, target in (X * 1e200, y), (X, y * 1e200):
         with pytest.raises(ValueError, match="overflow"):
             kind().fit(rows, target)
+
+
+@pytest.mark.parametrize(
+    "cv", [None, ShuffleSplit(2, random_state=0)], ids=["in order", "shuffled"]
+)
+def test_a_tall_path_needs_no_memory_by_rows_and_alphas(cv):
+    X, y, _ = generated((40_000, 8))
+    model = LassoCV(alphas=1000, cv=cv, n_jobs=256)  # rows × alphas × threads would be 160 GB
+    assert peak_memory(lambda: model.fit(X, y)) < 20e6
+    assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_svr_fits_a_wide_table_of_unlike_scales_in_few_steps(offset):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(100, 300))
+    X, y = Z * 10 ** rng.uniform(-4, 4, 300) + offset, Z[:, :10].sum(axis=1)
+    model = LinearSVR().fit(X, y)
+    # At this C the optimum is the shortest model that fits every row.
+    shortest = np.linalg.lstsq(np.c_[X, np.ones(len(X))], y)[0]
+    assert fitted_objective(X, y, model, model) == pytest.approx(shortest @ shortest / 2, rel=1e-3)
+    assert model.n_iter_ < 450
+
+
+def test_poisson_stops_where_rounding_hides_the_gain_of_huge_counts():
+    X = np.random.default_rng(0).normal(size=(30, 80))
+    y = 1e9 + 3 * X[:, 0]
+    model = javelina.PoissonRegressor().fit(X, y)
+    assert np.abs(model.predict(X) - y).max() < 1e-3
+
+
+@LAYOUTS
+@pytest.mark.parametrize("size", [7, 8, 158, 159])
+def test_ridge_on_both_sides_of_the_widest_tile(layout, size):
+    X, Y, weights = generated((400, size), n_targets=2)
+    model = Ridge().fit(layout(X), Y, weights)
+    np.testing.assert_allclose(model.coef_[1], ridge_optimum(X, Y[:, 1], weights, 1)[0], atol=1e-9)

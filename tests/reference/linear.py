@@ -149,8 +149,7 @@ def least_objective(X, y, loss, epsilon, costs, penalty):
         gradient = l2 * is_penalised * weights - (costs * pulls) @ rows
         return value, np.append(l1 * is_penalised + gradient, l1 * is_penalised - gradient)
 
-    bounds = [(0, None)] * len(is_penalised)
-    bounds += [(0, 0 if penalty.positive and own else None) for own in is_penalised]
+    bounds = [(0, None)] * 2 * len(is_penalised)
     options = {"ftol": 1e-15, "gtol": 1e-10}
     return minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options).fun
 

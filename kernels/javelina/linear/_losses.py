@@ -44,7 +44,8 @@ def _mean(targets: Array, costs: Array) -> float:
 
 
 def _median(targets: Array, costs: Array) -> float:
-    return float(np.quantile(targets, 0.5, weights=costs, method="inverted_cdf"))
+    weights = costs if np.ptp(costs) else None  # they need a whole sort
+    return float(np.quantile(targets, 0.5, weights=weights, method="inverted_cdf"))
 
 
 class Properties(NamedTuple):

@@ -53,26 +53,23 @@ class Regulariser(NamedTuple):
     fit_intercept: bool
     penalize_intercept: bool
     strengths: Penalty = RIDGE
-    positive: bool = False  # no penalised weight may be negative
 
     @property
     def has_free_intercept(self) -> bool:
         return self.fit_intercept and not self.penalize_intercept
 
     def value(self, weights: Array, strength: float = 1.0) -> float:
-        if self.positive and (weights < 0).any():
-            return np.inf
         (l2, l1), sizes = self.strengths, np.abs(weights)
         return strength * float((sizes * (l2 / 2 * sizes + l1) if l2 else l1 * sizes).sum())
 
     def shape(self) -> tuple[float, float, float]:
         """The curvature, and the slopes just below and just above zero, for `proximal_step`."""
         l2, l1 = self.strengths
-        return l2, -np.inf if self.positive else -l1, l1
+        return l2, -l1, l1
 
     def violations(self, gradient: Array) -> Array:
         """By how much the loss's pull on a weight of zero exceeds what holds it there."""
-        return np.maximum((-gradient if self.positive else np.abs(gradient)) - self.strengths.l1, 0)
+        return np.maximum(np.abs(gradient) - self.strengths.l1, 0)
 
     def gap(self, weights: Array, gradient: Array, loss_gap: Callable[[float], float]) -> float:
         """The better of two dual points: the loss's gradient, and that scaled until none violates.

@@ -27,11 +27,7 @@ class _LossRegressor(ExactRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X` and a vector `y`. A weight multiplies its row's loss."""
         samples, _ = self._check_training_set(X, y, sample_weight)
-        options: Any = {
-            "start": self._last_model(1),
-            "n_jobs": self.n_jobs,
-            "verbose": self.verbose,
-        }
+        options = {"start": self._last_model(1), "n_jobs": self.n_jobs, "verbose": self.verbose}
         given = samples.X, Values(samples.Y), self._settings(samples)
         fitted = fit(*given, sample_weight=samples.weights, **options)
         self._warn_of(fitted.outcome)
@@ -112,9 +108,11 @@ class PoissonRegressor(_LossRegressor):
     verbose: int = 0
 
     def _settings(self, samples: Samples) -> Settings:
-        if samples.Y.min() < 0 or not samples.Y[samples.rows].any():
+        y, weights = samples.Y[:, 0], samples.weights
+        if y.min() < 0 or not (y if weights is None else y[samples.rows]).max():
             raise ValueError("y must hold counts or rates: none negative, and not all zero.")
-        C = 1 / (self.alpha * np.square(samples.roots()).sum()) if self.alpha else np.inf
+        total = len(y) if weights is None else weights.sum()
+        C = 1 / (self.alpha * total) if self.alpha else np.inf
         penalty = Regulariser(samples.fit_intercept, False)
         return Settings(Loss(POISSON), float(C), penalty, float(self.tol), int(self.max_iter))
 

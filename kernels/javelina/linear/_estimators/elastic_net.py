@@ -1,6 +1,7 @@
 """`Lasso` and `ElasticNet`, and their cross-validated forms."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,15 +13,24 @@ from javelina._core.base import all_or_nothing
 from javelina._core.public import public
 from javelina._core.validation import COUNT, between, one_of
 from javelina._data.rows import Array
+from javelina.linear._estimators.fold_scores import row_means
 from javelina.linear._estimators.folds import checked_grid, routed, router_of, split
 from javelina.linear._estimators.regressor import ExactRegressor, repeatable_blas
 from javelina.linear._exact.least_squares import elastic_net
 from javelina.linear._exact.least_squares.descent import Rule
+from javelina.linear._exact.least_squares.moments import Moments, Samples
 from javelina.linear._exact.solve import Outcome
 from javelina.linear._model import dense_coef
-from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team
+
+
+def _errors(path: elastic_net.Path, test: Samples | Moments) -> Array:
+    if isinstance(test, Moments):
+        return elastic_net.mean_squared_errors(path, test)
+    models = np.column_stack([path.coef, path.intercept])[:, np.newaxis]
+    given = models, test.X, test.rows, test.Y[test.rows], np.square(test.roots())
+    return row_means(lambda scores, y: np.square(scores[:, :, 0] - y), *given)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -161,20 +171,22 @@ class LassoCV(_Descended):
         """Choose the penalty and fit. With metadata routing, `params` reach the splitter."""
         ratios = checked_grid(np.ravel(getattr(self, "l1_ratio", 1)), "l1_ratio", 0, 1)
         samples, _ = self._check_training_set(X, y, sample_weight)
-        for_splitter, _ = routed(self, "fit", samples.weights, params)
-        splits = split(check_cv(self.cv), samples.X, samples.Y[:, 0], samples.weights, for_splitter)
-        if samples.weights is not None:  # rows without weight can score no model
-            splits = [fold for fold in splits if samples.weights[fold[1]].any()]
+        weights, (for_splitter, _) = samples.weights, routed(self, "fit", samples.weights, params)
+        splits: Any = 5 if self.cv is None else self.cv
+        if not (type(splits) is int and 1 < splits <= len(samples.Y) and weights is None):
+            splits = split(check_cv(splits), samples.X, samples.Y[:, 0], weights, for_splitter)
+        if weights is not None:  # rows without weight can score no model
+            splits = [fold for fold in splits if weights[fold[1]].any()]
         if not splits:
             raise ValueError("No fold of cv has a row with a positive weight to score.")
         with repeatable_blas(samples), Team(self.n_jobs) as team:
             whole, folds = elastic_net.folds_of(samples, splits, team)
             alphas = self._grid(ratios, whole.largest_pull(bool(self.positive)))
-            needed = 16 * alphas.size * sum(samples.X.shape) * team.size
-            require_memory(needed, f"Paths of {alphas.size:,} models", "Try fewer alphas.")
+            at_once = elastic_net.folds_at_once(folds, alphas.shape[1])
             strengths = alphas[..., np.newaxis] * np.stack([ratios, 1 - ratios], 1)[:, np.newaxis]
             options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "label": "folds"}
-            found = run_tasks(lambda fold: self._paths(fold, strengths), folds, **options)
+            paths = partial(self._paths, strengths=strengths)
+            found = run_tasks(paths, folds, most_at_once=at_once, **options)
             errors = np.stack([errors for errors, _ in found], axis=2)
             best = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
             last = whole.fit(strengths[best][np.newaxis], self._rule(), None, team)
@@ -194,9 +206,9 @@ class LassoCV(_Descended):
         with Team(self.n_jobs) as team:
             design = elastic_net.Design(fold[0], team)
         rule = self._rule()._replace(ample=float(self.tol))
-        paths = [design.path(0, own, rule, None) for own in strengths]
-        errors = [elastic_net.mean_squared_errors(path, fold[1]) for path in paths]
-        return np.array(errors), np.concatenate([path.points for path in paths])
+        paths = (design.path(0, own, rule, None) for own in strengths)
+        errors, points = zip(*((_errors(one, fold[1]), one.points) for one in paths), strict=True)
+        return np.array(errors), np.concatenate(points)
 
     def _count(self) -> int:
         """The length of the grid, or 0 if its values are given."""

@@ -85,21 +85,11 @@ class LogisticRegressionCV(LogisticModel):
         True gives the attributes the layout of scikit-learn up to 1.9: `scores_` and
         `coefs_paths_` are dicts by class, and `C_` and `l1_ratio_` have an element a class. False
         gives the layout of 1.10, listed below. "auto" follows the installed scikit-learn.
-    fit_intercept : bool, default=True
-    penalize_intercept : bool, default=False
-    intercept_scaling : float, default=1
     class_weight : dict or "balanced", default=None
         It is worked out from all rows. It weighs the fits, and as in the installed scikit-learn,
         from 1.10 on also the folds' scores.
-    tol : float, default=1e-3
-    max_iter : int, default=1000
-    solver : str, default="auto"
-    dual : bool, default=False
     multi_class : {"auto", "ovr", "multinomial"}, default="auto"
         Only a binary model of two classes and a multinomial model of more are offered.
-    random_state : int or RandomState, default=None
-    n_jobs : int, default=None
-    verbose : int, default=0
 
     Attributes
     ----------
@@ -203,10 +193,8 @@ class LogisticRegressionCV(LogisticModel):
             C, l1_ratio = Cs[best_C[0]], l1_ratios[best_ratio[0]]
             chosen, targets = settings[best_ratio[0]]._replace(C=C), _targets(codes, len(factors))
             last = fit(X, targets, chosen, sample_weight=weights, start=model, n_jobs=self.n_jobs)
-            model, outcome = (
-                Start(last.coef, last.intercept),
-                Outcome.total([outcome, last.outcome]),
-            )
+            model = Start(last.coef, last.intercept)
+            outcome = Outcome.total([outcome, last.outcome])
         else:
             C, l1_ratio = self._mean_C(Cs[best_C]), l1_ratios[best_ratio].mean()
         self._warn_of(outcome)

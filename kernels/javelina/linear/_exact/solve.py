@@ -36,7 +36,7 @@ class Settings(NamedTuple):
 
     @property
     def is_proximal(self) -> bool:
-        return self.penalty.positive or (self.penalty.strengths.l1 > 0 and math.isfinite(self.C))
+        return self.penalty.strengths.l1 > 0 and math.isfinite(self.C)
 
     def control(self, n_jobs: int | None) -> Control:
         return Control(self.tol, self.max_iter, self.seed, n_jobs)

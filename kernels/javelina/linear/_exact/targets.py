@@ -281,7 +281,7 @@ class Values(NamedTuple):
         self, group: Array, lanes: int, rows: Array, costs: Array, loss: Loss, penalty: Regulariser
     ) -> Encoded:
         values, is_used = np.zeros((len(rows), lanes)), np.arange(lanes) < len(group)
-        values[:, is_used] = self.Y[np.ix_(rows, group)]
+        values[:, : len(group)] = self.Y[:, group[0] : group[-1] + 1].take(rows, axis=0)
         codes = np.full(len(rows), (1 << len(group)) - 1 << _KNOWN_SHIFT, np.uint32)
         targets = BlockTargets(codes, costs, np.ones((2, lanes)), read_only(values))
         best, least, spread = np.zeros((3, lanes))

@@ -42,7 +42,7 @@ def copy_row(X: Rows, row: int, tile: Array, at: int) -> None:
     """Write a row to the row of `tile` that begins at `at`, with zeros after its features."""
     start, stop = span(X, row)
     if is_dense(X):
-        whole = tile.shape[1] - WIDTH
+        whole = X.shape[1] // WIDTH * WIDTH
         for column in range(0, whole, WIDTH):
             simd.store(tile, at + column, simd.cast(load(values(X), start + column), tile))
         rest = simd.load_first(values(X), start + whole, stop - start - whole, WIDTH)

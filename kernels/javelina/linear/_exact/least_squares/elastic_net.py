@@ -1,7 +1,7 @@
 """The elastic net on a table, by its moments if it has few features, and else by its columns."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ _SMALL = 1 << 16  # entries
 _LONGEST_ROW = 500  # whose products cost as much as the sweeps of one model
 _PATH_COST = 8  # in single models
 _FEW_FOLDS = 20  # merging the moments of all others costs their number squared
+_FOLD_BYTES = 1 << 27  # of all running folds, unless two need more
 _WILD_START = 1e8  # of the targets' square: undoing such weights would leave only rounding
 
 
@@ -114,27 +115,38 @@ class Design:
 Fold = tuple[Samples, Samples] | tuple[Moments, Moments]  # the rows to fit, and those to score
 
 
-def folds_of(samples: Samples, splits: list[list[Array]], team: Team) -> tuple[Design, list[Fold]]:
-    """All rows, and the folds. Where those to score are a partition, one pass may serve all."""
+def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Design, list[Fold]]:
+    """All rows, and the folds. Where those to score are a partition, one pass may serve all.
+
+    `splits` lists each fold's rows to fit and to score, or is a number of folds in the rows' order.
+    """
 
     def is_partition(parts: list[Array]) -> bool:
         return bool((np.bincount(np.concatenate(parts), minlength=len(samples.Y)) == 1).all())
 
-    is_cheap = len(splits) <= _FEW_FOLDS and _suits_moments(samples, _PATH_COST)
-    if not (is_cheap and all(map(is_partition, [*splits, [test for _, test in splits]]))):
+    is_plain = isinstance(splits, int)
+    held = np.array_split(samples.rows, splits) if is_plain else [test for _, test in splits]
+    is_cheap = len(held) <= _FEW_FOLDS and _suits_moments(samples, _PATH_COST)
+    if not (is_cheap and (is_plain or all(map(is_partition, [*splits, held])))):
+        splits = [(np.delete(samples.rows, test), test) for test in held] if is_plain else splits
         return Design(samples, team), [(samples.on(one), samples.on(two)) for one, two in splits]
-    tests = [moments.moments_of(samples.on(test), team) for _, test in splits]
+    tests = [moments.moments_of(samples.on(test), team) for test in held]
     parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
     whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
     return Design(whole, team), list(zip(trains, tests, strict=True))
 
 
-def mean_squared_errors(path: Path, test: Samples | Moments) -> Array:
-    if isinstance(test, Moments):
-        weight, means, products, square = test
-        explained = (path.coef * (2 * products[:, -1] - path.coef @ products[:, :-1])).sum(axis=1)
-        bias = means[-1] - path.coef @ means[:-1] - path.intercept
-        return np.asarray(np.maximum(square - explained, 0) / weight + bias * bias)
-    (X, y), used = test.take(), np.flatnonzero(path.coef.any(axis=0))
-    errors = X[:, used] @ path.coef[:, used].T + path.intercept - y
-    return np.asarray(np.average(errors * errors, 0, np.square(test.roots())))
+def folds_at_once(folds: list[Fold], n_points: int) -> int:
+    """A running fold holds a path, and it may hold a copy of `X`."""
+    train = folds[0][0]
+    X = train.X if isinstance(train, Samples) else train.products
+    needed = 24 * n_points * X.shape[1] + 12 * stored_entries(X)
+    require_memory(needed, f"A path of {n_points:,} models", "Try fewer alphas or features.")
+    return int(max(2, _FOLD_BYTES // needed))
+
+
+def mean_squared_errors(path: Path, test: Moments) -> Array:
+    weight, means, products, square = test
+    explained = (path.coef * (2 * products[:, -1] - path.coef @ products[:, :-1])).sum(axis=1)
+    bias = means[-1] - path.coef @ means[:-1] - path.intercept
+    return np.asarray(np.maximum(square - explained, 0) / weight + bias * bias)

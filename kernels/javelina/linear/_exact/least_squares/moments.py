@@ -4,20 +4,25 @@ Products are measured from one of the rows, so that a column far from zero loses
 constant one has exactly no spread. Callers hold BLAS to one thread, and a team shares the blocks.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.layouts import dense_layout
-from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.runtime.memory import require_memory
+from javelina._data.rows import Array, Matrix, as_rows, read_only, stored_entries
+from javelina.linear._exact.lbfgs.tiles import WIDTH, add, add_gram, copy_row, load, tile_shape
+from javelina.runtime import simd
+from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.memory import require_memory, round_up
 from javelina.runtime.parallel.blas import thread_local_limit
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
+from javelina.runtime.simd.machine import read, write
 
 BLOCK_ENTRIES = 1 << 17  # stay in cache between their copy and their products
 LEAST_BLOCK = 256  # rows or columns; BLAS is slow on fewer
+_WIDEST_TILE = 160  # columns; BLAS is faster on more
 _FAR = 16
 _FULL = 0.06  # from this density on, a block is multiplied faster as a dense one
 
@@ -92,6 +97,38 @@ def shifted(block: Matrix, origin: Array, roots: Array) -> Any:
     return sp.diags_array(roots) @ sp.csr_array(block) - shift
 
 
+def sum_blocks(add_block: Any, shape: tuple[int, int], step: int, first: int, last: int) -> Array:
+    """A worker's total of `add_block(slice, total)` over its range, with BLAS on its own thread."""
+    total = np.zeros(shape)
+    with thread_local_limit(1), np.errstate(all="ignore"):
+        for start in range(first, last, step):
+            stop_if_cancelled()
+            add_block(slice(start, min(start + step, last)), total)
+    return total
+
+
+@kernel
+def _sum_tiles(table: Any, roots: Array, origin: Array, tile: Array, sums: Array) -> None:
+    X, Y, rows = table
+    size, (height, width) = X.shape[1], tile.shape
+    for first in range(0, len(rows), height):
+        depth = min(height, len(rows) - first)
+        for index in range(depth):
+            copy_row(X, rows[first + index], tile, index * width)
+            for target, value in enumerate(Y[rows[first + index]]):
+                write(tile, index * width + size + target, value)
+        for column in range(0, width, WIDTH):
+            total = squares = simd.full(0, np.float64, WIDTH)
+            for index in range(depth):
+                at, root = index * width + column, read(roots, first + index)
+                chunk = (load(tile, at) - load(origin, column)) * root
+                simd.store(tile, at, chunk)
+                total, squares = simd.fma(root, chunk, total), simd.fma(chunk, chunk, squares)
+            add(sums[-2], column, total)
+            add(sums[-1], column, squares)
+        add_gram(tile, depth, 1.0, 0, len(sums) - 2, sums)
+
+
 def moments_of(samples: Samples, team: Team) -> Moments:
     size, n_targets, n_rows = samples.X.shape[1], samples.Y.shape[1], len(samples.rows)
     width, length = size + n_targets, stored_entries(samples.X) // len(samples.Y) + 1
@@ -100,31 +137,33 @@ def moments_of(samples: Samples, team: Team) -> Moments:
     require_memory(48 * size * width, task, "Drop rare features, or use SGDRegressor.")
     if not n_rows:
         return Moments(0.0, np.zeros(width), np.zeros((size, width)), np.zeros(n_targets))
-    origin, first_targets = samples.origin(), samples.Y[samples.rows[0]]
+    height, padded = tile_shape(width - 1)
+    origin = np.hstack([samples.origin(), samples.Y[samples.rows[0]], np.zeros(padded - width)])
     step = max(LEAST_BLOCK, BLOCK_ENTRIES // (length + n_targets))
+    shape = round_up(size, 4) + 2, padded  # the products, then the sums and the targets' squares
 
-    def part(first: int, last: int) -> Array:
-        """The features' products, and then two rows of the sums and the targets' squares."""
-        sums = np.zeros((size + 2, width))
-        with thread_local_limit(1), np.errstate(all="ignore"):
-            for start in range(first, last, step):
-                stop_if_cancelled()
-                own = slice(start, min(start + step, last))
-                (X, Y), roots = samples.take(own), samples.roots(own)
-                X, Y = shifted(X, origin, roots), shifted(Y, first_targets, roots)
-                times = X.T.dot  # `@` keeps the GIL if its result is small
-                sums[:size, :size] += dense_layout(times(X), 1)
-                sums[:size, size:] += times(Y)
-                sums[size] += np.concatenate([times(roots), roots.dot(Y)])
-                sums[-1, size:] += np.einsum("ij,ij->j", Y, Y)
+    def by_tiles(first: int, last: int) -> Array:
+        sums, own = np.zeros(shape), slice(first, last)
+        table = as_rows(samples.X), read_only(samples.Y), read_only(samples.rows[own])
+        _sum_tiles(table, samples.roots(own), origin, np.zeros((height, padded)), sums)
         return sums
 
+    def by_blas(own: slice, sums: Array) -> None:
+        (X, Y), roots = samples.take(own), samples.roots(own)
+        X, Y = shifted(X, origin[:size], roots), shifted(Y, origin[size:width], roots)
+        times = X.T.dot  # `@` keeps the GIL if its result is small
+        sums[:size, :size] += dense_layout(times(X), 1)
+        sums[:size, size:width] += times(Y)
+        sums[-2, :width] += np.concatenate([times(roots), roots.dot(Y)])
+        sums[-1, size:width] += np.einsum("ij,ij->j", Y, Y)
+
+    part = by_tiles if width <= _WIDEST_TILE else partial(sum_blocks, by_blas, shape, step)
     most = max(2, n_rows * length // (32 * size * width) * 2)  # so that the parts take little room
     work = n_rows * length * (1 + width / 32)
-    sums = reduce(np.add, team.map_rows(part, n_rows, work, most=most))
+    sums = reduce(np.add, team.map_rows(part, n_rows, work, most=most))[:, :width]
     require_in_range(sums)
     weight = n_rows if samples.weights is None else samples.weights[samples.rows].sum()
-    means, products = sums[size] / weight, sums[:size]
-    products -= sums[size, :size, np.newaxis] * means
-    squares = sums[-1, size:] - (sums[size] * means)[size:]
-    return Moments(weight, means + np.concatenate([origin, first_targets]), products, squares)
+    means, products = sums[-2] / weight, sums[:size]
+    np.copyto(products[:, :size], products[:, :size].T, where=np.tri(size, dtype=bool))
+    products -= sums[-2, :size, np.newaxis] * means
+    return Moments(weight, means + origin[:width], products, (sums[-1] - sums[-2] * means)[size:])

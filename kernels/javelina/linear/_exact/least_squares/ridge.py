@@ -5,7 +5,7 @@ errors follow Rifkin and Lippert, "Notes on Regularized Least Squares". Function
 (models, targets), and give weights of (models, targets, features) with their intercepts.
 """
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from javelina._data.rows import Array, is_dense, stored_entries
 from javelina.linear._exact.least_squares import moments as blocks
 from javelina.linear._exact.least_squares.moments import Moments, Samples, require_in_range, shifted
 from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.blas import thread_local_limit
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 _DAMPINGS = 1e-14, 1e-11, 1e-8, 1e-5  # of the diagonal, for columns that are collinear
@@ -61,27 +60,24 @@ def tall_errors(samples: Samples, moments: Moments, alphas: Array, out: Array, t
     basis = np.matmul(basis, rotation, out=rotation)
     filters = 1 / (1 + np.maximum(inverses, 0)[:, np.newaxis] * (alphas - alphas.min()))
     models = (basis.T @ moments.products[:, size:])[:, :, np.newaxis] * filters[:, np.newaxis]
-    centre = moments.means[:size] @ basis
+    centre, of_intercept = moments.means[:size] @ basis, samples.fit_intercept / moments.weight
     step = 64 + blocks.BLOCK_ENTRIES // max(size, models[0].size)
 
-    def block(first: int) -> Array:
-        own = slice(first, first + step)
+    def add_block(own: slice, total: Array) -> None:
         (X, Y), weights = samples.take(own), np.square(samples.roots(own))
-        with thread_local_limit(1):
-            rotated = X.dot(basis)
-            rotated -= centre
-            fitted = (models.reshape(size, -1).T @ rotated.T).reshape(*models.shape[1:], -1)
-            leverages = (
-                filters.T @ np.square(rotated, out=rotated).T
-                + samples.fit_intercept / moments.weight
-            )
+        rotated = X.dot(basis)
+        rotated -= centre
+        fitted = (models.reshape(size, -1).T @ rotated.T).reshape(*models.shape[1:], -1)
+        leverages = filters.T @ np.square(rotated, out=rotated).T + of_intercept
         errors = np.subtract((Y - moments.means[size:]).T[:, np.newaxis], fitted, out=fitted)
         errors /= np.maximum(1 - leverages * weights, np.finfo(float).eps)
         if len(out):
             out[samples.rows[own]] = errors.transpose(2, 0, 1)
-        return np.asarray(np.einsum("tai,tai,i->ta", errors, errors, weights))
+        total += np.einsum("tai,tai,i->ta", errors, errors, weights)
 
-    return np.asarray(sum(team.map(block, range(0, len(samples.rows), step))))
+    part, n_rows = partial(blocks.sum_blocks, add_block, models.shape[1:], step), len(samples.rows)
+    work = n_rows * (size + models[0].size) * (2 + size / 16)
+    return np.asarray(sum(team.map_rows(part, n_rows, work, most=n_rows // step + 1)))
 
 
 class WideRidge:
@@ -117,18 +113,13 @@ class WideRidge:
         (count, size), squares = self._X.shape, np.empty(len(is_left_out))
         step = max(blocks.LEAST_BLOCK, blocks.BLOCK_ENTRIES // count * is_dense(self._X) or size)
 
-        def part(first: int, last: int) -> Array:
-            total = np.zeros((count, count))
-            with thread_local_limit(1), np.errstate(all="ignore"):
-                for start in range(first, last, step):
-                    stop_if_cancelled()
-                    own = slice(start, min(start + step, last))
-                    block = shifted(self._X[:, own], self._origin[own], self._roots)
-                    squares[own] = (block * block).sum(axis=0)
-                    block = block[:, ~is_left_out[own]] if is_left_out.any() else block
-                    total += dense_layout(block @ block.T, 1)
-            return total
+        def add_block(own: slice, total: Array) -> None:
+            block = shifted(self._X[:, own], self._origin[own], self._roots)
+            squares[own] = (block * block).sum(axis=0)
+            block = block[:, ~is_left_out[own]] if is_left_out.any() else block
+            total += dense_layout(block @ block.T, 1)
 
+        part = partial(blocks.sum_blocks, add_block, (count, count), step)
         work, most = stored_entries(self._X) * (1 + count / 32), max(2, size // (32 * count) * 2)
         return reduce(np.add, team.map_rows(part, size, work, most=most)), squares
 
