@@ -1,15 +1,14 @@
 """Turn Debian's package index into a table of names, descriptions and tags, for the tutorial.
 
-Usage: python debian_packages.py Packages.xz, which writes packages.tsv.gz.
+Usage: apt-cache dumpavail | python debian_packages.py, which writes packages.tsv.gz.
 """
 
 import gzip
-import lzma
 import sys
 from email import message_from_string
 
-with lzma.open(sys.argv[1], "rt", encoding="utf-8") as index:
-    packages = [message_from_string(text) for text in index.read().strip().split("\n\n")]
+index = sys.stdin.buffer.read().decode("utf-8")
+packages = [message_from_string(text) for text in index.strip().split("\n\n")]
 with gzip.open("packages.tsv.gz", "wt", encoding="utf-8") as table:
     print("package", "description", "tags", sep="\t", file=table)
     for package in packages:

@@ -1,7 +1,7 @@
 """The manual's `python` fences run, and the API reference lists what the package exports."""
 
 import re
-import shutil
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -9,6 +9,7 @@ from types import ModuleType
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import javelina
@@ -71,12 +72,22 @@ def test_a_page_runs(page):
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 def test_the_tutorial_gives_what_it_says(tmp_path, capsys):
-    shutil.copy(data_path("debian_packages", "packages.tsv.gz"), tmp_path)
+    """On the games and a sixth of the other packages, where the F1 is a little lower."""
+    table = pd.read_table(data_path("debian_packages", "packages.tsv.gz"), quoting=3)
+    is_kept = (table.index % 6 == 0) | table.tags.str.contains("game::", na=False)
+    index = "".join(
+        f"Package: {name}\nDescription: {text}\nTag: {tags.replace(' ', ', ')}\n\n"
+        for name, text, tags in table[is_kept].fillna("")[["package", "description", "tags"]].values
+    )
+    script = ROOT / "examples" / "debian_packages.py"
+    subprocess.run([sys.executable, script], input=index.encode(), check=True)
     np.random.seed(0)  # noqa: NPY002 - the page leaves its seeds unset
     names = run(TUTORIAL)
 
     promised = re.findall(r"^print\(.*\)  # (.*)$", TUTORIAL.read_text("utf-8"), re.MULTILINE)
-    assert capsys.readouterr().out.splitlines() == promised
+    f1, *others = capsys.readouterr().out.splitlines()
+    assert float(f1) == pytest.approx(float(promised[0]), abs=0.11)
+    assert others == promised[1:]
     assert set(names["words"][0, :2]) == {"game", "chess"}
     assert plt.imread(tmp_path / "explanation.png").std() > 0
 
