@@ -134,6 +134,19 @@ def _logistic(model, data):
     return _linear_optimum(data, "logistic", 1 / np.mean(getattr(model, "C_", 1)))
 
 
+def _chain(model, data):
+    """One chain passes its mistakes on, so even an exact one ranks below binary relevance."""
+    earlier, links = data.y, []
+    if np.isnan(earlier).any():
+        guesses = _logistic(model, replace(data, X_test=data.X)).predictions
+        earlier = np.where(np.isnan(earlier), guesses, earlier)
+    for place in range(data.y.shape[1]):
+        X = np.hstack([data.X, earlier[:, :place]])
+        X_test = np.hstack([data.X_test, *(link.predictions for link in links)])
+        links.append(_logistic(model, replace(data, X=X, y=data.y[:, [place]], X_test=X_test)))
+    return Answers(*map(np.hstack, zip(*links, strict=True)))
+
+
 def _powerset(model, data):
     sets, y = np.unique(data.y, axis=0, return_inverse=True)
     best, scores = _svm(model, replace(data, y=y, kind="classes"))
@@ -193,7 +206,8 @@ def _twin(model, data):
 EXACT = {
     **dict.fromkeys(["LinearSVC", "BinaryRelevance", "CalibratedLabelRanking", "LabelTree"], _svm),
     **dict.fromkeys(["LogisticRegression", "LogisticRegressionCV"], _logistic),
-    **dict.fromkeys(["ChainEnsemble", "ClassifierChain"], _logistic),
+    "ChainEnsemble": _logistic,
+    "ClassifierChain": _chain,
     "LabelPowerset": _powerset,
     "RAkEL": _svm,
     "SGDClassifier": partial(_mean_loss, "hinge"),
