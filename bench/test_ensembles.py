@@ -82,12 +82,15 @@ def raced(kind, name):
     is_met = all(own[key] >= theirs[key] - SLACK for key in judged)
     return {
         step: Row(
-            f"{kind}, {step}, {name}", ours[step][0], "scikit-learn", seconds, floor, text, is_met
+            f"{kind}, {step}, {name}",
+            ours[step][0],
+            "scikit-learn",
+            seconds,
+            WORST_FLOOR,
+            text,
+            is_met,
         )
-        for step, seconds, floor in (
-            ("fit", fit_seconds, WORST_FLOOR),
-            ("predict", predict_seconds, WORST_FLOOR if kind == "Ten chains" else None),
-        )
+        for step, seconds in (("fit", fit_seconds), ("predict", predict_seconds))
     }
 
 
@@ -100,15 +103,38 @@ def test_one_set(report, name, kind):
 @pytest.mark.study
 @pytest.mark.parametrize("kind", ENTRANTS)
 def test_the_mean_of_all_sets(report, kind):
-    for step in ("fit", "predict") if kind == "Ten chains" else ("fit",):
+    for step in ("fit", "predict"):
         rows = [raced(kind, name)[step] for name in SETS]
         floors = {"worst_floor": WORST_FLOOR, "mean_floor": MEAN_FLOORS[kind]}
         report.add(everyday(f"{kind}, {step}", rows, **floors)[-1])
 
 
-@pytest.mark.parametrize(
-    "name", sized(tiny=["enron"], usual=["enron", "bibtex", study_case("tmc2007")])
-)
+@pytest.mark.study
+@pytest.mark.parametrize("kind", ["LabelPowerset", "RAkEL"])
+@pytest.mark.parametrize("name", SETS)
+def test_prediction_against_scikit_multilearn(report, name, kind):
+    """Its `RakelO` is this vote, over members of its own drawing."""
+    cluster, ensemble, problem_transform = (
+        pytest.importorskip(f"skmultilearn.{part}")
+        for part in ("cluster", "ensemble", "problem_transform")
+    )
+    model, (X, Y, X_test, _) = ENTRANTS[kind][0], mulan(name)
+    model.fit(X, Y)
+    is_dense = isinstance(X, np.ndarray)
+    peer = problem_transform.LabelPowerset(LinearSVC(random_state=0), [is_dense, True])
+    if kind == "RAkEL":
+        members = cluster.FixedLabelSpaceClusterer([each.tolist() for each in model.members_])
+        peer = ensemble.MajorityVotingClassifier(peer, members, [False, False])
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        peer.fit(X, Y)
+    ours, own = best_in_turn({"": lambda: model.predict(X_test)})[""]
+    seconds, theirs = peers_time(lambda: peer.predict(X_test))
+    unlike = np.mean(own != theirs.toarray())
+    work, text = f"{kind}, predict, {name}, whole library", f"{unlike:.2%} of the labels differ"
+    report.add(Row(work, ours, "scikit-multilearn-ng", seconds, WORST_FLOOR, text, unlike < SLACK))
+
+
+@pytest.mark.parametrize("name", [study_case(name) if name in LARGE else name for name in SETS])
 def test_calibration(report, name):
     """The rival's C is the best on the test rows, which flatters it."""
     X, Y, X_test, Y_test = mulan(name)
@@ -118,7 +144,8 @@ def test_calibration(report, name):
 
     model = javelina.BinaryRelevance(calibrate=True, random_state=0)
     seconds, _ = best_in_turn({"fit": lambda: model.fit(X, Y)}, 1)["fit"]
-    rivals = [javelina.LogisticRegression(C=C) for C in sized(tiny=[3], usual=[1, 3, 10, 30, 100])]
+    grid = sized(tiny=[0.1], usual=[0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100])
+    rivals = [javelina.LogisticRegression(C=C) for C in grid]
     ours, best = (
         log_loss(model),
         min(log_loss(javelina.BinaryRelevance(each).fit(X, Y)) for each in rivals),

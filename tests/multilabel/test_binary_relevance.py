@@ -272,7 +272,7 @@ def test_all_forms_of_prediction_agree_over_many_blocks(learner, layout):
     labels, best = model.predict_top_k(layout(X), 3)
     assert_same_bits(labels, np.argsort(-found, axis=1)[:, :3])
     assert_same_bits(best, np.take_along_axis(found, labels, axis=1))
-    with pytest.raises(ValueError, match="k must be an integer from 1 to 6"):
+    with pytest.raises(ValueError, match="k must be an integer from 1 to the 6 labels"):
         model.predict_top_k(X, 7)
 
 

@@ -232,6 +232,15 @@ def test_no_member_copies_the_rows(model, copies):
     assert peak_memory(lambda: model.fit(rows, target)) < (copies + 0.5) * rows.nbytes
 
 
+def test_a_sparse_copy_is_counted_at_its_peak():
+    rows = sp.random_array((4000, 500), density=0.2, format="csr", rng=0)
+    target, model = np.tile(Y, (20, 1)), ClassifierChain(javelina.MultinomialNB(), n_jobs=1)
+    model.fit(rows[:200], Y)
+    peak = peak_memory(lambda: model.fit(rows, target))
+    with pytest.raises(MemoryError, match="copy of X with the labels"):
+        model.set_params(memory_limit=0.85 * peak).fit(rows, target)
+
+
 def test_a_memory_limit_that_has_no_room_for_the_joined_rows():
     with pytest.raises(MemoryError, match="copy of X with the labels"):
         ClassifierChain(memory_limit=X.nbytes / 2).fit(X, Y)

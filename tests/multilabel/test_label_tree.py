@@ -229,7 +229,7 @@ def test_bad_input_is_named():
         ({"estimator": GaussianNB()}, "LinearSVC or LogisticRegression"),
         ({"threshold": 2}, "between 0 and 1"),
         ({"threshold": [0.5, 0.5]}, "each of the 200 labels"),
-        ({"min_labels": 201}, "has 200 labels"),
+        ({"min_labels": 201}, "0 to the 200 labels"),
     ]:
         with pytest.raises(ValueError, match=message):
             LabelTree(**params).fit(X, Y)
@@ -238,7 +238,7 @@ def test_bad_input_is_named():
     with pytest.raises(MemoryError, match="lower n_trees"):
         LabelTree(n_trees=10**10).fit(X, Y)
     model = LabelTree().fit(X, Y)
-    with pytest.raises(ValueError, match="k must be an integer from 1 to 200"):
+    with pytest.raises(ValueError, match="k must be an integer from 1 to the 200 labels"):
         model.predict_top_k(X, 201)
     with pytest.raises(ValueError, match="beam_size must be"):
         model.set_params(beam_size=0).predict(X)

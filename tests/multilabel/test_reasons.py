@@ -64,6 +64,25 @@ def test_any_learner_with_labels_that_teach_little(model):
     assert chances[:, :8].sum() == pytest.approx(TRUTH[:, :8].sum(), rel=0.2)
 
 
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_the_default_svm_gets_a_smaller_C_where_it_overfits(scale):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2300, 100))
+    labels = rng.random((2300, 4)) < expit(rows @ rng.normal(size=(100, 4)) * 0.3 - 1)
+
+    def loss(model, scale=1):
+        chances = model.fit(scale * rows[:300], labels[:300]).predict_proba(scale * rows[300:])
+        return evaluate(labels[300:], scores=chances, metrics="log_loss")["log_loss"]
+
+    best = min(loss(BinaryRelevance(javelina.LogisticRegression(C=C))) for C in (0.03, 0.1, 0.3))
+    model = calibrated(threshold="micro_f1")
+    assert loss(model, scale) < 1.05 * best
+    assert model.estimator is None
+    given = calibrated(model.estimator_, threshold="micro_f1")
+    assert loss(given, scale) == pytest.approx(loss(model, scale), rel=0.01)
+    assert given.estimator_.C == model.estimator_.C < 1 / scale**2
+
+
 def test_weights_move_the_probabilities():
     weights = np.where(Y[:, 0], 5.0, 1.0)
     plain, weighted = (calibrated().fit(X, Y[:, :8], each) for each in (None, weights))

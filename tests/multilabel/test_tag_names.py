@@ -70,6 +70,14 @@ def test_forms_of_lists(form):
 def test_a_row_that_is_no_list_of_strings_is_named(row):
     with pytest.raises(ValueError, match="Row 119 of Y must be a list of strings"):
         BinaryRelevance().fit(X, [*TAGS[:-1], row])
+    with pytest.raises(ValueError, match="Row 0 of Y must be a list of strings"):
+        BinaryRelevance().fit(X, pd.Series([row, *TAGS[1:]]))
+
+
+@pytest.mark.parametrize("tags", [[{0, 1}] * 120, pd.Series([[3, 7]] * 120)])
+def test_numbers_are_not_taken_for_names(tags):
+    with pytest.raises(ValueError, match="Row 0 of Y must be a list of strings"):
+        BinaryRelevance().fit(X, tags)
 
 
 def test_names_need_a_model_that_has_them():

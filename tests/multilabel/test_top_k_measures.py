@@ -185,5 +185,5 @@ def test_top_k_of_a_classifier_without_that_method():
     assert (
         predict_top_k(forest, X, 2)[0] == np.argsort(-scores, axis=1, kind="stable")[:, :2]
     ).all()
-    with pytest.raises(ValueError, match="from 1 to 7"):
+    with pytest.raises(ValueError, match="from 1 to the 7 labels"):
         predict_top_k(forest, X, 8)

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from javelina._core.public import public
 from javelina._data.rows import Array
-from javelina.multilabel._top_k import final_estimator, final_input
+from javelina.multilabel._top_k import check_integer, final_estimator, final_input
 
 
 def _feature_names(model: Any) -> Any:
@@ -53,8 +53,7 @@ def explain(
     labels = list(getattr(final, "label_names_", final.classes_))
     if label not in labels and not (isinstance(label, Integral) and label in range(len(labels))):
         raise ValueError(f"label must be one of the model's {len(labels)} labels, got {label!r}.")
-    if not isinstance(k, Integral) or k < 1:
-        raise ValueError(f"k must be a positive integer, got {k!r}.")
+    check_integer(k, "k", 1)
     column = labels.index(label) if label in labels else int(label)
     terms = sp.coo_array(final._contributions(final_input(model, X), column))
     terms.eliminate_zeros()

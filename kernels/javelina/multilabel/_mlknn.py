@@ -136,10 +136,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         self._store_rows(X)
         labels, names = check_label_matrix(y if Y is None else Y, self.n_samples_fit_, self)
         k, n_labels = int(self.n_neighbors), labels.n_labels
-        self.__dict__.pop("label_names_", None)
-        if names is not None:
-            self.label_names_ = names
-        self.classes_ = np.arange(n_labels)
+        self._keep_labels(n_labels, names)
         self._positives = labels.positive_offsets, labels.positive_labels
         self._n_used_labels = int(labels.positive_labels.max(initial=-1)) + 1
 

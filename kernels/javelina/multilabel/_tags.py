@@ -1,6 +1,7 @@
 """Labels as a list of tag names for each row, to a matrix and back."""
 
-from itertools import pairwise
+from collections.abc import Set
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,18 @@ import scipy.sparse as sp
 
 from javelina._data.rows import Array
 
-_LISTS = list, tuple, set, frozenset, np.ndarray
+_LISTS = list, tuple, Set, np.ndarray
+_PROBED_ROWS = 100  # so that a long vector of classes is not read through
 
 
 def are_tags(Y: Any) -> bool:
-    """Judged by the first entry, since nested lists of numbers are a matrix."""
+    """Judged by the first entry of any list. Only a list of lists of numbers is a matrix."""
     if not isinstance(Y, list | tuple) and getattr(Y, "ndim", 2) != 1:
         return False
-    first = next((row for row in Y if not isinstance(row, _LISTS) or np.size(list(row))), [""])
-    return len(Y) > 0 and isinstance(first, _LISTS) and isinstance(next(iter(first)), str)
+    if not any(isinstance(row, _LISTS) for row in islice(Y, _PROBED_ROWS)):
+        return False
+    first = next((row for row in Y if isinstance(row, _LISTS) and len(row)), [""])
+    return hasattr(Y, "ndim") or isinstance(first, Set) or isinstance(first[0], str)
 
 
 def tag_matrix(Y: Any, known: Any = (), name: str = "Y") -> tuple[Any, Array]:

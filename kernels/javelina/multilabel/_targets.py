@@ -56,6 +56,12 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
         weights = counted if weights is None else counted * weights
         return float(np.average(n_wrong == 0, weights=weights))
 
+    def _keep_labels(self, count: int, names: Array | None, classes: Array | None = None) -> None:
+        self.classes_ = np.arange(count) if classes is None else classes
+        self.__dict__.pop("label_names_", None)
+        if names is not None:
+            self.label_names_ = names
+
     def _compact_prediction(self, X: Any) -> Any:
         """`predict`, as a sparse matrix where that saves memory."""
         return self.predict(X)
@@ -90,6 +96,11 @@ def positive_pattern(labels: LabelSets) -> Any:
 
 def unknown_pattern(labels: LabelSets) -> Any:
     return label_pattern(labels.unknown_offsets, labels.unknown_labels, labels.n_labels, copy=True)
+
+
+def label_dtype(Y: Any) -> str:
+    dtype = getattr(Y, "dtype", None)
+    return dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "int64"
 
 
 def as_array(Y: Any, name: str) -> Array:

@@ -15,9 +15,11 @@ from javelina.multilabel._metrics.auc import checked_scores
 from javelina.multilabel._tags import fitted_names
 
 
-def check_k(k: Any, n_labels: int) -> None:
-    if not isinstance(k, Integral) or not 1 <= int(k) <= n_labels:
-        raise ValueError(f"k must be an integer from 1 to {n_labels}, got {k!r}.")
+def check_integer(value: Any, name: str, least: int, most: int | None = None) -> int:
+    if not isinstance(value, Integral) or int(value) < least or (most and int(value) > most):
+        bounds = f"from {least} to the {most} labels" if most else f"of at least {least}"
+        raise ValueError(f"{name} must be an integer {bounds}, got {value!r}.")
+    return int(value)
 
 
 def final_estimator(model: Any) -> Any:
@@ -95,6 +97,6 @@ def predict_top_k(
             "nor predict_proba."
         )
     scores = label_scores(estimator, X, None)
-    check_k(k, scores.shape[1])
+    check_integer(k, "k", 1, scores.shape[1])
     columns, best = keep_top_labels(checked_scores(scores, scores.shape, "The score matrix"), k)
     return fitted_names(final).take(columns) if names else columns, best

@@ -64,8 +64,8 @@ def _logistic(features: Array, offset: Array, hits: Array, mass: Array, precisio
     return best
 
 
-def fit_sigmoids(held_out: HeldOut) -> Array:
-    """(labels, 2): the slope and the offset that turn each label's score into log-odds."""
+def fit_sigmoids(held_out: HeldOut) -> tuple[Array, float]:
+    """Each label's slope and offset from scores to log-odds, as (labels, 2), and the log-loss."""
     mass, hits, sums = _histograms(held_out)
     total, n_hits = (part.sum(axis=1, keepdims=True) for part in (mass, hits))
     mean = sums.sum(axis=1, keepdims=True) / (total + 1e-300)
@@ -79,5 +79,7 @@ def fit_sigmoids(held_out: HeldOut) -> Array:
     slope, offset = np.maximum(a + b * rarity, _LEAST_SLOPE), prior + c + d * rarity + e * level
     features = np.stack([slope * gaps, np.ones_like(gaps)])
     own = _logistic(features, offset + features[0], hits, mass, _OWN_PRECISIONS)[..., None]
+    odds = offset + features[0] + (own * features).sum(axis=0)
+    loss = float((mass * np.logaddexp(0, odds) - hits * odds).sum())
     slope = slope * np.maximum(1 + own[0], _LEAST_SLOPE) / unit
-    return np.hstack([slope, offset + own[1] - slope * mean])
+    return np.hstack([slope, offset + own[1] - slope * mean]), loss

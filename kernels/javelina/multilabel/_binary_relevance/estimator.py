@@ -1,7 +1,7 @@
 """Binary relevance: one binary classifier a label."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,7 +23,7 @@ from javelina.multilabel._binary_relevance.sharded import summarise_shards
 from javelina.multilabel._binary_relevance.thresholds import RULES
 from javelina.multilabel._layout import layout_of
 from javelina.multilabel._learners.composed import CalibratedAdapter
-from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, TrainingSet
+from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, RowSums, TrainingSet
 from javelina.multilabel._learners.stored import with_unknown_labels_last
 from javelina.multilabel._targets import require_known
 from javelina.runtime.parallel.shards import Shard, Shards
@@ -67,7 +67,8 @@ class BinaryRelevance(LabelModel):
         magnitude. It needs a linear learner.
     calibrate : bool, default=False
         Fit a sigmoid of each label's score in the folds that tune `threshold`. Any learner then
-        has `predict_proba`, and the decision function is its log-odds.
+        has `predict_proba`, and the decision function is its log-odds. With `estimator=None`, the
+        folds also choose the SVM's `C`.
     memory_limit : float, default=None
         Bytes of working memory beyond the inputs and the model. It bounds the labels that are
         fitted at once, the copies of `X`, and the blocks of prediction.
@@ -229,12 +230,7 @@ class BinaryRelevance(LabelModel):
 
     def _fit_shards(self, shards: Shards) -> None:
         adapter = self._fresh_adapter()
-        row_sums = adapter.row_sums()
-        if row_sums is None or isinstance(self.threshold, str):
-            raise ValueError(
-                "Rows that stay in several places need a naive Bayes learner, and a threshold "
-                "that is not tuned."
-            )
+        row_sums = cast(RowSums, adapter.row_sums())
         sums, columns, layout, n_unknown = summarise_shards(shards, row_sums)
         require_known(n_unknown, shards.n_rows * columns.n_labels)
         self.n_features_in_ = shards.n_features

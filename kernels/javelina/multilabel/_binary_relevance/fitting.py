@@ -6,6 +6,8 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils.extmath import row_norms
 
 from javelina._core.base import all_or_nothing
 from javelina._core.division import ByTasks, Division
@@ -36,9 +38,11 @@ from javelina.multilabel._layout import arrange, layout_of
 from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Model, TrainingSet
 from javelina.multilabel._one_sided import settle
 from javelina.multilabel._tags import are_tags, fitted_names
-from javelina.multilabel._targets import check_label_shard, require_known
+from javelina.multilabel._targets import check_label_shard, label_dtype, require_known
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.team import Team, thread_count
+
+_GAIN = 0.99  # A smaller C must bring the held-out log-loss below this share.
 
 
 def _of_rows(score: Any, X: Matrix, rows: Array) -> Any:
@@ -110,16 +114,14 @@ class LabelModel(LabelPredictor):
         reset: bool,
     ) -> tuple[TrainingSet, Columns]:
         X = self._features(adapter, X, reset=reset)
-        dtype = getattr(Y, "dtype", None)
+        dtype = label_dtype(Y)
         Y, classes = as_label_matrix(Y, X.shape[0], self, classes)
         known = () if reset or not are_tags(Y) else fitted_names(self)
         labels, names = check_label_shard(Y, X.shape[0], self, known)
         self._check_decisions(labels.n_labels, classes)
-        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        dtype_name = np.dtype(dtype if is_plain else "int64").name
         weights = check_sample_weight(sample_weight, X.shape[0])
         data = self._training_set(adapter, X, labels, weights)
-        return data, Columns(labels.n_labels, names, dtype_name, classes, are_tags(Y))
+        return data, Columns(labels.n_labels, names, dtype, classes, are_tags(Y))
 
     def _training_set(
         self, adapter: Adapter, X: Matrix, labels: LabelSets, weights: Array | None
@@ -137,16 +139,14 @@ class LabelModel(LabelPredictor):
         return TrainingSet(X, labels, weights, limit, self.n_jobs, self.verbose)
 
     def _adopt(self, adapter: Adapter, model: Model, columns: Columns, layout: str) -> None:
-        for name in (*MODEL_ATTRIBUTES, "label_names_"):
+        for name in MODEL_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.__dict__.update(model)
         self.estimator_ = adapter.learner
         self.layout_ = layout
         self._has_classes = columns.classes is not None
         self._label_dtype = columns.dtype
-        self.classes_ = np.arange(columns.n_labels) if columns.classes is None else columns.classes
-        if columns.names is not None:
-            self.label_names_ = columns.names
+        self._keep_labels(columns.n_labels, columns.names, columns.classes)
         self._n_labels = columns.n_labels
         self._tuned = {}
 
@@ -160,11 +160,26 @@ class LabelModel(LabelPredictor):
     def _tune(self, adapter: Adapter, data: TrainingSet, rows: Array | None) -> None:
         if not self._needs_folds:
             return
-        if data.weights is not None:  # only a fit of all rows has weights
-            rows = np.flatnonzero(data.weights)
+        # Only a fit of all rows has weights.
+        kept = rows if data.weights is None else np.flatnonzero(data.weights)
+        folds = tuning_folds(data.labels, kept, draw_seed(self.random_state))
+        loss = self._tune_in_folds(adapter, data, kept, folds)
+        # No sigmoid mends an SVM that overfits, so the default one's C falls while that pays.
+        while self.calibrate and self.estimator is None:
+            norms = row_norms(data.X, squared=True)[slice(None) if kept is None else kept]
+            C = 10 / max(100 / self.estimator_.C, norms.mean(dtype=float))
+            trial = copy(self).set_params(estimator=clone(self.estimator_).set_params(C=C))
+            adapter, trial._state = trial._fresh_adapter(), {}
+            if not (lower := trial._tune_in_folds(adapter, data, kept, folds)) < _GAIN * loss:
+                break
+            self._state = adapter.fit(data, rows)["_state"] | trial._state
+            self.estimator_, self._tuned, loss = adapter.learner, trial._tuned, lower
 
-        folds = tuning_folds(data.labels, rows, draw_seed(self.random_state))
-        scorers, states = list[Any](), []
+    def _tune_in_folds(
+        self, adapter: Adapter, data: TrainingSet, rows: Array | None, folds: list[Any]
+    ) -> float:
+        """Set the sigmoids and the cut-offs. The result is the sigmoids' log-loss, if any."""
+        scorers, states, loss = list[Any](), [], 0.0
         for train, test in folds:
             fitted = self._fold_model(adapter, data, train, test)._fitted()
             scorers.append((test, partial(_of_rows, adapter.threshold_scorer(fitted), data.X)))
@@ -175,11 +190,12 @@ class LabelModel(LabelPredictor):
         with blas_threads(1), Team(min(threads, workers or threads)) as team:
             held_out = HeldOut(scorers, labels, weights, block_rows, team)
             if self.calibrate:
-                self._state["sigmoids"] = fit_sigmoids(held_out)
+                self._state["sigmoids"], loss = fit_sigmoids(held_out)
                 for state in states:  # in place, so that thresholds are tuned on the same scale
                     state["sigmoids"][:] = self._state["sigmoids"]
             if isinstance(self.threshold, str):
                 self._tuned = {RULES[self.threshold]: best_cutoffs(RULES[self.threshold], held_out)}
+        return loss
 
     @property
     def _needs_folds(self) -> bool:

@@ -26,7 +26,7 @@ from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._one_sided import NEVER
 from javelina.multilabel._tags import fitted_names, tag_lists
 from javelina.multilabel._targets import require_room_for_labels
-from javelina.multilabel._top_k import check_k
+from javelina.multilabel._top_k import check_integer
 from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_result
 
@@ -124,14 +124,7 @@ class LabelPredictor(LearnerWrapper):
             raise ValueError("threshold must be None for three classes or more: the best one wins.")
         if classes is not None and self.min_labels:
             raise ValueError("min_labels must be 0 for a vector of classes: each row gets one.")
-        if (
-            not isinstance(self.min_labels, int | np.integer)
-            or not 0 <= self.min_labels <= n_labels
-        ):
-            raise ValueError(
-                f"min_labels must be an integer from 0 to the {n_labels} labels, "
-                f"got {self.min_labels!r}."
-            )
+        check_integer(self.min_labels, "min_labels", 0, n_labels)
 
     def _deciding(self, adapter: Adapter) -> Fitted:
         """The model with the cut-offs that `threshold` now stands for."""
@@ -330,7 +323,7 @@ class LabelPredictor(LearnerWrapper):
             Their values of `decision_function`.
         """
         adapter, fitted, X = self._queries(X)
-        check_k(k, max(self._n_labels, 2 * self._has_classes))
+        check_integer(k, "k", 1, max(self._n_labels, 2 * self._has_classes))
         columns, best = self._top_k(adapter, fitted, X, k)
         if self._has_classes:
             return self._classes_at(columns), best

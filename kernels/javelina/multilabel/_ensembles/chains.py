@@ -31,10 +31,10 @@ from javelina.runtime.memory import require_memory
 
 
 def _joined(X: Matrix, columns: Any) -> Any:
-    columns = columns.astype(X.dtype)
     if isinstance(X, np.ndarray):
-        return np.hstack([X, columns.toarray() if sp.issparse(columns) else columns])
-    return sp.hstack([X, sp.csr_array(columns)], format="csr")
+        return np.hstack([X, columns.toarray() if sp.issparse(columns) else columns], dtype=X.dtype)
+    # A matrix narrows its indices, where an array would widen those of `X`.
+    return sp.hstack([X, sp.csr_matrix(columns).astype(X.dtype)], format="csr")
 
 
 def _picked(labels: LabelSets, columns: Array) -> LabelSets:
@@ -66,7 +66,8 @@ class ChainsAdapter(ComposedAdapter):
             "Use fewer chains, or BinaryRelevance or LabelTree.",
         )
         is_dense = isinstance(data.X, np.ndarray)
-        size = matrix_bytes(data.X) + 8 * n_rows * (n_labels if is_dense else 1)
+        added = n_rows * n_labels if is_dense or self._cv else len(data.labels.positive_labels)
+        size = (matrix_bytes(data.X) + 16 * added) * (1 if is_dense else 2)  # SciPy joins twice
         tasks_within(data.memory_limit, size, least=size, job="A copy of X with the labels")
         limit = None if data.memory_limit is None else data.memory_limit - size
         data = replace(data, labels=settle(data.labels, data.weights, rows).labels, cache=None)

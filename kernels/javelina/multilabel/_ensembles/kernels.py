@@ -104,9 +104,11 @@ def pool_members(classes: Classes, rule: int, block: Array, work: Array, pooled:
         for member in range(len(classes.edges) - 1):
             first, last = read(classes.edges, member), read(classes.edges, member + 1)
             best, top = first, read(scores, first)
-            for each in range(first + 1, last):
-                if read(scores, each) > top:
-                    best, top = each, read(scores, each)
+            for start in range(first, last, LANES):
+                if start + LANES > last or simd.to_bits(simd.load(scores, start) > top):
+                    for each in range(start, min(start + LANES, last)):
+                        best = each if read(scores, each) > top else best
+                        top = max(top, read(scores, each))
             if rule == MARGINS:
                 _add_margins(classes, first, last, best, scores, work, out)
                 continue

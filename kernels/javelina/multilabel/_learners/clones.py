@@ -18,11 +18,7 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, read_only, stored_entries
 from javelina._data.sparse_weights import Prune, Pruning, is_kept
 from javelina.bayes._labels import CERTAIN
-from javelina.multilabel._interop import (
-    input_tags,
-    read_only_matrix,
-    with_callers_config,
-)
+from javelina.multilabel._interop import input_tags, read_only_matrix, with_callers_config
 from javelina.multilabel._layout import in_layout, matrix_bytes, tasks_within
 from javelina.multilabel._learners.protocol import (
     Adapter,

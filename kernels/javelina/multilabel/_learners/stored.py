@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from javelina._core.validation import FLOATS
 from javelina._data.fitted import require_array, require_offsets
 from javelina.bayes._gaussian_scores import UNEXPANDED
 from javelina.multilabel._one_sided import NEVER
 
-_FLOATS = (np.float64, np.float32)
-
 
 def require_state(state: Mapping[str, Any], n_labels: int, n_features: int) -> None:
     for name in state.keys() & {"coef", "linear", "quadratic"}:
-        require_array(state[name], name, (n_labels, n_features), _FLOATS)
+        require_array(state[name], name, (n_labels, n_features), FLOATS)
     for name in state.keys() & {"intercept", "constant"}:
-        require_array(state[name], name, (n_labels,), _FLOATS)
+        require_array(state[name], name, (n_labels,), FLOATS)
     if "sigmoids" in state:
-        require_array(state["sigmoids"], "sigmoids", (n_labels, 2), _FLOATS)
+        require_array(state["sigmoids"], "sigmoids", (n_labels, 2), FLOATS)
     if "offsets" in state:
         count = len(require_array(state["values"], "values", (None,), (np.float32,)))
         require_array(state["outputs"], "outputs", (count,), below=n_labels)

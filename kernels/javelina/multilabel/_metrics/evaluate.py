@@ -11,12 +11,7 @@ from javelina._data.costs import as_work
 from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array, read_only
 from javelina.multilabel import _costs
-from javelina.multilabel._metrics.auc import (
-    RUN_CELLS,
-    checked_scores,
-    count_pairs,
-    label_counts,
-)
+from javelina.multilabel._metrics.auc import RUN_CELLS, checked_scores, count_pairs, label_counts
 from javelina.multilabel._metrics.names import measure_names
 from javelina.multilabel._metrics.statistics import Measures, Outputs, Statistics
 from javelina.multilabel._tags import are_tags, padded, tag_matrix

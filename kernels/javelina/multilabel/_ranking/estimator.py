@@ -25,7 +25,7 @@ from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_memory, require_result
 
 _BYTES_A_MODEL = 1000  # of Python objects, apart from its arrays
-_OPTIONAL_ATTRIBUTES = ("pair_coef_", "pair_intercept_", "_pair_models", "label_names_")
+_OPTIONAL_ATTRIBUTES = ("pair_coef_", "pair_intercept_", "_pair_models")
 
 
 class _FromClones:
@@ -158,11 +158,9 @@ class CalibratedLabelRanking(LearnerWrapper):
             self._pair_models = models
         else:
             self.pair_coef_, self.pair_intercept_ = stacked
-        if names is not None:
-            self.label_names_ = names
         self.estimator_ = adapter.learner
         self._has_classes = classes is not None
-        self.classes_ = np.arange(labels.n_labels) if classes is None else classes
+        self._keep_labels(labels.n_labels, names, classes)
         return self
 
     def predict(self, X: Any, *, return_evaluations: bool = False, names: bool = False) -> Any:

@@ -29,8 +29,8 @@ from javelina.multilabel._class_targets import as_label_matrix, class_probabilit
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._one_sided import settle
 from javelina.multilabel._tags import fitted_names, tag_lists
-from javelina.multilabel._targets import check_label_matrix, require_room_for_labels
-from javelina.multilabel._top_k import check_k
+from javelina.multilabel._targets import check_label_matrix, label_dtype, require_room_for_labels
+from javelina.multilabel._top_k import check_integer
 from javelina.multilabel._tree.growing import Options, grow_forest
 from javelina.multilabel._tree.prediction import BeamSearch
 from javelina.multilabel._tree.search import Forest
@@ -41,13 +41,6 @@ from javelina.multilabel._wrapper import LearnerWrapper
 # Log-odds for each unit of an SVM's score. At the minimum of the squared hinge, a score s stands
 # for the probability (1 + s) / 2; this sigmoid is within 0.07 of that, and never flat.
 _MARGIN_SLOPE = 3.0
-
-
-def _whole_number(value: Any, name: str, least: int) -> int:
-    """For a parameter that may be set after `fit` has checked it."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
-    return int(value)
 
 
 @public("javelina.multilabel")
@@ -147,7 +140,7 @@ class LabelTree(LearnerWrapper):
         """
         learner, options = self._options()
         X = check_features(self, X, reset=True)
-        dtype = getattr(y, "dtype", None)
+        self._label_dtype = label_dtype(y)
         y, classes = as_label_matrix(y, X.shape[0], self)
         if classes is not None and self.threshold is not None:
             raise ValueError("threshold must be None for a vector of classes: the best one wins.")
@@ -156,7 +149,7 @@ class LabelTree(LearnerWrapper):
         labels, names = check_label_matrix(y, X.shape[0], self)
         weights = check_sample_weight(sample_weight, X.shape[0])
         labels = settle(labels, weights).labels
-        self._min_labels(labels.n_labels)  # fail before the work
+        check_integer(self.min_labels, "min_labels", 0, labels.n_labels)  # fail before the work
 
         def grow(row_weights: Array | None) -> BeamSearch:
             forest = grow_forest(X, labels, row_weights, options)
@@ -173,12 +166,7 @@ class LabelTree(LearnerWrapper):
         self.n_weights_ = len(forest.packed)
         self.estimator_ = learner
         self._has_classes = classes is not None
-        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        self._label_dtype = np.dtype(dtype if is_plain else "int64").name
-        self.classes_ = np.arange(labels.n_labels) if classes is None else classes
-        self.__dict__.pop("label_names_", None)
-        if names is not None:
-            self.label_names_ = names
+        self._keep_labels(labels.n_labels, names, classes)
         return self
 
     def _options(self) -> tuple[Any, Options]:
@@ -212,11 +200,6 @@ class LabelTree(LearnerWrapper):
             raise NotFittedError(f"threshold={self.threshold!r} was set after fit: fit again.")
         return self._tuned[RULES[self.threshold]]
 
-    def _min_labels(self, n_labels: int) -> int:
-        if _whole_number(self.min_labels, "min_labels", 0) > n_labels:
-            raise ValueError(f"min_labels is {self.min_labels}, but Y has {n_labels} labels.")
-        return int(self.min_labels)
-
     def _check_private_arrays(self) -> None:
         if "_forest" in vars(self):
             require_forest(Forest(**self._forest))
@@ -234,7 +217,7 @@ class LabelTree(LearnerWrapper):
 
     def _queries(self, X: Any) -> tuple[BeamSearch, Matrix]:
         self._require_fitted()
-        beam_size = _whole_number(self.beam_size, "beam_size", 1)
+        beam_size = check_integer(self.beam_size, "beam_size", 1)
         search = BeamSearch(Forest(**self._forest), beam_size, self.n_jobs)
         return search, self._features(LinearAdapter(self.estimator_), X, reset=False)
 
@@ -263,7 +246,9 @@ class LabelTree(LearnerWrapper):
         n_labels, dtype = search.forest.n_labels, np.dtype(self._label_dtype)
         if not (sparse or names):
             require_room_for_labels(X.shape[0], n_labels, dtype)
-        chosen: sp.csr_array = search.above(X, self._thresholds(), self._min_labels(n_labels))
+        chosen: sp.csr_array = search.above(
+            X, self._thresholds(), check_integer(self.min_labels, "min_labels", 0, n_labels)
+        )
         if names:
             return tag_lists(self, chosen)
         if sparse:
@@ -318,7 +303,7 @@ class LabelTree(LearnerWrapper):
             From 0 to 1, as `predict_proba` gives them for a label matrix.
         """
         search, X = self._queries(X)
-        check_k(k, search.forest.n_labels)
+        check_integer(k, "k", 1, search.forest.n_labels)
         columns, scores = search.top_k(X, int(k))
         if names:
             return fitted_names(self).take(columns), scores
