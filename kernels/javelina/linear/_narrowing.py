@@ -61,7 +61,7 @@ def narrow(
 ) -> tuple[Narrowing, list[Shards]]:
     """The sets of rows without the columns that none uses, if that pays and they are all local.
 
-    Each of `also_used` is a boolean a column. They are only drawn if they are needed.
+    Each of `also_used` is a mask or a list of columns. They are only drawn if they are needed.
     """
     width = sets[0].n_features
     unchanged = Narrowing(width), sets
@@ -73,8 +73,11 @@ def narrow(
     if len(matrices) < len(sets) or sum(X.nnz for X in matrices) > most_entries:
         return unchanged
     marks = np.bitwise_or.reduce([column_marks(X) for X in matrices])
-    for is_used in also_used:
-        add_marks(marks, is_used)
+    for used in also_used:
+        if used.dtype == bool:
+            add_marks(marks, used)
+        else:
+            np.bitwise_or.at(marks, used >> 6, np.int64(1) << (used & 63))
         if count_marks(marks) > width // 2:
             break
     if count_marks(marks) > width // 2:

@@ -32,7 +32,7 @@ class Start(NamedTuple):
     moments: dict[str, Any] | None = None  # in `partial_fit`, what `Automatic` has stored
 
     def used_columns(self, width: int) -> Iterator[Array]:
-        """Vectors of booleans, which together are true wherever a column has any state."""
+        """Masks and lists of numbers, which together hold each column that has any state."""
         for row in () if self.coef is None else self.coef:
             yield row != 0
         if self.moments and self.moments["columns"] is None:
@@ -43,9 +43,7 @@ class Start(NamedTuple):
                 if progress["columns"] is marked:
                     continue
                 marked = progress["columns"]
-                is_used = np.zeros(width, bool)
-                is_used[marked] = True
-                yield is_used
+                yield marked
             else:
                 yield from (progress[key][:width] != 0 for key in _VECTORS if key in progress)
 
