@@ -5,9 +5,12 @@ The peers get the same orders and members. Their BLAS has one thread, since more
 
 import warnings
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from sklearn.multioutput import ClassifierChain
 from sklearn.svm import LinearSVC
@@ -109,29 +112,37 @@ def test_the_mean_of_all_sets(report, kind):
         report.add(everyday(f"{kind}, {step}", rows, **floors)[-1])
 
 
-@pytest.mark.study
-@pytest.mark.parametrize("kind", ["LabelPowerset", "RAkEL"])
-@pytest.mark.parametrize("name", SETS)
-def test_prediction_against_scikit_multilearn(report, name, kind):
+def multilearns_powersets(model, X, Y):
     """Its `RakelO` is this vote, over members of its own drawing."""
-    cluster, ensemble, problem_transform = (
-        pytest.importorskip(f"skmultilearn.{part}")
+    cluster, ensemble, transform = (
+        import_module(f"skmultilearn.{part}")
         for part in ("cluster", "ensemble", "problem_transform")
     )
-    model, (X, Y, X_test, _) = ENTRANTS[kind][0], mulan(name)
-    model.fit(X, Y)
-    is_dense = isinstance(X, np.ndarray)
-    peer = problem_transform.LabelPowerset(LinearSVC(random_state=0), [is_dense, True])
-    if kind == "RAkEL":
+    peer = transform.LabelPowerset(LinearSVC(random_state=0), [isinstance(X, np.ndarray), True])
+    if hasattr(model, "members_"):
         members = cluster.FixedLabelSpaceClusterer([each.tolist() for each in model.members_])
         peer = ensemble.MajorityVotingClassifier(peer, members, [False, False])
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        peer.fit(X, Y)
-    ours, own = best_in_turn({"": lambda: model.predict(X_test)})[""]
-    seconds, theirs = peers_time(lambda: peer.predict(X_test))
-    unlike = np.mean(own != theirs.toarray())
-    work, text = f"{kind}, predict, {name}, whole library", f"{unlike:.2%} of the labels differ"
-    report.add(Row(work, ours, "scikit-multilearn-ng", seconds, WORST_FLOOR, text, unlike < SLACK))
+        return peer.fit(X, Y)
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("kind", ["LabelPowerset", "RAkEL"])
+@pytest.mark.parametrize("name", sized(tiny=SMALL[:1], usual=SMALL, full=SMALL + LARGE))
+def test_prediction_against_scikit_multilearn(report, name, kind):
+    X, Y, X_test, _ = mulan(name)
+    model = ENTRANTS[kind][0].fit(X, Y)
+    seconds, own = best_in_turn({"": lambda: model.predict(X_test)})[""]
+    row = Row(f"{kind}, predict, {name}, whole library", seconds, "scikit-multilearn-ng")
+    if find_spec("skmultilearn"):
+        if sp.issparse(X):  # It takes no sparse array.
+            X, X_test = sp.csr_matrix(X), sp.csr_matrix(X_test)
+        peer = multilearns_powersets(model, X, Y)
+        row.theirs, predicted = peers_time(lambda: peer.predict(X_test))
+        unlike = np.mean(own != predicted.toarray())
+        row.floor, row.quality_met = WORST_FLOOR, unlike < SLACK
+        row.quality = f"{unlike:.2%} of the labels differ"
+    report.add(row)
 
 
 @pytest.mark.parametrize("name", [study_case(name) if name in LARGE else name for name in SETS])
