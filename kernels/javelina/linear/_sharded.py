@@ -25,7 +25,7 @@ from javelina.linear._gradient import (
     sum_losses,
 )
 from javelina.runtime.parallel.shards import Shard, Shards
-from javelina.runtime.parallel.team import INLINE_WORK, Team
+from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges
 
 _BLOCK_WORK = 300_000  # transformed rows should still be in cache when they are used
 
@@ -178,14 +178,14 @@ def sum_over_rows(
     shard: Shard, team: Team, rows: Any, work_per_row: float, partial: Callable[[Any], Array]
 ) -> Array:
     """Add up `partial` of slices of `rows`. Neither the slices nor their order depend on `team`."""
-    work = len(rows) * work_per_row
-    if work < 2 * INLINE_WORK:
+    if (work := (n := len(rows)) * work_per_row) < 2 * INLINE_WORK:
         return partial(rows)
     most = max(1, int(work // (ENTRIES_PER_SUM * shard.X.shape[1])))
-    first, *others = team.map_rows(lambda a, b: partial(rows[a:b]), len(rows), work, most=most)
-    for part in others:
-        first += part
-    return first
+    # Workers wake one after another, so the first slices are the longest.
+    even = shard_ranges(n, work, most=most)
+    cuts = [[at + 2 * at * (n - at) // (3 * n) for at in ends] for ends in even]
+    first, *others = team.map(partial, [rows[start:stop] for start, stop in cuts])
+    return sum(others, first)
 
 
 def loss_sum(shard: Shard, team: Team, rows: Array, loss: RowLoss, model: Model) -> float:
