@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
 
-from javelina._core.base import all_or_nothing
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.division import ByMatrices, ByTasks
 from javelina._core.public import public
@@ -199,26 +198,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         groups = np.split(rows[np.argsort(codes[rows], kind="stable")], counts.cumsum()[:-1])
         pairs = list(combinations(range(n_classes), 2))
         return Targets(codes, weights, groups, pairs, [second for _, second in pairs])
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit one sparse model for each binary problem.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's log-likelihood, once scaled to a mean of 1. A row of weight 0 is
-            left out.
-
-        Returns
-        -------
-        self
-        """
-        rows = self._check_shard(X, y, sample_weight)
-        self._fit_rows(Table(rows.X, None), rows)
-        return self
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
         X = check_features(self, X, reset=True)

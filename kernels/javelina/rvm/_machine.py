@@ -5,14 +5,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
-from javelina._core.base import Estimator
+from javelina._core.base import Estimator, all_or_nothing
 from javelina._core.blocks import predict_in_blocks
 from javelina._core.division import ByMatrices, ByTasks, Processes
 from javelina._core.validation import (
@@ -177,6 +177,26 @@ class Machine(Estimator):
         return Options(
             name, self.solver, self.parallel, stopping, self.n_jobs, self.verbose, min_noise
         )
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the weights, their priors and the error bars.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's log-likelihood, once scaled to a mean of 1. A row of weight 0 is
+            left out.
+
+        Returns
+        -------
+        self
+        """
+        rows = self._check_shard(X, y, sample_weight)
+        self._fit_rows(Table(rows.X, None), rows)
+        return self
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
         raise NotImplementedError

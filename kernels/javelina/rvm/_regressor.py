@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from javelina._core.base import all_or_nothing
 from javelina._core.division import ByMatrices
 from javelina._core.public import public
 from javelina._core.validation import (
@@ -137,26 +136,6 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
             state |= {"outliers_": np.empty(0, np.intp), "_bounds": _UNBOUNDED}
         if version < 2 and "relevance_" in state:
             state["_calibration"] = None
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the weights, their priors, the noise and the error bars.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's log-likelihood, once scaled to a mean of 1. A row of weight 0 is
-            left out.
-
-        Returns
-        -------
-        self
-        """
-        rows = self._check_shard(X, y, sample_weight)
-        self._fit_rows(Table(rows.X, None), rows)
-        return self
 
     def __javelina_division__(self) -> ByMatrices:
         return self._by_matrices()
