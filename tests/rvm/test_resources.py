@@ -39,10 +39,17 @@ def test_one_large_problem_is_bitwise_on_any_threads(machine, n_rows):
     moons, sides = make_moons(n_rows, noise=0.3, random_state=0)
     one, *others = (
         machine(parallel=parallel, n_jobs=n_jobs).fit(moons, sides)
-        for parallel, n_jobs in [("auto", 1), ("auto", 3), ("multiclass", 2)]
+        for parallel, n_jobs in [("auto", 1), ("auto", 9), ("multiclass", 2)]
     )
     for other in others:
         assert_same_bits(one.weights_, other.weights_)
+
+
+def test_workers_that_join_a_large_pair_change_no_bit():
+    moons, sides = make_moons(1500, noise=0.3, random_state=0)
+    sides[:60] = 2 + np.arange(60) % 2
+    one, many = (RVC(gamma=20.0, n_jobs=n_jobs).fit(moons, sides) for n_jobs in (1, 5))
+    assert_same_bits(np.concatenate(one.weights_), np.concatenate(many.weights_))
 
 
 @pytest.mark.parametrize("parallel", ["auto", "matop", "hybrid"])

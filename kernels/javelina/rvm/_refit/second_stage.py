@@ -94,7 +94,8 @@ def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: T
             signed *= signs[:, None]
             guess = nearest[index].margins < 1 if index in nearest else active[index]
             balanced = costs[rows] * np.exp(-signs * excess[index] / 2)
-            found = fit_squared_hinge(signed, balanced, penalty, guess)
+            with Team(None) as inner:
+                found = fit_squared_hinge(signed, balanced, penalty, guess, inner)
             # Without the only row of a class there is no such class, so it cannot be held out.
             is_alone = np.bincount(signs > 0, minlength=2).min() == 1
             return found._replace(held_out=found.margins) if is_alone else found

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array
+from javelina.runtime.parallel.team import Team
 from javelina.rvm._gram.factors import column_norms, inverse_cholesky
 from javelina.rvm._gram.products import end_step
 
@@ -19,7 +20,8 @@ _TOLERANCE = 1e-3  # of the objective: the fall that is too small for another st
 _LINE_STEPS = 3
 _MIN_GROWTH = 64  # rows, by which a guess of the active ones may grow
 _MIN_FREEDOM = 1e-9  # 1 − leverage, which rounding can take to zero
-_CHUNK = 2048  # rows, so that Ctrl-C is heard
+_CHUNK = 512  # rows of one task
+_CHUNKS_AT_ONCE = 8  # each has a Hessian of its own
 
 
 class HingeFit(NamedTuple):
@@ -28,32 +30,52 @@ class HingeFit(NamedTuple):
     held_out: Array  # each row's margin under the model without it
 
 
-def _primal_factor(signed: Array, costs: Array, penalty: float) -> Array:
-    hessian = np.zeros((signed.shape[1],) * 2)
-    for first in range(0, len(signed), _CHUNK):
+class _Ridge:
+    """Ridge regression toward margins of one, on a set of active rows that changes little."""
+
+    def __init__(self, signed: Array, costs: Array, penalty: float, team: Team) -> None:
+        self.signed, self.costs, self.penalty, self.team = signed, costs, penalty, team
+        self.is_summed, self.hessian = np.zeros(len(signed), bool), np.zeros((signed.shape[1],) * 2)
+
+    def _moments(self, rows: Array) -> Array:
         end_step()
-        scaled = signed[first : first + _CHUNK] * np.sqrt(costs[first : first + _CHUNK, None])
-        hessian += scaled.T @ scaled
-    return inverse_cholesky(hessian, penalty)
+        scaled = self.signed[rows]
+        scaled *= np.sqrt(self.costs[rows, None])
+        return np.asarray(scaled.T @ scaled)
+
+    def solve(self, is_active: Array) -> Array:
+        """The weights. It keeps L⁻¹ of the smaller system, the dual or the primal."""
+        self.active = np.flatnonzero(is_active)
+        if len(self.active) <= self.signed.shape[1]:
+            rows = self.signed[self.active]
+            self.factor = inverse_cholesky(rows @ rows.T, self.penalty / self.costs[self.active])
+            return np.asarray(self.factor.sum(axis=1) @ self.factor @ rows)
+        changes = (np.add, is_active > self.is_summed), (np.subtract, is_active < self.is_summed)
+        parts = [(way, rows) for way, mask in changes for rows in _chunks(np.flatnonzero(mask))]
+        for first in range(0, len(parts), _CHUNKS_AT_ONCE):
+            ways, chunks = zip(*parts[first : first + _CHUNKS_AT_ONCE], strict=True)
+            for way, moments in zip(ways, self.team.map(self._moments, chunks), strict=True):
+                way(self.hessian, moments, out=self.hessian)
+        self.is_summed, self.factor = is_active, inverse_cholesky(self.hessian.copy(), self.penalty)
+        return np.asarray(self.factor @ ((self.costs * is_active) @ self.signed) @ self.factor)
+
+    def held_out(self, weights: Array) -> Array:
+        """The active rows' margins, each under the last solution without it."""
+        if len(self.active) <= self.signed.shape[1]:
+            return np.asarray(1 - self.factor.sum(axis=1) @ self.factor / column_norms(self.factor))
+
+        def margins(rows: Array) -> Array:
+            end_step()
+            own = self.signed[rows]
+            freedom = 1 - self.costs[rows] * column_norms(self.factor @ own.T)
+            return np.asarray(1 - (1 - own @ weights) / np.maximum(freedom, _MIN_FREEDOM))
+
+        return np.concatenate(self.team.map(margins, _chunks(self.active)))
 
 
-def _ridge(signed: Array, costs: Array, penalty: float) -> tuple[Array, Array]:
-    """The weights that take these rows' margins to one, and the smaller system's L⁻¹."""
-    if len(signed) <= signed.shape[1]:
-        factor = inverse_cholesky(signed @ signed.T, penalty / costs)
-        return factor.sum(axis=1) @ factor @ signed, factor
-    factor = _primal_factor(signed, costs, penalty)
-    return factor @ (costs @ signed) @ factor, factor
-
-
-def _held_out(signed: Array, costs: Array, weights: Array, factor: Array) -> Array:
-    if len(signed) <= signed.shape[1]:
-        return np.asarray(1 - factor.sum(axis=1) @ factor / column_norms(factor))
-    leverage = np.empty(len(signed))
-    for first in range(0, len(signed), _CHUNK):
-        end_step()
-        leverage[first : first + _CHUNK] = column_norms(factor @ signed[first : first + _CHUNK].T)
-    return np.asarray(1 - (1 - signed @ weights) / np.maximum(1 - costs * leverage, _MIN_FREEDOM))
+def _chunks(rows: Array) -> list[Array]:
+    """A power of two of them, which teams divide well."""
+    return np.array_split(rows, 1 << (len(rows) // _CHUNK).bit_length()) if len(rows) else []
 
 
 def _step_length(
@@ -67,15 +89,15 @@ def _step_length(
     return step
 
 
-def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Array) -> HingeFit:
+def fit_squared_hinge(
+    signed: Array, costs: Array, penalty: float, is_active: Array, team: Team
+) -> HingeFit:
     """`signed` has the rows tᵢzᵢ, `costs` are positive, and `is_active` is a first guess."""
     weights, margins = np.zeros(signed.shape[1]), np.zeros(len(signed))
-    objective, is_guess = np.inf, True
+    ridge, objective, is_guess = _Ridge(signed, costs, penalty, team), np.inf, True
     for _ in range(_MAX_STEPS):
         end_step()
-        active = np.flatnonzero(is_active)
-        rows = signed[active]
-        goal, factor = _ridge(rows, costs[active], penalty)
+        goal, active = ridge.solve(is_active), ridge.active
         direction = goal - weights
         change = signed @ direction
         step = 1.0
@@ -95,5 +117,5 @@ def fit_squared_hinge(signed: Array, costs: Array, penalty: float, is_active: Ar
         elif objective > (1 - _TOLERANCE) * before:
             break
     held_out = margins.copy()
-    held_out[active] = np.minimum(_held_out(rows, costs[active], goal, factor), margins[active])
+    held_out[active] = np.minimum(ridge.held_out(goal), margins[active])
     return HingeFit(weights, margins, held_out)

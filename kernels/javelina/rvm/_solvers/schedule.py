@@ -2,7 +2,8 @@
 
 After Dong and Tian's parallel relevance vector machine, which leaves their hybrid open. A problem's
 threads are BLAS's or a team's. BLAS rounds differently on each thread count, which can lead a
-sequential solver to another maximum; a team does not.
+sequential solver to another maximum; a team does not. A team also needs no plan, since workers
+that have run out of problems join those that remain.
 """
 
 import heapq
@@ -50,8 +51,8 @@ def solve_all(
     most_at_once: int,
     verbose: int,
 ) -> list[Result]:
-    def solve_on(threads: int, problem: int) -> Result:
-        with blas_threads(1 if uses_team else threads), Team(threads) as team:
+    def solve_on(threads: int | None, problem: int) -> Result:
+        with blas_threads(1 if uses_team else thread_count(threads)), Team(threads) as team:
             return solve(problem, team if uses_team else None)
 
     def solve_remotely(problem: int) -> Result:
@@ -61,20 +62,23 @@ def solve_all(
         return run_tasks(solve_remotely, range(len(costs)), costs=costs, n_jobs=n_jobs)
     threads = thread_count(n_jobs)
     order = sorted(range(len(costs)), key=lambda problem: -costs[problem])
-    if parallel in ("multiclass", "matop"):
-        count = len(costs) if parallel == "matop" else 0
-    else:
+    count, may_join = len(costs) * (parallel == "matop"), uses_team and parallel == "auto"
+    if may_join:  # problems that exceed a worker's share begin with the threads that are left over
+        share = sum(costs) / threads
+        n_large = min(sum(cost > share for cost in costs), threads // 4)
+        most_at_once = min(most_at_once, threads - n_large)
+    elif parallel in ("auto", "hybrid"):
         count = threaded_count(sorted(costs, reverse=True), threads, min(threads, most_at_once))
 
     with progress(len(costs), "problems", verbose * (len(costs) > 1)) as advance:
 
-        def counted(threads: int, problem: int) -> Result:
+        def counted(threads: int | None, problem: int) -> Result:
             result = solve_on(threads, problem)
             advance()
             return result
 
         with blas_threads(1):
-            alone = partial(counted, 1)
+            alone = partial(counted, None if may_join else 1)
             small = run_tasks(alone, order[count:], n_jobs=n_jobs, most_at_once=most_at_once)
         large = [counted(threads, problem) for problem in order[:count]]
     by_problem = dict(zip(order, large + small, strict=True))

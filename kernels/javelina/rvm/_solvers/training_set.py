@@ -118,7 +118,12 @@ class TrainingSet:
     def with_blocks(self, groups: dict[int, Array], team: Team) -> "TrainingSet":
         """With some groups' own blocks at hand, for the several problems that each belongs to."""
         copy = TrainingSet(self.table, self.kernel, self.bias)
-        blocks = team.map(lambda rows: self.block(rows, rows), list(groups.values()))
+
+        def own_block(rows: Array) -> Array:
+            with Team(None) as inner:
+                return self.block(rows, rows, inner)
+
+        blocks = team.map(own_block, list(groups.values()))
         copy._cached = dict(zip(groups, blocks, strict=True))
         return copy
 
