@@ -355,3 +355,17 @@ def test_a_wide_tuned_kernel_does_not_run_away_beyond_the_data():
     X = np.linspace(-1, 1, 100)[:, None]
     model = RVR().fit(X, X[:, 0] ** 3)
     assert abs(model.predict(np.linspace(-9, 9, 50)[:, None])).max() <= 1.5
+
+
+@pytest.mark.parametrize(("pixel", "least"), [(15, 0.62), (63, 0.75)])
+def test_a_target_that_is_mostly_zero_keeps_the_columns_that_explain_it(pixel, least):
+    pixels = np.random.default_rng(0).permutation(load_digits().data)
+    X, y = np.delete(pixels, pixel, axis=1), pixels[:, pixel]
+    assert RVR().fit(X[:700], y[:700]).score(X[700:], y[700:]) > least
+
+
+def test_a_noisy_target_is_not_answered_with_a_narrow_kernel():
+    generator = np.random.default_rng(1)
+    X = generator.normal(size=(2000, 6))
+    y = np.sin(X[:, 0] + X[:, 1]) / 2 + generator.normal(size=len(X))
+    assert RVR().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.05

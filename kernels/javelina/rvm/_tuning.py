@@ -11,6 +11,7 @@ chance.
 """
 
 import math
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ from javelina.rvm._solvers.training_set import Targets, capped
 _SAMPLE_ROWS = (450, 1400)  # the least and the most; between them, a quarter of the rows
 _MEASURED_ROWS = 2048  # for the columns' spreads
 _MIN_THREADED_ROWS = 200
+_STEPS_AT_ONCE = 8  # each has a Gram matrix
 _MAX_CLASSES = 100  # of the sample, so that each has several rows
 _RARE = 0.02  # of the weight: a rarer class counts for less, since its loss is mostly chance
 _UNSCALED_COST = 1.03  # in a near tie, the scaling that owes nothing to the columns' units wins
@@ -57,6 +59,7 @@ _REVIVED = 0.3  # of the greatest relevance, which a curved column gets at least
 _MIN_CURVED = 4.0  # the t statistic at which a column's square explains the held-out errors
 _FEW_ROWS = 300  # with so few, a regression's loss falls twice as far by chance
 _POWERS = (0.5, 1.0)  # of the gradients: a cautious step and a bold one
+_MIN_IN_TURN = 0.25  # of the held-out loss, below which the second loss is not believed
 _GROWTH = 0.2  # γ follows the rows' count to the power 2 / (4 + dimension); this is for six
 _MAX_GROWN_ROWS = 10  # of the sample's
 _MAX_DECAY = 0.35  # γ × the squared distance to a nearest row, beyond which a classifier widens
@@ -102,7 +105,8 @@ class _Search:
         self.distances = squared_distances(self.X)
         some = self.distances[:: 1 + len(self.distances) // 16]
         self.usual = float(np.median(some[some > 1e-300])) if some.max() > 1e-300 else 2.0
-        self.losses: dict[_Step, float] = {}
+        self.losses: dict[_Step, float] = {}  # of the steps that the search has asked for
+        self.measured: dict[_Step, float] = {}  # also of those that idle threads took in advance
         self.fits: dict[_Step, tuple[Array, Array]] = {}  # the coefficients and held-out errors
 
     @property
@@ -133,14 +137,29 @@ class _Search:
         self.fits[step], loss = (coefficients, errors), self.sample.loss(Y - errors)
         if Y.shape[1] == 1:
             # Predicting each row from only those before it gives a second loss, and a steadier one.
+            # But rows that agree in the target and in a few columns can take it to zero.
             in_turn = np.vdot(Y, coefficients) / np.exp(2 * np.log(factor.diagonal()).mean())
-            loss = math.sqrt(loss * max(float(in_turn), 0))
+            loss = math.sqrt(loss * max(float(in_turn), _MIN_IN_TURN * loss))
         spares.append(gram)
-        self.losses[step] = loss * (1 + _STEP_COST * abs(step[0]))
+        self.measured[step] = loss * (1 + _STEP_COST * abs(step[0]))
 
     def visit(self, *steps: _Step) -> "_Search":
-        allowed = (step for step in steps if max(map(abs, step)) <= _MAX_STEPS)
-        self.sample.team.map(self.measure, [step for step in allowed if step not in self.losses])
+        """Idle threads measure the steps nearby, but the search sees only what it asks for."""
+        asked = [step for step in steps if max(map(abs, step)) <= _MAX_STEPS]
+        missing = [step for step in asked if step not in self.measured]
+        if missing and self.losses:
+            width, ridge = self.best
+            around = ((width + i, ridge + j) for i in range(-2, 3) for j in range(-2, 3))
+            nearby = [step for step in around if step not in (*self.measured, *missing)]
+            nearby.sort(key=lambda step: math.dist(step, self.best) + math.dist(step, missing[0]))
+            missing += nearby[: max(min(self.sample.team.size, _STEPS_AT_ONCE) - len(missing), 0)]
+
+        def measure(step: _Step) -> None:
+            with suppress(*[] if step in asked else [FloatingPointError]):
+                self.measure(step)
+
+        self.sample.team.map(measure, missing)
+        self.losses |= {step: self.measured[step] for step in asked}
         return self
 
     def descend(self, rounds: int = _MAX_STEPS) -> "_Search":
@@ -279,12 +298,13 @@ def tuned_metric(
         rescalings.append(shrinking)
 
     with blas_threads(1), Team(n_jobs if len(rows) >= _MIN_THREADED_ROWS else 1) as team:
-        spares = list(np.empty((2, len(rows), len(rows))))  # the search takes two steps at a time
+        spares = [np.empty((len(rows), len(rows))) for _ in range(_STEPS_AT_ONCE)]
         sample = _Sample(table.take(rows), Y, weights, bias, team, spares)
-        searches = team.map(lambda each: _Search(sample, each).visit((0, 0)), rescalings, workers=2)
+        searches = team.map(lambda each: _Search(sample, each).visit((0, 0)), rescalings)
         best = min(searches, key=lambda each: each.loss * (1 if each.rescaling else _UNSCALED_COST))
         # The loss may be flat where the kernel is too wide, and dip only at a far narrower one.
-        best.visit((2, 0), (5, 0)).descend()
+        # That one also shrinks a noisy target's outputs, so it must beat a larger ridge too.
+        best.visit((2, 0), (5, 0), *[(0, 2)] * (targets.positives is None)).descend()
         if rescalings[0] is not None:
             knee, start = min(zip(_KNEES, searches, strict=False), key=lambda each: each[1].loss)
             best = _with_own_widths(best, standard, knee, start).descend()
