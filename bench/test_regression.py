@@ -1,7 +1,7 @@
 """The exact regressors at their default tolerances, against the fastest peer that is as good.
 
 Each peer is tried once, and one that ends more than 0.1% above our objective drops out. If all do,
-the row says so and takes the one that comes nearest. The fastest is then raced, with its BLAS on
+the row says so and takes the one that comes nearest. The fastest is then raced, with its pools on
 one thread if that is faster. Only `Ridge`, `RidgeCV` and `Lasso` run without `--studies`.
 """
 
@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 import javelina
 from bench import harness
-from bench.harness import race, sized, study_case, timed
+from bench.harness import best_in_turn, race, sized, study_case, timed
 from bench.peers.regressors import peers_of
 from bench.rows import everyday
 from bench.workloads.regression import SHAPES, counts_of, regression_table
@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # peers that stop short say s
 AS_GOOD = 1.001
 QUICK_SECONDS = 0.02  # the best of a few calls this short would be noise
 SLOW_SECONDS = 0.5
+SVR_ROWS = 30_000  # liblinear takes a minute on the whole tall table
 SEVERAL_TARGETS = ["Ridge", "RidgeCV", "Lasso", "ElasticNet"]
 
 
@@ -31,14 +32,21 @@ def parameters(name, X, y):
     """Defaults, but an L1 term is a hundredth of the one that leaves no weight."""
     if name in ("Lasso", "ElasticNet"):
         return {"alpha": float(np.abs(X.T @ (y - y.mean(axis=0))).max() / len(y) / 100)}
+    if name in ("LassoCV", "ElasticNetCV") and harness.size == "tiny":
+        return {"alphas": 3, "cv": 2}
     return {"alpha": 0.01} if name == "PoissonRegressor" else {}
 
 
 def against_the_best(name, title, X, y):
+    if name == "LinearSVR" and len(y) > SVR_ROWS and harness.size != "full":
+        title, X, y = f"{title}, the first {SVR_ROWS:,} rows", X[:SVR_ROWS], y[:SVR_ROWS]
     y = counts_of(y) if name == "PoissonRegressor" else y
     params = parameters(name, X, y)
     model, peers = getattr(javelina, name)(**params).fit(X, y), peers_of(name, params, X, y)
-    blas, trials = ThreadpoolController().select(user_api="blas"), {}
+    # In turns, a peer's idle BLAS threads spin into our time. So each side is also timed alone.
+    ours = partial(model.fit, X, y)
+    alone = best_in_turn({name: ours}, rounds=2)[name][0]
+    pools, trials = ThreadpoolController(), {}
 
     def excess(ours, other):
         """A cross-validated peer is judged at its own choice, where ours is fitted again."""
@@ -52,7 +60,7 @@ def against_the_best(name, title, X, y):
         if peer_name == "skglm":
             peer.fit(X[:50], y[:50])  # compiles
         for limit in sized(tiny=[1], usual=[1, None]):
-            with blas.limit(limits=limit):
+            with pools.limit(limits=limit):
                 taken, _ = timed(partial(peer.fit, X, y))
                 if harness.size != "tiny" and taken < (SLOW_SECONDS if limit else QUICK_SECONDS):
                     taken, _ = timed(partial(peer.fit, X, y))
@@ -61,7 +69,8 @@ def against_the_best(name, title, X, y):
                 break
     best, limit = min(trials, key=trials.get)
     seconds = trials[best, limit][1]
-    theirs = partial(peers[best].fit, X, y)
+    is_slow = seconds > SLOW_SECONDS  # then its trial stands
+    theirs = (lambda: peers[best]) if is_slow else partial(peers[best].fit, X, y)
 
     def as_good(ours, other):
         ratio = 1 / excess(ours, other)
@@ -69,14 +78,14 @@ def against_the_best(name, title, X, y):
         return f"objective {ratio:.6f} of the peer's{note}", ratio <= AS_GOOD
 
     entrants = {best: theirs} | {key: None for key, peer in peers.items() if peer is None}
-    usual = 10 if seconds < QUICK_SECONDS else 3 if seconds < SLOW_SECONDS else 1
-    rounds = sized(tiny=1, usual=usual)
-    with blas.limit(limits=limit):
-        row = race(
-            f"{name}, {title}", partial(model.fit, X, y), entrants, quality=as_good, rounds=rounds
-        )
-    if name != "LinearSVR":  # liblinear's memory is hidden from Python
-        theirs = peak_memory(partial(peers["scikit-learn"].fit, X, y))
+    with pools.limit(limits=limit):
+        rounds = 10 if seconds < QUICK_SECONDS else 3
+        row = race(f"{name}, {title}", ours, entrants, quality=as_good, rounds=rounds)
+    row.ours, row.theirs = min(row.ours, alone), seconds if is_slow else min(row.theirs, seconds)
+    # liblinear's memory is hidden from Python.
+    if name != "LinearSVR" and (harness.size == "full" or trials["scikit-learn", 1][1] < 1):
+        with pools.limit(limits=1):
+            theirs = peak_memory(partial(peers["scikit-learn"].fit, X, y))
         row.quality += f"; scikit-learn's peak is {theirs / 1e6:.1f} MB"
     return row
 

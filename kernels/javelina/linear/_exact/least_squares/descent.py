@@ -20,8 +20,9 @@ _STAGE = 0.2  # a small L1 strength is reached through stages, so that few weigh
 _STAGE_TOL = 0.03
 _NEARLY = 0.9  # a weight whose pull is this near the L1 strength may enter during a round
 _CYCLES = 8  # in a round, each of some sweeps and conjugate steps
-_CRAWLING = 0.3  # a sweep's progress beside the last one's
-_FORCING = 1e-3  # of the squared residual of conjugate gradients
+_CRAWLING = 0.7  # a sweep's progress beside the last one's
+_FIRST_STEPS = 10  # of conjugate gradients, doubled in each cycle: the signs still change
+_FORCING = 1e-2  # of the squared residual of conjugate gradients
 _STALLED = 1e-24  # of the targets' square: less progress in a sweep is rounding
 _DAMPING = 1e-14  # of the diagonal: collinear columns have no curvature
 
@@ -179,7 +180,7 @@ def _round(problem: Quadratic, l1: float, l2: float, allowed: float, most_steps:
         face = members[: _in_front(problem, members, np.inf)]
         before = _sweep(problem, face, l1, l2)
         if _sweep(problem, face, l1, l2) > _CRAWLING * before:
-            _conjugate_steps(problem, face, l1, l2, min(2 * len(face) + 10, most_steps))
+            _conjugate_steps(problem, face, l1, l2, min(_FIRST_STEPS << cycle, most_steps))
         _take_pulls(problem, members)
         if _gap(problem, members, l1, l2)[0] <= allowed:
             break
