@@ -328,3 +328,18 @@ def test_ridge_on_both_sides_of_the_widest_tile(layout, size):
     X, Y, weights = generated((400, size), n_targets=2)
     model = Ridge().fit(layout(X), Y, weights)
     np.testing.assert_allclose(model.coef_[1], ridge_optimum(X, Y[:, 1], weights, 1)[0], atol=1e-9)
+
+
+def test_a_target_may_be_a_column_of_a_table():
+    X, Y, _ = generated((50, 6), n_targets=3)
+    for y in (Y[:, 1], Y[::-1, 1], Y[:, ::2], np.asfortranarray(Y)):
+        np.testing.assert_array_equal(Ridge().fit(X, y).coef_, Ridge().fit(X, y.copy()).coef_)
+
+
+def test_poisson_fits_a_very_wide_raw_table_in_few_steps():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(40, 3200))
+    X, y = (Z + 3) * 10 ** rng.uniform(-2, 3, 3200), rng.poisson(np.exp(1 + Z[:, 0] / 2)) + 1
+    model = javelina.PoissonRegressor().fit(X, y)
+    assert np.abs(model.predict(X) - y).max() < 1e-3
+    assert model.n_iter_ < 25

@@ -27,9 +27,9 @@ class _LossRegressor(ExactRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X` and a vector `y`. A weight multiplies its row's loss."""
         samples, _ = self._check_training_set(X, y, sample_weight)
-        options = {"start": self._last_model(1), "n_jobs": self.n_jobs, "verbose": self.verbose}
+        options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         given = samples.X, Values(samples.Y), self._settings(samples)
-        fitted = fit(*given, sample_weight=samples.weights, **options)
+        fitted = fit(*given, sample_weight=samples.weights, start=self._last_model(1), **options)
         self._warn_of(fitted.outcome)
         self._store(fitted.coef, fitted.intercept, isinstance(self, LinearSVR))
         self.n_iter_ = int(fitted.n_iter[0])

@@ -55,20 +55,21 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
     if np.count_nonzero(state.active) and not state.is_warm:
         n_parts, sweeps = _plan_descent(problem, state, control, suits_lbfgs)
         _run(partial(dual.solve, n_parts=n_parts), problem, state, control, sweeps)
+    is_stiff = math.isinf(problem.block.loss.properties.max_hessian)  # a corner, or an exponential
+    if is_stiff and np.count_nonzero(state.active) and _solve_on_axes(problem, state, control):
+        return
     if suits_lbfgs:
-        _run(lbfgs.solve, problem, state, control)
-    if not (np.count_nonzero(state.active) and _solve_on_axes(problem, state, control)):
-        _solve_in_stages(newton.solve, problem, state, control)
+        _run(lbfgs.solve, problem, state, control, _FIRST_STEPS if is_stiff else math.inf)
+    _solve_in_stages(newton.solve, problem, state, control)
 
 
 def _solve_on_axes(problem: Problem, state: State, control: Control) -> bool:
     """Turn a wide table to its principal axes, if that suits it. The L2 penalty stays the same.
 
-    Nearly all its rows end at the loss's corner, and on those axes their Hessian is diagonal.
+    Nearly all its rows curve the loss, and on those axes their Hessian is close to diagonal.
     """
     (X, rows, targets, loss), n_rows = problem.block, len(problem.norms)
-    is_short = n_rows < X.shape[1] < _MOST_TURNING / n_rows**2
-    if not (is_short and is_dense(X) and loss.properties.has_corner) or len(problem.masks):
+    if not (is_dense(X) and n_rows < X.shape[1] < _MOST_TURNING / n_rows**2) or len(problem.masks):
         return False
     with blas_threads(1):
         axes, sizes, left = np.linalg.svd(np.asarray(X)[rows].T.astype(float), full_matrices=False)
