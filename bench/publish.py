@@ -23,6 +23,7 @@ FAMILIES = {
     "linear": "Linear models",
     "linear_tables": "Linear models on tables",
     "linear_options": "Linear models' options",
+    "regression": "Linear regression",
     "bayes_sgd_tables": "Naive Bayes and SGD on tables",
     "tagging": "Tagging",
     "label_tree": "Label trees",
@@ -72,6 +73,7 @@ HEADLINES = {
 CHARTED = {
     "bayes": "Naive Bayes",
     **dict.fromkeys(("linear", "linear_tables", "linear_options"), "Linear models"),
+    "regression": "Linear regression",
     "sgd": "SGD",
     **dict.fromkeys(("tagging", "label_tree", "ensembles"), "Tagging and label trees"),
     "evaluation": "Evaluation",
