@@ -30,7 +30,8 @@ def _signature(function):
 def _members(cls):
     """What our own classes define. What scikit-learn adds changes with its version."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("javelina")]
-    for name in sorted({name for base in ours for name in vars(base)}):
+    parameters = getattr(cls, "_get_param_names", list)()  # The signature shows them.
+    for name in sorted({name for base in ours for name in vars(base)}.difference(parameters)):
         if not name.startswith("_") and not name.endswith("_request"):
             member = getattr(cls, name)
             yield name + (_signature(member) if callable(member) else "")

@@ -11,6 +11,7 @@ See McCallum and Nigam, "A Comparison of Event Models for Naive Bayes Text Class
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -127,6 +128,7 @@ class _CountingNB(NaiveBayes):
 
 
 @public("javelina.bayes")
+@dataclass(eq=False, repr=False, kw_only=True)
 class MultinomialNB(_CountingNB):
     """Naive Bayes for counts, such as of words. Fractional counts such as tf-idf work too.
 
@@ -160,22 +162,12 @@ class MultinomialNB(_CountingNB):
         Only when `X` has column names that are all strings.
     """
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.force_alpha = force_alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+    alpha: Any = 1.0
+    force_alpha: bool = True
+    fit_prior: bool = True
+    class_prior: Any = None
+    class_weight: Any = None
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -202,6 +194,7 @@ class MultinomialNB(_CountingNB):
 
 
 @public("javelina.bayes")
+@dataclass(eq=False, repr=False, kw_only=True)
 class BernoulliNB(_CountingNB):
     """Naive Bayes for features that are present or absent. Absence is evidence too.
 
@@ -243,24 +236,13 @@ class BernoulliNB(_CountingNB):
         "binarize": [NON_NEGATIVE, None],
     }
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        binarize: float | None = 0.0,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.force_alpha = force_alpha
-        self.binarize = binarize
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+    alpha: Any = 1.0
+    force_alpha: bool = True
+    binarize: float | None = 0.0
+    fit_prior: bool = True
+    class_prior: Any = None
+    class_weight: Any = None
+    n_jobs: int | None = None
 
     feature_log_prob_ = Watched()
 

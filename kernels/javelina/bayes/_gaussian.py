@@ -6,6 +6,7 @@ where θ and var are each class's weighted mean and variance, the latter with `e
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,6 +35,7 @@ def _terms_of_classes(means: Array, variances: Array) -> dict[str, Array]:
 
 
 @public("javelina.bayes")
+@dataclass(eq=False, repr=False, kw_only=True)
 class GaussianNB(NaiveBayes):
     """Naive Bayes with a normal distribution for each class and feature, dense or sparse.
 
@@ -73,18 +75,10 @@ class GaussianNB(NaiveBayes):
     theta_ = Watched()
     var_ = Watched()
 
-    def __init__(
-        self,
-        *,
-        priors: Any = None,
-        var_smoothing: float = 1e-9,
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.priors = priors
-        self.var_smoothing = var_smoothing
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+    priors: Any = None
+    var_smoothing: float = 1e-9
+    class_weight: Any = None
+    n_jobs: int | None = None
 
     def _sufficient_statistic(self) -> SufficientStatistic:
         return SufficientStatistic(squares=True)

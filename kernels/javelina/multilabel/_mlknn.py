@@ -9,6 +9,7 @@ query gets the labels' frequencies among them. Elsewhere zero is a point like an
 """
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -51,6 +52,7 @@ def _votes(indices: Array, positive: Any) -> Any:
 
 
 @public("javelina.multilabel")
+@dataclass(eq=False, repr=False)
 class MLkNN(MultiLabelMixin, NeighborSearch):
     """Multi-label k nearest neighbours (Zhang and Zhou, "ML-KNN: A lazy learning approach to
     multi-label learning").
@@ -102,28 +104,16 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         "smoothing": [between(1e-100, 1e100, "both")],  # beyond these, a posterior can be 0 / 0
     }
 
-    def __init__(
-        self,
-        n_neighbors: int = 10,
-        *,
-        smoothing: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.smoothing = smoothing
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    n_neighbors: int = 10
+    _: KW_ONLY
+    smoothing: float = 1.0
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
     @all_or_nothing
     def fit(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:

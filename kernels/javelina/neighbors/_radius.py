@@ -1,6 +1,7 @@
 """Classification and regression by the training rows within a radius."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -45,6 +46,7 @@ def _outlier_labels(given: Any, classes: list[Array], counts: list[Array]) -> li
 
 
 @public("javelina.neighbors")
+@dataclass(eq=False, repr=False)
 class RadiusNeighborsClassifier(Classifier, RadiusSearch):
     """A vote among the training rows within a radius. See `NearestNeighbors` for the search.
 
@@ -90,30 +92,17 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
         "outlier_label": [Real, str, "array-like", None],
     }
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weighting = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        outlier_label: Any = None,
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.radius = radius
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.outlier_label = outlier_label
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Weighting = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    outlier_label: Any = None
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
     def _store_classes(self, classes: list[Array], codes: list[Array], n_earlier: int) -> None:
         counts = [
@@ -191,6 +180,7 @@ def _with_label(classes: Array, label: Any) -> Array:
 
 
 @public("javelina.neighbors")
+@dataclass(eq=False, repr=False)
 class RadiusNeighborsRegressor(Regressor, RadiusSearch):
     """The mean target of the training rows within a radius. See `NearestNeighbors` for the search.
 
@@ -225,28 +215,16 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = _CONSTRAINTS
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weighting = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.radius = radius
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Weighting = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
     def predict(self, X: Any) -> Array:
         """Predict for the rows `X`, or with None for each training row from the other ones.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,34 +21,23 @@ from javelina.neighbors._votes import (
 )
 
 
+@dataclass(eq=False, repr=False)
 class _NearestVote(Supervised, NeighborSearch):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Supervised._parameter_constraints,
         **NeighborSearch._parameter_constraints,
     }
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weighting = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Weighting = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """The estimators that only search."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -34,6 +35,7 @@ class _Unsupervised(StoredRows):
 
 
 @public("javelina.neighbors")
+@dataclass(eq=False, repr=False, kw_only=True)
 class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
     """Exact search for the nearest rows, by a k-d tree or a filtered scan.
 
@@ -87,28 +89,15 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
         **RadiusSearch._parameter_constraints,
     }
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    radius: float = 1.0
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
 
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):  # type: ignore[misc]
@@ -124,6 +113,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsu
 
 
 @public("javelina.neighbors")
+@dataclass(eq=False, repr=False, kw_only=True)
 class KNeighborsTransformer(_GraphTransformer, NeighborSearch):
     """Turns rows into their graph of nearest training rows, for `metric="precomputed"` downstream.
 
@@ -160,28 +150,15 @@ class KNeighborsTransformer(_GraphTransformer, NeighborSearch):
         "mode": [one_of(*MODES)],
     }
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    mode: str = "distance"
+    n_neighbors: int = 5
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
     def transform(self, X: Any) -> Any:
         """A CSR graph of shape (n_queries, n_samples_fit), each row's entries nearest first."""
@@ -190,6 +167,7 @@ class KNeighborsTransformer(_GraphTransformer, NeighborSearch):
 
 
 @public("javelina.neighbors")
+@dataclass(eq=False, repr=False, kw_only=True)
 class RadiusNeighborsTransformer(_GraphTransformer, RadiusSearch):
     """Turns rows into their graph of training rows within a radius, as `DBSCAN` takes it.
 
@@ -226,28 +204,15 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusSearch):
         "mode": [one_of(*MODES)],
     }
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        copy: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.mode = mode
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.copy = copy
-        self.n_jobs = n_jobs
+    mode: str = "distance"
+    radius: float = 1.0
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    copy: bool = True
+    n_jobs: int | None = None
 
     def transform(self, X: Any) -> Any:
         """A CSR graph of shape (n_queries, n_samples_fit), each row's entries nearest first."""

@@ -1,7 +1,7 @@
 """The PLSA estimator."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -53,6 +53,7 @@ class CountsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):  # t
 
 
 @public("javelina.topics")
+@dataclass(eq=False, repr=False)
 class PLSA(ReadingMixin, CountsTransformer, Estimator):
     """Probabilistic latent semantic analysis: P(d, w) = Σ P(z) P(d|z) P(w|z), by tempered EM.
 
@@ -124,13 +125,13 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         Only if `X` had column names.
     """
 
-    components_: Array
-    topic_prior_: Array
-    doc_given_topic_: Array
-    n_documents_seen_: int
-    beta_: float
-    _n_tokens: float | None
-    _word_prior: float
+    components_: Array = field(init=False)
+    topic_prior_: Array = field(init=False)
+    doc_given_topic_: Array = field(init=False)
+    n_documents_seen_: int = field(init=False)
+    beta_: float = field(init=False)
+    _n_tokens: float | None = field(init=False)
+    _word_prior: float = field(init=False)
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
@@ -153,46 +154,25 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         "verbose": ["verbose"],
     }
 
-    def __init__(
-        self,
-        n_components: int = 10,
-        *,
-        tempered: bool = True,
-        validation_fraction: float = 0.1,
-        max_iter: int = 500,
-        tol: float = 1e-4,
-        n_blocks: int | str = "auto",
-        partition: str = "fair",
-        scheduler: str = "two_forward",
-        beta: float = 1.0,
-        beta_decay: float = 0.9,
-        doc_topic_prior: float = 0.0,
-        topic_word_prior: float = 0.0,
-        short_texts: bool = False,
-        n_init: int = 1,
-        warm_start: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.tempered = tempered
-        self.validation_fraction = validation_fraction
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_blocks = n_blocks
-        self.partition = partition
-        self.scheduler = scheduler
-        self.beta = beta
-        self.beta_decay = beta_decay
-        self.doc_topic_prior = doc_topic_prior
-        self.topic_word_prior = topic_word_prior
-        self.short_texts = short_texts
-        self.n_init = n_init
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int = 10
+    _: KW_ONLY
+    tempered: bool = True
+    validation_fraction: float = 0.1
+    max_iter: int = 500
+    tol: float = 1e-4
+    n_blocks: int | str = "auto"
+    partition: str = "fair"
+    scheduler: str = "two_forward"
+    beta: float = 1.0
+    beta_decay: float = 0.9
+    doc_topic_prior: float = 0.0
+    topic_word_prior: float = 0.0
+    short_texts: bool = False
+    n_init: int = 1
+    warm_start: bool = False
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:

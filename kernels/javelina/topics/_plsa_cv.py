@@ -1,5 +1,6 @@
 """PLSA with the number of topics chosen for the user."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -25,6 +26,7 @@ from javelina.topics._solvers.measures import TooFewTokens, distinctness
 
 
 @public("javelina.topics")
+@dataclass(eq=False, repr=False)
 class PLSACV(CountsTransformer, MetaEstimator):
     """Fits `PLSA` for several numbers of topics, and keeps the most coherent and distinct.
 
@@ -72,22 +74,13 @@ class PLSACV(CountsTransformer, MetaEstimator):
         "verbose": ["verbose"],
     }
 
-    def __init__(
-        self,
-        candidates: Any = (5, 10, 15, 20, 30, 50),
-        *,
-        estimator: PLSA | None = None,
-        held_out_fraction: float = 0.1,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.candidates = candidates
-        self.estimator = estimator
-        self.held_out_fraction = held_out_fraction
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    candidates: Any = (5, 10, 15, 20, 30, 50)
+    _: KW_ONLY
+    estimator: PLSA | None = None
+    held_out_fraction: float = 0.1
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:

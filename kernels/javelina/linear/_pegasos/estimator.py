@@ -1,6 +1,7 @@
 """The Pegasos support vector machine."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,6 +39,7 @@ _PRECONDITIONED_BYTES_PER_WEIGHT = 88
 
 
 @public("javelina.linear")
+@dataclass(eq=False, repr=False, kw_only=True)
 class PegasosSVC(LinearClassifier):
     """A linear support vector machine fitted by Pegasos, one class against the rest.
 
@@ -99,30 +101,16 @@ class PegasosSVC(LinearClassifier):
     }
     _former_defaults: ClassVar[dict[str, Any]] = {"precondition": False}
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.01,
-        max_iter: int = 100,
-        tol: float | None = None,
-        batch_size: int | None = None,
-        fit_intercept: bool = True,
-        precondition: bool = True,
-        projection: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.alpha = alpha
-        self.max_iter = max_iter
-        self.tol = tol
-        self.batch_size = batch_size
-        self.fit_intercept = fit_intercept
-        self.precondition = precondition
-        self.projection = projection
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    alpha: float = 0.01
+    max_iter: int = 100
+    tol: float | None = None
+    batch_size: int | None = None
+    fit_intercept: bool = True
+    precondition: bool = True
+    projection: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -1,6 +1,7 @@
 """Linear regression by stochastic gradient descent."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from javelina.runtime.parallel.shards import Shards
 
 
 @public("javelina.linear")
+@dataclass(eq=False, repr=False)
 class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[misc]
     """A linear regression fitted by stochastic gradient descent.
 
@@ -111,62 +113,33 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
     _passive_aggressive_loss = "epsilon_insensitive"
     _schedule_with_eta0 = "invscaling"
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        epsilon: float = 0.1,
-        learning_rate: str = "auto",
-        eta0: float | None = None,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int | str = "auto",
-        strategy: str = "auto",
-        batch_size: int | None = None,
-        elasticity: float = 0.8,
-        communication_period: int | None = None,
-        waitall_period: int | None = 25,
-        callback: Callable[[Any], object] | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.epsilon = epsilon
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.average = average
-        self.strategy = strategy
-        self.batch_size = batch_size
-        self.elasticity = elasticity
-        self.communication_period = communication_period
-        self.waitall_period = waitall_period
-        self.callback = callback
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    loss: str = "squared_error"
+    _: KW_ONLY
+    penalty: str | None = "l2"
+    alpha: float = 1e-4
+    l1_ratio: float | None = 0.15
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    epsilon: float = 0.1
+    learning_rate: str = "auto"
+    eta0: float | None = None
+    power_t: float = 0.25
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    average: bool | int | str = "auto"
+    strategy: str = "auto"
+    batch_size: int | None = None
+    elasticity: float = 0.8
+    communication_period: int | None = None
+    waitall_period: int | None = 25
+    callback: Callable[[Any], object] | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
