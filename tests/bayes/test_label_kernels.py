@@ -78,7 +78,7 @@ def test_frames_keep_their_names_and_their_missing_values():
         ([0, 1], "must be a matrix"),
         (np.zeros((2, 0)), "at least one label"),
         (np.zeros((3, 2)), "inconsistent numbers of samples"),
-        ([["a"], ["b"]], "must hold 0, 1, or NaN"),
+        (np.array([["a"], ["b"]]), "must hold 0, 1, or NaN"),
     ],
 )
 def test_a_bad_target_names_its_cause(Y, cause):

@@ -53,10 +53,11 @@ _SGD_SETTINGS = {
 }
 _SGD = ("SGDClassifier", "SGDRegressor")
 _BAYES = ("BernoulliNB", "GaussianNB", "MultinomialNB")
+_WARM_STARTED = ("ElasticNet", "Lasso", "LinearSVC", "LogisticRegression", "PoissonRegressor")
 
 # Models that go on learning. One that is also in `CASES` goes on from that pickle.
 CONTINUED = {
-    **{name: CASES[name] for name in (*_SGD, *_BAYES, "LinearSVC", "LogisticRegression", "PLSA")},
+    **{name: CASES[name] for name in (*_SGD, *_BAYES, *_WARM_STARTED, "PLSA")},
     **{
         f"{name}-{setting}": (name, params, layout)
         for name in _SGD

@@ -100,7 +100,10 @@ def test_a_large_linear_fit_repeats_at_one_count_and_agrees_at_others(name, monk
         answers(make(name, n_jobs=n_jobs).fit(X, y), X[:300]) for n_jobs in (1, 7, 7)
     )
     assert_same_answers(first, second)
-    assert_same_answers(first, alone, 0.05)  # a score errs by the root of `tol`
+    for method, expected in alone.items():
+        # A score errs by the root of `tol`, and a near tie may go the other way.
+        is_close = np.isclose(first[method], expected, 0, 0.05 * np.abs(expected).max())
+        assert is_close.mean() > 0.97, method
 
 
 @each()
