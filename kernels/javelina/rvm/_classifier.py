@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, ClassVar
 
@@ -49,6 +50,7 @@ def _logarithm(probabilities: Array) -> Array:
 
 
 @public("javelina.rvm")
+@dataclass(eq=False, repr=False, kw_only=True)
 class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     """A sparse, probabilistic kernel classifier.
 
@@ -128,46 +130,9 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         "class_weight": CLASS_WEIGHT,
     }
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "tune",
-        scale: str | bool = "auto",
-        refit: str | bool = "auto",
-        max_vectors: int | None = None,
-        degree: int = 3,
-        coef0: float = 0.0,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        parallel: str = "auto",
-        multiclass: str = "ovo",
-        decision_function_shape: str = "ovr",
-        class_weight: Any = None,
-        tol: float = 0.01,
-        max_iter: int = 2000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            kernel=kernel,
-            gamma=gamma,
-            scale=scale,
-            refit=refit,
-            max_vectors=max_vectors,
-            degree=degree,
-            coef0=coef0,
-            fit_intercept=fit_intercept,
-            solver=solver,
-            parallel=parallel,
-            tol=tol,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.multiclass = multiclass
-        self.decision_function_shape = decision_function_shape
-        self.class_weight = class_weight
+    multiclass: str = "ovo"
+    decision_function_shape: str = "ovr"
+    class_weight: Any = None
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         super()._upgrade_state(state, version)

@@ -1,5 +1,6 @@
 """Relevance vector classifiers on fractions of each class, and their vote."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ _TIE_BREAK = 1e-6  # votes
 
 
 @public("javelina.rvm")
+@dataclass(eq=False, repr=False)
 class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
     """Dong and Tian's ensemble: many small machines in place of one large one.
 
@@ -69,24 +71,14 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
         "verbose": ["verbose"],
     }
 
-    def __init__(
-        self,
-        estimator: RVC | None = None,
-        *,
-        n_estimators: int = 32,
-        sample_rate: float = 0.4,
-        voting: str = "hard",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.sample_rate = sample_rate
-        self.voting = voting
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: RVC | None = None
+    _: KW_ONLY
+    n_estimators: int = 32
+    sample_rate: float = 0.4
+    voting: str = "hard"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

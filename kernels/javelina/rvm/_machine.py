@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -55,8 +56,9 @@ _MAX_VECTORS = 2048  # of one problem or one second stage, unless `max_vectors` 
 _MAX_COUNT = 2**31 - 2  # the compiled solvers count in 32 bits
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Machine(Estimator):
-    intercept_: Any
+    intercept_: Any = field(init=False)
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
@@ -75,38 +77,20 @@ class Machine(Estimator):
         "verbose": ["verbose"],
     }
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "tune",
-        scale: str | bool = "auto",
-        refit: str | bool = "auto",
-        max_vectors: int | None = None,
-        degree: int = 3,
-        coef0: float = 0.0,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        parallel: str = "auto",
-        tol: float = 0.01,
-        max_iter: int = 2000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.scale = scale
-        self.refit = refit
-        self.max_vectors = max_vectors
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.parallel = parallel
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    kernel: str | Callable[..., Any] = "rbf"
+    gamma: str | float = "tune"
+    scale: str | bool = "auto"
+    refit: str | bool = "auto"
+    max_vectors: int | None = None
+    degree: int = 3
+    coef0: float = 0.0
+    fit_intercept: bool = True
+    solver: str = "auto"
+    parallel: str = "auto"
+    tol: float = 0.01
+    max_iter: int = 2000
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """The relevance vector regressor."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -39,6 +39,7 @@ _MISLEADING = 0.1  # of the target's variance: if wild rows held more, the kerne
 
 
 @public("javelina.rvm")
+@dataclass(eq=False, repr=False, kw_only=True)
 class RVR(RegressorMixin, Machine):  # type: ignore[misc]
     """Sparse Bayesian kernel regression, with the noise estimated and error bars.
 
@@ -89,44 +90,8 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         "calibrate": ["boolean"],
     }
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "tune",
-        scale: str | bool = "auto",
-        refit: str | bool = "auto",
-        max_vectors: int | None = None,
-        degree: int = 3,
-        coef0: float = 0.0,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        parallel: str = "auto",
-        noise: str = "auto",
-        calibrate: bool = True,
-        tol: float = 0.01,
-        max_iter: int = 2000,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        super().__init__(
-            kernel=kernel,
-            gamma=gamma,
-            scale=scale,
-            refit=refit,
-            max_vectors=max_vectors,
-            degree=degree,
-            coef0=coef0,
-            fit_intercept=fit_intercept,
-            solver=solver,
-            parallel=parallel,
-            tol=tol,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.noise = noise
-        self.calibrate = calibrate
+    noise: str = "auto"
+    calibrate: bool = True
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         super()._upgrade_state(state, version)
