@@ -21,7 +21,7 @@ _FILES = {
     "IMDB": ("meka", "Imdb.arff.bz2", None),
 }
 _BLOCK_ROWS = 8192
-_LABELS_A_ROW = 1.9
+_LABELS_PER_ROW = 1.9
 _SPARSE_BELOW = 0.1
 
 
@@ -107,7 +107,7 @@ def nus_wide_shape(n_features, n_rows=FULL_ROWS, density=1.0, *, sparse=None):
     sparse = density < _SPARSE_BELOW if sparse is None else sparse
     rng = np.random.default_rng(n_features)
     frequency = 1 / (np.arange(N_LABELS) + 2.0) ** 1.1
-    frequency *= _LABELS_A_ROW / frequency.sum()
+    frequency *= _LABELS_PER_ROW / frequency.sum()
     effects = rng.standard_normal((N_LABELS, n_features), np.float32)
     effects *= np.float32(2.5 / np.sqrt(n_features))
     Y = np.empty((n_rows, N_LABELS), np.int32)

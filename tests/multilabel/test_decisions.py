@@ -92,7 +92,7 @@ def test_strips_of_labels_give_the_answers_of_the_whole(learner, monkeypatch):
     model = BinaryRelevance(learner, threshold=np.linspace(0.1, 0.6, 42)).fit(data, tied)
     scores, predicted = model.decision_function(data), model.predict(data)
     monkeypatch.setattr(prediction, "_STRIP_LABELS", 5)
-    monkeypatch.setattr(prediction, "_STRIP_LABELS_A_KEPT", 1)
+    monkeypatch.setattr(prediction, "_STRIP_LABELS_PER_KEPT", 1)
     monkeypatch.setattr(prediction, "_BLOCK_BYTES", 20_000)
     found = model.decision_function(data)
     np.testing.assert_allclose(found, scores, rtol=1e-9, atol=1e-9)

@@ -37,7 +37,7 @@ _LARGEST_BLOCK_BYTES = 32 << 20
 _ENTRY_BYTES = 16  # for each entry of a block: a float64 value, and an index or a converted copy
 _SCORE_BYTES = 20  # for each row and label: a float64 score, a copy, and the decision
 _STRIP_LABELS = 512  # the largest block then has 3,000 rows
-_STRIP_LABELS_A_KEPT = 8  # so that merging the strips' top k costs less than finding them
+_STRIP_LABELS_PER_KEPT = 8  # so that merging the strips' top k costs less than finding them
 
 
 class LabelPredictor(LearnerWrapper):
@@ -159,7 +159,7 @@ class LabelPredictor(LearnerWrapper):
         n_labels = self._n_labels
         if _SCORE_BYTES * X.shape[0] * n_labels <= _BLOCK_BYTES:
             return [Strip(slice(0, n_labels), fitted)]
-        return adapter.strips(fitted, n_labels, max(_STRIP_LABELS, _STRIP_LABELS_A_KEPT * k))
+        return adapter.strips(fitted, n_labels, max(_STRIP_LABELS, _STRIP_LABELS_PER_KEPT * k))
 
     def _block_plan(self, adapter: Adapter, X: Matrix, n_labels: int) -> tuple[int, int | None]:
         """The rows of a block, by the data's shape and the limit, and the most blocks at once."""

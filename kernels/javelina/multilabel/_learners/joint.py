@@ -19,7 +19,7 @@ from javelina.multilabel._learners.protocol import (
 )
 from javelina.runtime.parallel.team import thread_count
 
-_USES_OF_A_WEIGHT = 16  # in a block, to gain from packed weights
+_USES_PER_WEIGHT = 16  # in a block, to gain from packed weights
 _PAIR_FEATURE_BYTES = 16  # a float64 weight, and its copy while the pairs are stacked
 
 
@@ -107,7 +107,7 @@ class JointAdapter(Adapter):
 
     def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
         row_entries = 1 + stored_entries(X) / X.shape[0]
-        return row_entries, _USES_OF_A_WEIGHT * X.shape[1] / row_entries
+        return row_entries, _USES_PER_WEIGHT * X.shape[1] / row_entries
 
     def pair_memory(self, n_features: int) -> int:
         return _PAIR_FEATURE_BYTES * n_features

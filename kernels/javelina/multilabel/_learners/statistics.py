@@ -23,7 +23,7 @@ from javelina.multilabel._learners.protocol import (
 from javelina.multilabel._one_sided import NEVER, unknown_is_absent
 from javelina.runtime.parallel.team import Team
 
-_SUMS_A_FOLD = 4  # those of all rows, of the test rows and of the rest, and the model
+_SUMS_PER_FOLD = 4  # those of all rows, of the test rows and of the rest, and the model
 
 
 def _is_partition(train: Array, test: Array, n_rows: int) -> bool:
@@ -89,7 +89,7 @@ class StatisticsAdapter(JointAdapter):
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         sums = self.joint.memory(X, labels.n_labels)
-        return FoldMemory(model=_SUMS_A_FOLD * sums, thread=sums)
+        return FoldMemory(model=_SUMS_PER_FOLD * sums, thread=sums)
 
     def _model(self, sums: Sums, n_labels: int, masks: Array | None = None) -> Model:
         return {"_state": self._terms(sums, n_labels, masks), "_sums": sums.stored()}

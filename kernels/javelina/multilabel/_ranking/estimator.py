@@ -24,7 +24,7 @@ from javelina.multilabel._targets import check_label_matrix
 from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_memory, require_result
 
-_BYTES_A_MODEL = 1000  # of Python objects, apart from its arrays
+_BYTES_PER_MODEL = 1000  # of Python objects, apart from its arrays
 _OPTIONAL_ATTRIBUTES = ("pair_coef_", "pair_intercept_", "_pair_models")
 
 
@@ -143,7 +143,7 @@ class CalibratedLabelRanking(LearnerWrapper):
         adapter.configure(verbose=0)  # or each pair would draw a bar
         n_pairs = labels.n_labels * (labels.n_labels - 1) // 2
         require_memory(
-            n_pairs * (_BYTES_A_MODEL + adapter.pair_memory(X.shape[1])),
+            n_pairs * (_BYTES_PER_MODEL + adapter.pair_memory(X.shape[1])),
             f"Ranking {labels.n_labels:,} labels with {n_pairs:,} pairwise models",
             "Use fewer labels, or BinaryRelevance.",
         )

@@ -13,7 +13,7 @@ from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import INLINE_WORK, stop_if_cancelled
 
-_PAIRS_A_TASK = 16  # which have the same first label, and so one target
+_PAIRS_PER_TASK = 16  # which have the same first label, and so one target
 _AMPLE_SIDE = 30  # rows
 
 
@@ -78,9 +78,9 @@ def fit_pairs(
         return [models[second] for second in seconds]
 
     tasks = [
-        (first, range(start, min(start + _PAIRS_A_TASK, n_labels)))
+        (first, range(start, min(start + _PAIRS_PER_TASK, n_labels)))
         for first in range(n_labels)
-        for start in range(first + 1, n_labels, _PAIRS_A_TASK)
+        for start in range(first + 1, n_labels, _PAIRS_PER_TASK)
     ]
     costs = [sum(len(present[a]) + len(present[b]) for b in others) for a, others in tasks]
     work = sum(costs) * stored_entries(X) / X.shape[0]

@@ -17,7 +17,7 @@ from javelina._data.rows import Array, Rows, as_rows, read_only, stored_entries
 from javelina.linear._exact.block import squared_norms
 from javelina.multilabel import _costs
 from javelina.multilabel._tree.kernels import add_rows, row_dots
-from javelina.multilabel._tree.shape import HALVINGS_A_LEVEL, halvings, part_edges
+from javelina.multilabel._tree.shape import HALVINGS_PER_LEVEL, halvings, part_edges
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 
@@ -136,7 +136,7 @@ def label_orders(directions: Any, n_trees: int, seed: int, n_jobs: int | None) -
     """Each tree's order of the labels. The subtrees below the roots are independent tasks."""
     n_labels, matrix = directions.shape[0], as_rows(directions)
     total = halvings(n_labels)
-    top = min(total, HALVINGS_A_LEVEL)
+    top = min(total, HALVINGS_PER_LEVEL)
 
     def cluster(task: tuple[int, Array, int, range]) -> Array:
         tree, labels, start, depths = task

@@ -12,7 +12,7 @@ import numpy as np
 from javelina._data.rows import Array
 
 LARGEST_LEAF = 96  # Parabel's 100 labels, in whole blocks of lanes
-HALVINGS_A_LEVEL = 4
+HALVINGS_PER_LEVEL = 4
 
 
 class Node(NamedTuple):
@@ -33,7 +33,7 @@ def part_edges(n_labels: int, depth: int) -> Array:
 def level_depths(n_labels: int) -> list[int]:
     """The halvings above each level, from the root's 0 to the leaves'."""
     total = halvings(n_labels)
-    return [*range(0, total, HALVINGS_A_LEVEL), total]
+    return [*range(0, total, HALVINGS_PER_LEVEL), total]
 
 
 def smallest_leaf(n_labels: int) -> int:

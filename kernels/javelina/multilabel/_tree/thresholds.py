@@ -22,7 +22,7 @@ from javelina.multilabel._tree.prediction import BeamSearch
 
 DEFAULT_THRESHOLD = 0.5
 # At the best threshold, about as many labels are predicted as are true: the head is ample for that.
-_HEAD_A_POSITIVE = 4
+_HEAD_PER_POSITIVE = 4
 _SHORTEST_HEAD = 20
 
 
@@ -41,7 +41,7 @@ def tuned_thresholds(
     """`fit` takes a weight for each row. A label with too few hits gets the common threshold."""
     weights = np.ones(labels.n_rows) if weights is None else weights
     positives, unknowns = positive_pattern(labels), unknown_pattern(labels)
-    head = max(_SHORTEST_HEAD, _HEAD_A_POSITIVE * positives.nnz // labels.n_rows)
+    head = max(_SHORTEST_HEAD, _HEAD_PER_POSITIVE * positives.nnz // labels.n_rows)
     head = min(head, labels.n_labels)
 
     lists = []
