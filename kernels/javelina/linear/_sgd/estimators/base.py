@@ -2,33 +2,26 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from functools import partial
-from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from javelina._core.base import Estimator, all_or_nothing
+from javelina._core.base import all_or_nothing
 from javelina._core.division import ByRows
 from javelina._core.validation import (
-    COUNT,
-    NON_NEGATIVE,
-    between,
     check_features,
     check_sample_weight,
     draw_seed,
-    one_of,
 )
 from javelina._data.rows import Array
 from javelina.linear import _sharded as sharded
-from javelina.linear._losses import LOSSES
 from javelina.linear._model import dense_coef
 from javelina.linear._narrowing import Narrowing, narrow
-from javelina.linear._penalties import PENALTIES, penalty_of
 from javelina.linear._preconditioner import BYTES_PER_COLUMN, Preconditioner, serial_blas
-from javelina.linear._sgd.kernels.optimizer_state import INTERCEPT, NEVER, STEP, Hyperparameters
+from javelina.linear._sgd.estimators.parameters import SGDParameters
+from javelina.linear._sgd.kernels.optimizer_state import INTERCEPT, STEP
 from javelina.linear._sgd.solvers import strategies
 from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
@@ -42,10 +35,6 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_PA_VARIANTS = {"pa1": 1, "pa2": 2}
-_SCHEDULES = ("auto", "constant", "optimal", "invscaling", "adaptive", *_PA_VARIANTS)
-_ETA0 = 0.01
-
 
 class _Plan(NamedTuple):
     runs: list[Run]
@@ -57,61 +46,7 @@ class _Plan(NamedTuple):
     is_stream: bool
 
 
-class BaseSGD(Estimator):
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **Estimator._parameter_constraints,
-        "penalty": [one_of(*PENALTIES), None],
-        "alpha": [NON_NEGATIVE],
-        "l1_ratio": [between(0, 1, "both"), None],
-        "fit_intercept": ["boolean"],
-        "max_iter": [COUNT],
-        "tol": [NON_NEGATIVE, None],
-        "shuffle": ["boolean"],
-        "epsilon": [NON_NEGATIVE],
-        "learning_rate": [one_of(*_SCHEDULES)],
-        "eta0": [NON_NEGATIVE, None],
-        "power_t": [NON_NEGATIVE],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [between(0, 1, "neither")],
-        "n_iter_no_change": [COUNT],
-        "warm_start": ["boolean"],
-        "average": [one_of("auto"), "boolean", between(0, None, "left", Integral)],
-        "strategy": [one_of(*strategies.STRATEGIES)],
-        "batch_size": [COUNT, None],
-        "elasticity": [between(0, 1, "right")],
-        "communication_period": [COUNT, None],
-        "waitall_period": [COUNT, None],
-        "callback": [callable, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-    }
-    _passive_aggressive_loss: ClassVar[str]
-    _schedule_with_eta0: ClassVar[str]  # what "auto" then stands for
-    loss: str
-    penalty: str | None
-    alpha: float
-    l1_ratio: float | None
-    fit_intercept: bool
-    max_iter: int
-    tol: float | None
-    shuffle: bool
-    epsilon: float
-    learning_rate: str
-    eta0: float | None
-    power_t: float
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    warm_start: bool
-    average: bool | int | str
-    strategy: str
-    batch_size: int | None
-    elasticity: float
-    communication_period: int | None
-    waitall_period: int | None
-    callback: Callable[[Any], object] | None
-    random_state: Any
-    verbose: int
+class BaseSGD(SGDParameters):
     coef_: Any  # an array, or CSR after `sparsify`
     intercept_: Array
 
@@ -270,14 +205,6 @@ class BaseSGD(Estimator):
                 )
                 self._store(solve(shards, plan.runs, plan.strategy, settings, None, None), plan)
 
-    def _schedule_name(self) -> str:
-        is_named = self.learning_rate == "auto" and self.eta0 is not None
-        return self._schedule_with_eta0 if is_named else self.learning_rate
-
-    @property
-    def _implied_parameters(self) -> dict[str, Any]:
-        return {"eta0": _ETA0} if self.eta0 is None and self.learning_rate != "auto" else {}
-
     def _plan(
         self,
         shards: Shards,
@@ -321,47 +248,6 @@ class BaseSGD(Estimator):
         strategy = strategies.choose_strategy(shards, order, runs, asked)
         settings = self._settings(scale, runs, strategy)
         return _Plan(runs, strategy, settings, scale, narrowing, preconditioner, is_stream)
-
-    def _hyperparameters(self, batch_size: int) -> Hyperparameters:
-        rate, delay, power = self._schedule(batch_size)
-        penalty = penalty_of(self.penalty, float(self.alpha), self.l1_ratio)
-        average_from = NEVER if self.average == "auto" else min(int(self.average) or NEVER, NEVER)
-        return Hyperparameters(
-            LOSSES[self.loss],
-            float(self.epsilon),
-            rate,
-            delay,
-            power,
-            l2=penalty.l2,
-            l1=penalty.l1,
-            intercept_gain=float(self.fit_intercept),
-            batch_size=batch_size,
-            average_from=average_from,
-            passive_aggressive=_PA_VARIANTS.get(self.learning_rate, 0),
-        )
-
-    def _schedule(self, batch_size: int) -> tuple[float, float, float]:
-        """The terms of the learning rate at step t, `rate / (t + delay) ** power`."""
-        name, eta0 = self._schedule_name(), _ETA0 if self.eta0 is None else float(self.eta0)
-        if name == "auto":
-            return 0.0, 0.0, 0.0  # `Automatic` takes them from the data
-        if eta0 == 0 and name != "optimal":
-            raise ValueError(f"eta0 must be > 0 with learning_rate={name!r}.")
-        if name in _PA_VARIANTS and self.loss != self._passive_aggressive_loss:
-            raise ValueError(
-                f"learning_rate={name!r} only works with "
-                f"loss={self._passive_aggressive_loss!r}, not {self.loss!r}."
-            )
-        if name in ("constant", "adaptive", *_PA_VARIANTS):
-            return eta0, 0.0, 0.0
-        if name == "invscaling":
-            power = float(self.power_t)
-            if self.batch_size is None:  # in a batch of our choosing, a row keeps its own rate
-                eta0 *= batch_size ** (1 - power)
-            return eta0, 0.0, power
-        if (alpha := float(self.alpha)) == 0:
-            raise ValueError("alpha must be > 0: learning_rate='optimal' divides by it.")
-        return 1 / alpha, alpha**-0.75 - 1, 1.0  # "optimal", whose first rate is alpha**-0.25
 
     def _settings(self, scale: Scale | Automatic, runs: list[Run], strategy: Strategy) -> Settings:
         tol = self.tol

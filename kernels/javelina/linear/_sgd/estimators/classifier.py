@@ -1,7 +1,6 @@
 """Linear classification by stochastic gradient descent."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -46,7 +45,7 @@ def _from_mean_signs(scores: Array) -> Array:
 
 
 @public("javelina.linear")
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class SGDClassifier(LinearClassifier, BaseSGD):
     """A linear classifier fitted by stochastic gradient descent, one class against the rest.
 
@@ -145,34 +144,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     _passive_aggressive_loss = "hinge"
     _schedule_with_eta0 = "optimal"
 
-    loss: str = "hinge"
-    _: KW_ONLY
-    penalty: str | None = "l2"
-    alpha: float = 1e-4
-    l1_ratio: float | None = 0.15
-    fit_intercept: bool = True
-    max_iter: int = 1000
-    tol: float | None = 1e-3
-    shuffle: bool = True
-    epsilon: float = 0.1
-    learning_rate: str = "auto"
-    eta0: float | None = None
-    power_t: float = 0.5
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 5
     class_weight: Any = None
-    warm_start: bool = False
-    average: bool | int | str = "auto"
-    strategy: str = "auto"
-    batch_size: int | None = None
-    elasticity: float = 0.8
-    communication_period: int | None = None
-    waitall_period: int | None = 25
-    callback: Callable[[Any], object] | None = None
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int = 0
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -1,6 +1,5 @@
 """Linear regression by stochastic gradient descent."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -115,31 +114,7 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
 
     loss: str = "squared_error"
     _: KW_ONLY
-    penalty: str | None = "l2"
-    alpha: float = 1e-4
-    l1_ratio: float | None = 0.15
-    fit_intercept: bool = True
-    max_iter: int = 1000
-    tol: float | None = 1e-3
-    shuffle: bool = True
-    epsilon: float = 0.1
-    learning_rate: str = "auto"
-    eta0: float | None = None
     power_t: float = 0.25
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 5
-    warm_start: bool = False
-    average: bool | int | str = "auto"
-    strategy: str = "auto"
-    batch_size: int | None = None
-    elasticity: float = 0.8
-    communication_period: int | None = None
-    waitall_period: int | None = 25
-    callback: Callable[[Any], object] | None = None
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int = 0
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
