@@ -53,7 +53,9 @@ def calls(monkeypatch):
 
     def watch(owner, name, note):
         real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *args: note(args[0]) or real(*args))
+        monkeypatch.setattr(
+            owner, name, lambda *args, **options: note(args[0]) or real(*args, **options)
+        )
 
     for solver in (dual, lbfgs, newton):
         watch(solver, "solve", lambda _, solver=solver: seen["solvers"].add(solver))
