@@ -19,7 +19,8 @@ from tests.data import data_path
 from tests.memory import peak_memory
 from tests.reference.sgd import objective, optimum, pegasos
 
-MEAN_SLACK, WORST_SLACK, R2_SLACK = 0.01, 0.04, 0.02  # below the optimum on raw tables
+WORST_SLACK, R2_SLACK = 0.04, 0.02  # below the optimum on raw tables
+MEAN_SLACK = sized(tiny=WORST_SLACK, usual=0.01)  # a tiny run has two tables of few test rows
 MOST_EPOCHS, SEVERAL_EPOCHS = 10, 6
 SAME_OBJECTIVE = sized(tiny=0.01, usual=1e-5)  # the noise between runs
 # Threads do not repeat themselves, so a tiny run aims lower than the 1% that it is held to.
