@@ -36,22 +36,28 @@ class Census:
 
     def __init__(self, monkeypatch):
         self.widest = self.most_at_once = 0
-        self._working = []
+        self._working = set()
         original = Team._step
 
         def step_counted(team, work, workers):
-            return original(team, lambda worker: self._count(work, worker), workers)
+            # A worker that waits for its inner team sleeps, and may have lent its place.
+            caller = self._working & {threading.get_ident()}
+            self._working -= caller
+            try:
+                return original(team, lambda worker: self._count(work, worker), workers)
+            finally:
+                self._working |= caller
 
         monkeypatch.setattr(Team, "_step", step_counted)
 
     def _count(self, work, worker):
-        self._working.append(threading.get_ident())
+        self._working.add(threading.get_ident())
         self.widest = max(self.widest, worker + 1)
-        self.most_at_once = max(self.most_at_once, len(set(self._working)))
+        self.most_at_once = max(self.most_at_once, len(self._working))
         try:
             return work(worker)
         finally:
-            self._working.remove(threading.get_ident())
+            self._working.discard(threading.get_ident())
 
 
 @pytest.fixture
