@@ -15,6 +15,7 @@ import time
 from contextlib import ExitStack
 from contextvars import copy_context
 from functools import cache, partial
+from operator import length_hint
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -26,7 +27,7 @@ from threadpoolctl import threadpool_limits
 from bench.harness import timed
 from javelina._ext.scheduler import Scheduler
 from javelina.runtime.parallel.helpers import dismiss_idle
-from javelina.runtime.parallel.team import Team, _Seat, _seat, thread_budget
+from javelina.runtime.parallel.team import Team, _seat, thread_budget
 
 _SAMPLE_SECONDS = 2e-4
 
@@ -104,11 +105,8 @@ class _Recorder:
         self._trace.append(time.perf_counter() - self._since)
         above, sweep, self._sweep = _seat.get(), self._sweep, None
         workers = max(1, min(wanted, team.size))
-        share, rest = divmod(team.size, workers)
-        assured = max(1, min(team.size, above.assured or team.size) // workers)
-        lenders = above.spare if team._n_jobs in (None, -1) else ()
-        seats = [_Seat(share + more, assured, (), ([], *lenders)) for more in (0, 1)]
-        ran = [self.traced(task, seats[at < rest]) for at, task in enumerate(tasks)]
+        seats = team._seats(workers)
+        ran = [self.traced(task, seats[min(at, workers - 1)]) for at, task in enumerate(tasks)]
         traces = [trace for _, trace in ran]
         if sweep is not None:  # the first worker has run all the blocks
             scheduler, search_all = sweep
@@ -202,14 +200,16 @@ class _Machine:
             if joining and not busy:
                 self._resume(joining.pop())
 
+        n_woken = 0
         for worker in range(1, workers):
-            yield self._costs.wake if self._n_asleep else self._costs.start
-            self._n_asleep = max(0, self._n_asleep - 1)
+            if length_hint(waiting):
+                yield self._costs.wake if self._n_asleep else self._costs.start
+                self._n_asleep, n_woken = max(0, self._n_asleep - 1), n_woken + 1
             self._resume(serve(worker))
         yield from serve(0)
         if busy:
             yield joining.append
-        self._n_asleep += workers - 1
+        self._n_asleep += n_woken
         for lender in loans:
             lender.append(None)
 

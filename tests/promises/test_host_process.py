@@ -100,13 +100,13 @@ def press_ctrl_c():
 def test_sigint_while_threads_work_leaves_no_thread_and_a_refit_works(name, solo, monkeypatch):
     original, first = Team._step, threading.Lock()
 
-    def each_interrupted(team, work, workers=None):
+    def each_interrupted(team, work, *how):
         def interrupted(worker):
             if worker == 0 and first.acquire(blocking=False):
                 press_ctrl_c()
             return work(worker)
 
-        return original(team, interrupted, workers)
+        return original(team, interrupted, *how)
 
     model = threaded(name)
     X, y = large_problem(name)

@@ -39,12 +39,12 @@ class Census:
         self._working = set()
         original = Team._step
 
-        def step_counted(team, work, workers):
+        def step_counted(team, work, *how):
             # A worker that waits for its inner team sleeps, and may have lent its place.
             caller = self._working & {threading.get_ident()}
             self._working -= caller
             try:
-                return original(team, lambda worker: self._count(work, worker), workers)
+                return original(team, lambda worker: self._count(work, worker), *how)
             finally:
                 self._working |= caller
 

@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from javelina.runtime.parallel.helpers import dismiss_idle
+from javelina.runtime.parallel.helpers import Helper, dismiss_idle
 from javelina.runtime.parallel.team import (
     INLINE_WORK,
     SHARD_WORK,
@@ -90,6 +90,14 @@ def test_each_item_runs_once_and_results_keep_their_order():
         ]
         assert team.map(seen.append, []) == []
     assert sorted(seen) == [*range(999)]
+
+
+def test_no_helper_is_woken_for_an_empty_queue(monkeypatch):
+    jobs = []
+    monkeypatch.setattr(Helper, "run", lambda helper, job: jobs.append(job) or job())
+    with Team(8) as team:
+        assert team.map(abs, range(-8, 0)) == [*range(8, 0, -1)]
+    assert len(jobs) == 1  # The first helper ran at once, and took every item.
 
 
 def threads_of_a_team(size):

@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from numbers import Integral
+from operator import length_hint
 from queue import SimpleQueue
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from javelina.runtime.limits import usable_cores
 from javelina.runtime.parallel.helpers import Helper, dismiss_idle
@@ -138,39 +139,50 @@ class Team:
         size = self.size
         return self._step(work, size if workers is None else max(1, min(workers, size)))
 
-    def _step(self, work: Callable[[int], Result], workers: int) -> list[Result]:
-        stop_if_cancelled()
+    def _seats(self, workers: int) -> list[_Seat]:
+        """Each worker's seat. They share one new list of failures and one of spare threads."""
         above, (share, rest) = _seat.get(), divmod(max(self.size, workers), workers)
-        failures: list[BaseException] = []
-        spare: list[None] = []
         assured = max(1, min(self.size, above.assured or self.size) // workers)
         # A count that the caller has set caps what inner teams may borrow too.
         lenders = above.spare if self._n_jobs in (None, -1) else ()
-        inherited = assured, (*above.failures, failures), (spare, *lenders)
+        inherited: tuple[Any, ...] = assured, ([], *above.failures), ([], *lenders)
+        return [_Seat(share + 1, *inherited)] * rest + [_Seat(share, *inherited)] * (workers - rest)
+
+    def _step(
+        self, work: Callable[[int], Result], workers: int, waiting: Iterator[int] | None = None
+    ) -> list[Result]:
+        """Once the queue `waiting` is empty, no further helper is woken."""
+        stop_if_cancelled()
+        seats = self._seats(workers)
+        failures, spare = seats[0].failures[0], seats[0].spare[0]
         results: dict[int, Result] = {}
-        finished: SimpleQueue[int] = SimpleQueue()
+        unfinished = set(range(workers))
+        finished: SimpleQueue[None] = SimpleQueue()
         is_abandoned = False
 
         def serve(worker: int) -> None:
-            budget = share + (worker < rest)
             try:
-                _seat.set(_Seat(budget, *inherited))
+                _seat.set(seats[worker])
                 if not is_abandoned:  # a thread whose start was interrupted is not joined
                     results[worker] = work(worker)
-                spare.extend([None] * budget)
+                spare.extend([None] * (seats[worker].budget or 1))
             except BaseException as error:
                 failures.append(error)
             finally:
-                finished.put(worker)
+                unfinished.remove(worker)
+                if not unfinished:  # Only the last worker wakes the caller.
+                    finished.put(None)
 
         try:
             for worker in range(1, workers):
+                if not length_hint(waiting, 1):
+                    copy_context().run(serve, worker)  # It finds no item, and lends its threads.
+                    continue
                 if worker > len(self._helpers):
                     self._helpers.append(Helper.hire())
                 self._helpers[worker - 1].run(partial(copy_context().run, serve, worker))
             copy_context().run(serve, 0)
-            for _ in range(workers):
-                finished.get()
+            finished.get()
         except BaseException as error:
             failures.append(error)
             is_abandoned = True
@@ -201,7 +213,7 @@ class Team:
         wanted = len(items) if workers is None else min(workers, len(items))
         loans = self._borrow(wanted)
         try:
-            self._step(take, max(1, min(wanted, self.size + len(loans))))
+            self._step(take, max(1, min(wanted, self.size + len(loans))), waiting)
         finally:
             for spare in loans:
                 spare.append(None)
