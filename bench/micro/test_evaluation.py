@@ -6,7 +6,7 @@ import pytest
 from bench.workloads.multilabel import N_LABELS, nus_wide_shape
 from javelina._data.label_sets import label_sets
 from javelina.multilabel._metrics import auc as _auc
-from javelina.multilabel._metrics.statistics import Measures
+from javelina.multilabel._metrics.statistics import Measures, Outputs
 from javelina.multilabel._model_selection.stratify import stratify
 
 ROWS = np.arange(12_000)
@@ -20,8 +20,8 @@ def outputs():
 
 
 def positives_of(truth, scores):
-    counts = _auc.label_counts(truth, ROWS)[0]
-    positives = _auc.Positives(counts, scores.dtype, micro=True, macro=True)
+    counts = _auc.label_counts(truth, ROWS)[:2]
+    positives = _auc.Positives(*counts, scores.dtype, _auc.Areas(micro=True, macro=True))
     positives.add(truth, ROWS, scores, is_run=False)
     return positives
 
@@ -32,7 +32,7 @@ def test_count_labels(benchmark, outputs):
 
 @pytest.mark.parametrize("measure", ["micro_f1", "ndcg_at_5"], ids=["agreement", "rankings"])
 def test_row_sums(benchmark, outputs, measure):
-    benchmark(Measures([measure], N_LABELS).partial, outputs[0], ROWS, *outputs[1:])
+    benchmark(Measures([measure], N_LABELS).partial, outputs[0], ROWS, Outputs(*outputs[1:]))
 
 
 def test_fill_run(benchmark, outputs):

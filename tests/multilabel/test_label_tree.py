@@ -152,7 +152,7 @@ def test_thresholds_and_min_labels_need_no_refit():
             others = [label for label in np.argsort(-of_row) if not row[label]]
             row[others[: max(0, 3 - row.sum())]] = True
         np.testing.assert_array_equal(model.set_params(min_labels=3).predict(queries), expected)
-    with pytest.raises(NotFittedError, match="fit again"):
+    with pytest.raises(NotFittedError, match="Fit it again"):
         model.set_params(threshold="micro_f1").predict(queries)
 
 

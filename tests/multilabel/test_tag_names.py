@@ -174,7 +174,7 @@ def test_shards_with_different_tags_are_merged_by_name():
             with Team(1) as team:
                 return merge(*(summarise(part, team) for part in parts))
 
-    summary = summarise_shards(Shards(), model._fresh_adapter().row_sums())
+    summary = summarise_shards(Shards(), model._fresh_adapter())
     assert_array_equal(summary.columns.names, NAMES)
     assert_allclose(summary.sums.moments[1:, 0], LATE.T @ X)
 

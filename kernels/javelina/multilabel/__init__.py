@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from javelina.multilabel._metrics.evaluate import evaluate
     from javelina.multilabel._metrics.propensity import label_propensities
     from javelina.multilabel._mlknn import MLkNN
-    from javelina.multilabel._model_selection.cross_validation import cross_validate
+    from javelina.multilabel._model_selection.cross_validation import (
+        CrossValidationResult,
+        cross_validate,
+    )
     from javelina.multilabel._model_selection.folds import (
         IterativeStratifiedKFold,
         train_test_split,
     )
-    from javelina.multilabel._model_selection.result import CrossValidationResult
     from javelina.multilabel._model_selection.scorers import Scorer, scorer
     from javelina.multilabel._ranking.estimator import CalibratedLabelRanking
     from javelina.multilabel._top_k import predict_top_k
@@ -54,7 +56,7 @@ if not TYPE_CHECKING:
         submod_attrs={
             "_binary_relevance.estimator": ["BinaryRelevance"],
             "_ensembles.estimators": ["ChainEnsemble", "ClassifierChain", "LabelPowerset", "RAkEL"],
-            "_model_selection.cross_validation": ["cross_validate"],
+            "_model_selection.cross_validation": ["CrossValidationResult", "cross_validate"],
             "_model_selection.folds": ["IterativeStratifiedKFold", "train_test_split"],
             "_ranking.estimator": ["CalibratedLabelRanking"],
             "_tree.estimator": ["LabelTree"],
@@ -64,6 +66,5 @@ if not TYPE_CHECKING:
             "_model_selection.scorers": ["Scorer", "scorer"],
             "_top_k": ["predict_top_k"],
             "_mlknn": ["MLkNN"],
-            "_model_selection.result": ["CrossValidationResult"],
         },
     )

@@ -98,6 +98,16 @@ def unknown_pattern(labels: LabelSets) -> Any:
     return label_pattern(labels.unknown_offsets, labels.unknown_labels, labels.n_labels, copy=True)
 
 
+def rows_by_label(labels: LabelSets, rows: Array | None = None) -> tuple[list[Array], list[Array]]:
+    """Each label's positive rows and its unknown ones, as places among `rows` (None for all)."""
+
+    def split(pattern: Any) -> list[Array]:
+        columns = (pattern if rows is None else pattern[rows]).tocsc()
+        return np.split(columns.indices.astype(np.int64), columns.indptr[1:-1])
+
+    return split(positive_pattern(labels)), split(unknown_pattern(labels))
+
+
 def label_dtype(Y: Any) -> str:
     dtype = getattr(Y, "dtype", None)
     return dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "int64"

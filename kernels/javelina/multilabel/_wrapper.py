@@ -1,4 +1,4 @@
-"""What the estimators that wrap a binary learner share: its default, its tags and its input."""
+"""What the estimators that wrap a binary learner share: its default, the tags and the input."""
 
 from functools import partial
 from typing import Any, ClassVar
@@ -10,10 +10,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from javelina._core.base import MetaEstimator
 from javelina._core.seeds import seeded, unset_seeds
-from javelina._core.validation import FLOATS, check_features, check_matrix, draw_seed
+from javelina._core.sklearn_internals import HasMethods
+from javelina._core.validation import FLOATS, N_JOBS, check_features, check_matrix, draw_seed
 from javelina._data.rows import Matrix
 from javelina._data.structure import checked_csr
 from javelina.linear._estimators import LinearSVC
+from javelina.multilabel._columns import Columns
 from javelina.multilabel._learners.choice import adapter_for
 from javelina.multilabel._learners.protocol import Adapter
 from javelina.multilabel._targets import MultiLabelMixin
@@ -35,10 +37,16 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
 
     estimator: Any
     estimator_: Any
-    random_state: Any = None  # for a subclass whose constructor does not set it
+    random_state: Any
     _has_classes = False  # whether the target was a vector
 
     _default_estimator: ClassVar[Any] = LinearSVC
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "estimator": [HasMethods(["fit", "predict"]), None],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": ["verbose"],
+    }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -63,28 +71,21 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
             learner.random_state = draw_seed(self.random_state)
         return adapter_for(seeded(learner, partial(draw_seed, self.random_state)))
 
-    @property
-    def _draws_a_seed(self) -> bool:
-        """Whether the wrapper itself does, apart from its learner."""
-        return False
-
     def _is_random(self) -> bool:
         """Whether processes that share an unseeded fit must agree on a seed."""
-        return self._draws_a_seed or bool(unset_seeds(self._given_adapter().learner))
+        return bool(unset_seeds(self._given_adapter().learner))
 
     def _require_fitted(self) -> None:
         if "estimator_" not in vars(self):  # the call alone would show in a one-row prediction
             check_is_fitted(self, "estimator_")
 
-    def _is_sparse_query(self, X: Any) -> bool:
-        """Whether scikit-learn's check of names and width, most of a row's cost, can be spared."""
-        has_no_names = sp.issparse(X) and "feature_names_in_" not in vars(self)
-        return bool(has_no_names and X.shape[1:] == (self.n_features_in_,))
+    def _keep_columns(self, learner: Any, columns: Columns) -> None:
+        self.estimator_ = learner
+        self._has_classes = columns.classes is not None
+        self._keep_labels(columns.n_labels, columns.names, columns.classes)
 
     def _features(self, adapter: Adapter, X: Any, *, reset: bool) -> Matrix:
         if not adapter.takes_nan:
-            if not reset and self._is_sparse_query(X):
-                return check_matrix(X, "X", n_jobs=self.n_jobs, estimator=self)
             return check_features(self, X, reset=reset)
         matrix = learners_matrix(adapter, X)
         validate_data(

@@ -27,8 +27,7 @@ def label_auc(Y: Any, scores: Any, *, n_jobs: int | None = None) -> Array:
     if ranked.size == 0:
         return np.full(truth.n_labels, np.nan)
     with Team(n_jobs) as team:
-        positives, wins, known = count_pairs(truth, ranked, team, Areas(macro=True))
-    return positives.areas(wins, known)[0]
+        return count_pairs(truth, ranked, team, Areas(macro=True)).areas()[0]
 
 
 @public("javelina.ops")

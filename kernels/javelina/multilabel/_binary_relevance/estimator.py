@@ -15,22 +15,19 @@ from javelina._core.validation import NON_NEGATIVE, one_of
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
-from javelina.multilabel._binary_relevance.columns import Columns
 from javelina.multilabel._binary_relevance.fitting import LabelModel
 from javelina.multilabel._binary_relevance.prediction import linear_weights
 from javelina.multilabel._binary_relevance.routing import routed_to_learner
 from javelina.multilabel._binary_relevance.sharded import summarise_shards
-from javelina.multilabel._binary_relevance.thresholds import RULES
+from javelina.multilabel._columns import Columns
 from javelina.multilabel._layout import layout_of
 from javelina.multilabel._learners.composed import CalibratedAdapter
-from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, RowSums, TrainingSet
+from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, TrainingSet
+from javelina.multilabel._learners.statistics import StatisticsAdapter
 from javelina.multilabel._learners.stored import with_unknown_labels_last
+from javelina.multilabel._tagger import RULES
 from javelina.multilabel._targets import require_known
 from javelina.runtime.parallel.shards import Shard, Shards
-
-
-def _learns_in_batches(model: LabelModel) -> bool:
-    return model._current_adapter().can_extend
 
 
 @public("javelina.multilabel")
@@ -154,7 +151,7 @@ class BinaryRelevance(LabelModel):
         slope = fitted.state["sigmoids"][label, 0] if "sigmoids" in fitted.state else 1
         return sp.csr_array(X).multiply(linear_weights(self)[[label]] * (sign * slope))
 
-    @available_if(_learns_in_batches)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self._current_adapter().can_extend)  # type: ignore[untyped-decorator]
     @all_or_nothing
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, **metadata: Any
@@ -211,13 +208,10 @@ class BinaryRelevance(LabelModel):
         return FoldFitter(template, adapter, data)
 
     def __javelina_division__(self) -> Division:
-        if self._is_a_sum_over_rows():
+        """Any fit but a sum over rows is made of tasks that need all rows."""
+        if isinstance(self._given_adapter(), StatisticsAdapter) and not self._needs_folds:
             return ByRows(self._check_shard, self._fit_shards, is_random=False)
         return super().__javelina_division__()
-
-    def _is_a_sum_over_rows(self) -> bool:
-        """Whether `_fit_shards` applies. Any other fit is made of tasks that need all rows."""
-        return self._given_adapter().row_sums() is not None and not isinstance(self.threshold, str)
 
     def _check_shard(self, X: Any, Y: Any, sample_weight: Any = None) -> Shard:
         data, columns = self._checked(self._fresh_adapter(), X, Y, sample_weight, reset=True)
@@ -229,12 +223,11 @@ class BinaryRelevance(LabelModel):
         return Shard(data.X, (data.labels, columns), data.weights)
 
     def _fit_shards(self, shards: Shards) -> None:
-        adapter = self._fresh_adapter()
-        row_sums = cast(RowSums, adapter.row_sums())
-        sums, columns, layout, n_unknown = summarise_shards(shards, row_sums)
+        adapter = cast(StatisticsAdapter, self._fresh_adapter())
+        sums, columns, layout, n_unknown = summarise_shards(shards, adapter)
         require_known(n_unknown, shards.n_rows * columns.n_labels)
         self.n_features_in_ = shards.n_features
-        self._adopt(adapter, row_sums.finish(sums, columns.n_labels), columns, layout)
+        self._adopt(adapter, adapter.model_of(sums, columns.n_labels), columns, layout)
 
 
 class FoldFitter(NamedTuple):

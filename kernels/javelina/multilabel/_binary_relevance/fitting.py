@@ -2,7 +2,6 @@
 
 from copy import copy
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,32 +10,18 @@ from sklearn.utils.extmath import row_norms
 
 from javelina._core.base import all_or_nothing
 from javelina._core.division import ByTasks, Division
-from javelina._core.sklearn_internals import HasMethods
-from javelina._core.validation import (
-    N_JOBS,
-    POSITIVE,
-    between,
-    check_sample_weight,
-    draw_seed,
-    one_of,
-)
+from javelina._core.validation import POSITIVE, check_sample_weight, draw_seed
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina.multilabel._binary_relevance.calibration import fit_sigmoids
-from javelina.multilabel._binary_relevance.columns import Columns
 from javelina.multilabel._binary_relevance.prediction import LabelPredictor
 from javelina.multilabel._binary_relevance.routing import learner_router, routed_to_learner
-from javelina.multilabel._binary_relevance.thresholds import (
-    RULES,
-    HeldOut,
-    best_cutoffs,
-    given_thresholds,
-    tuning_folds,
-)
-from javelina.multilabel._class_targets import as_label_matrix
+from javelina.multilabel._binary_relevance.thresholds import HeldOut, best_cutoffs, tuning_folds
+from javelina.multilabel._columns import Columns, as_label_matrix
 from javelina.multilabel._layout import arrange, layout_of
 from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Model, TrainingSet
 from javelina.multilabel._one_sided import settle
+from javelina.multilabel._tagger import RULES, given_thresholds
 from javelina.multilabel._tags import are_tags, fitted_names
 from javelina.multilabel._targets import check_label_shard, label_dtype, require_known
 from javelina.runtime.parallel.blas import blas_threads
@@ -53,18 +38,14 @@ class LabelModel(LabelPredictor):
     """What `BinaryRelevance` and the ensembles share. They differ in their adapters."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
-        "threshold": [Real, "array-like", one_of(*RULES), None],
-        "min_labels": [between(0, None, "left", Integral)],
+        **LabelPredictor._parameter_constraints,
         "memory_limit": [POSITIVE, None],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": ["verbose"],
     }
     _auto_request_sample_weight = False  # the learner's requests decide
 
     verbose: int
     calibrate = False
+    _draws_members = False  # whether an ensemble does, at random
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the arguments of `fit` and `partial_fit`."""
@@ -142,12 +123,9 @@ class LabelModel(LabelPredictor):
         for name in MODEL_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.__dict__.update(model)
-        self.estimator_ = adapter.learner
+        self._keep_columns(adapter.learner, columns)
         self.layout_ = layout
-        self._has_classes = columns.classes is not None
-        self._label_dtype = columns.dtype
-        self._keep_labels(columns.n_labels, columns.names, columns.classes)
-        self._n_labels = columns.n_labels
+        self._n_labels, self._label_dtype = columns.n_labels, columns.dtype
         self._tuned = {}
 
     def _fold_model(self, adapter: Adapter, data: TrainingSet, train: Array, test: Array) -> Self:
@@ -201,9 +179,8 @@ class LabelModel(LabelPredictor):
     def _needs_folds(self) -> bool:
         return isinstance(self.threshold, str) or bool(self.calibrate)
 
-    @property
-    def _draws_a_seed(self) -> bool:
-        return self._needs_folds
+    def _is_random(self) -> bool:
+        return self._draws_members or self._needs_folds or super()._is_random()
 
     def __javelina_division__(self) -> Division:
         return ByTasks(one_at_a_time=self.memory_limit is not None, is_random=self._is_random())

@@ -5,29 +5,27 @@ Many labels are therefore taken a strip at a time, and each costs the same howev
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from javelina._core.blocks import map_blocks
-from javelina._data.fitted import named_classes, require_array
+from javelina._data.fitted import require_array
 from javelina._data.layouts import sparse_layout
 from javelina._data.rows import Array, Matrix
-from javelina.multilabel._binary_relevance.thresholds import RULES, given_thresholds
-from javelina.multilabel._class_targets import class_probabilities, class_scores
+from javelina.multilabel._columns import class_probabilities, class_scores
 from javelina.multilabel._label_scores import keep_top_labels
 from javelina.multilabel._learners.choice import adapter_of_model
-from javelina.multilabel._learners.protocol import Adapter, Fitted, Scorer, Strip
-from javelina.multilabel._learners.stored import require_state
+from javelina.multilabel._learners.joint import JointAdapter
+from javelina.multilabel._learners.protocol import Adapter, Fitted, Scorer
 from javelina.multilabel._one_sided import NEVER
-from javelina.multilabel._tags import fitted_names, tag_lists
+from javelina.multilabel._tagger import Tagger, given_thresholds
 from javelina.multilabel._targets import require_room_for_labels
 from javelina.multilabel._top_k import check_integer
-from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_result
 
 Part = TypeVar("Part")
@@ -40,20 +38,15 @@ _STRIP_LABELS = 512  # the largest block then has 3,000 rows
 _STRIP_LABELS_PER_KEPT = 8  # so that merging the strips' top k costs less than finding them
 
 
-class LabelPredictor(LearnerWrapper):
+class LabelPredictor(Tagger):
     """The half of `BinaryRelevance` that reads a fitted model, through the learner's adapter."""
 
     layout: str
     memory_limit: float | None
-    threshold: Any
-    min_labels = 0  # for a subclass whose constructor does not set it
     classes_: Array
     estimators_: list[Any]
     layout_: str
     _state: dict[str, Array]
-    _n_labels: int
-    _tuned: dict[str, Array]  # the cut-offs, as in `Fitted`, of the rule that `fit` tuned
-    _label_dtype: str
 
     @property
     def thresholds_(self) -> Array:
@@ -92,15 +85,9 @@ class LabelPredictor(LearnerWrapper):
 
     def _check_private_arrays(self) -> None:
         if "_state" in vars(self):
-            require_state(self._state, self._n_labels, self.n_features_in_)
-            self._check_tuned()
-
-    def _check_tuned(self) -> None:
-        for name, cutoffs in self._tuned.items():
-            require_array(cutoffs, name, (self._n_labels,))
-
-    def _classes_at(self, numbers: Array) -> Array:
-        return named_classes(self.classes_, numbers, max(self._n_labels, 2))
+            self._fitted_adapter().require(self._fitted(), self._n_labels, self.n_features_in_)
+            for name, cutoffs in self._tuned.items():
+                require_array(cutoffs, name, (self._n_labels,))
 
     def _current_adapter(self) -> Adapter:
         """Of the learner that was fitted, or else of the one that would be."""
@@ -109,14 +96,6 @@ class LabelPredictor(LearnerWrapper):
     def _fitted(self, cutoffs: Array | None = None) -> Fitted:
         layout = None if self.layout == "auto" else self.layout_
         return Fitted(self._state, vars(self).get("estimators_", []), cutoffs, layout)
-
-    def _tuned_cutoffs(self) -> Array:
-        if RULES.get(self.threshold) not in self._tuned:
-            raise NotFittedError(
-                f"This model was not fitted with threshold={self.threshold!r}. Fit it again, or "
-                "set a number or None, which need no fit."
-            )
-        return self._tuned[RULES[self.threshold]]
 
     def _check_decisions(self, n_labels: int, classes: Array | None) -> None:
         """`threshold` and `min_labels` may be set after the fit, so prediction checks them too."""
@@ -143,23 +122,19 @@ class LabelPredictor(LearnerWrapper):
     def _block_predictor(self) -> Callable[[Matrix], tuple[Array, Array]]:
         """A serial, thread-safe function from checked rows to their scores and their labels."""
         adapter, least = self._fitted_adapter(), self.min_labels
-        predict = adapter.scorer_and_classifier(self._deciding(adapter))
+        fitted = self._deciding(adapter)
+        score, cutoffs = adapter.scorer(fitted), 0 if fitted.cutoffs is None else fitted.cutoffs
+        classify = None if isinstance(adapter, JointAdapter) else adapter.classifier(fitted)
 
-        def topped_up(block: Matrix) -> tuple[Array, Array]:
-            scores, predicted = predict(block)
-            rows, labels = _additions(
-                predicted, least, lambda short: keep_top_labels(scores[short], least)[0]
-            )
-            predicted[rows, labels] = True
+        def predict(block: Matrix) -> tuple[Array, Array]:
+            scores = score(block)
+            predicted = scores > cutoffs if classify is None else classify(block)
+            if least:
+                added = _additions(predicted, least, lambda at: keep_top_labels(scores[at], least))
+                predicted[added] = True
             return scores, predicted
 
-        return topped_up if least else predict
-
-    def _strips(self, adapter: Adapter, fitted: Fitted, X: Matrix, k: int = 1) -> list[Strip]:
-        n_labels = self._n_labels
-        if _SCORE_BYTES * X.shape[0] * n_labels <= _BLOCK_BYTES:
-            return [Strip(slice(0, n_labels), fitted)]
-        return adapter.strips(fitted, n_labels, max(_STRIP_LABELS, _STRIP_LABELS_PER_KEPT * k))
+        return predict
 
     def _block_plan(self, adapter: Adapter, X: Matrix, n_labels: int) -> tuple[int, int | None]:
         """The rows of a block, by the data's shape and the limit, and the most blocks at once."""
@@ -171,24 +146,37 @@ class LabelPredictor(LearnerWrapper):
         size = max(row_bytes, min(size, self.memory_limit))
         return int(size / row_bytes), max(1, int(self.memory_limit / size))
 
-    def _map_blocks(
+    def _map_strips(
         self,
         adapter: Adapter,
+        fitted: Fitted,
         X: Matrix,
-        strip: Strip,
-        respond: Scorer,
+        responder: Callable[[Fitted], Scorer],
         work: Callable[[slice, slice, Array], Part],
-    ) -> list[Part]:
-        """`work(rows, labels, respond(X[rows]))` for each block of rows."""
-        block_rows, at_once = self._block_plan(adapter, X, strip.width)
-        return map_blocks(
-            lambda rows, block: work(rows, strip.labels, respond(block)),
-            X,
-            block_rows,
-            self.n_jobs,
-            uses_blas=adapter.uses_blas and X.shape[0] > block_rows,
-            most_at_once=at_once,
-        )
+        least_width: int = 0,
+    ) -> list[list[Part]]:
+        """`work(rows, labels, answers)` for each strip of labels, and in it each block of rows."""
+        n_labels, width = self._n_labels, max(least_width, _STRIP_LABELS)
+        if not adapter.scores_in_strips or _SCORE_BYTES * X.shape[0] * n_labels <= _BLOCK_BYTES:
+            width = n_labels
+
+        def strip(labels: slice) -> list[Part]:
+            part = fitted
+            if width < n_labels:
+                cutoffs = None if fitted.cutoffs is None else fitted.cutoffs[labels]
+                part = part._replace(state=adapter.state_of(fitted.state, labels), cutoffs=cutoffs)
+            respond = responder(part)
+            block_rows, at_once = self._block_plan(adapter, X, labels.stop - labels.start)
+            return map_blocks(
+                lambda rows, block: work(rows, labels, respond(block)),
+                X,
+                block_rows,
+                self.n_jobs,
+                uses_blas=adapter.uses_blas and X.shape[0] > block_rows,
+                most_at_once=at_once,
+            )
+
+        return [strip(slice(at, min(at + width, n_labels))) for at in range(0, n_labels, width)]
 
     def _label_matrix(
         self,
@@ -207,21 +195,15 @@ class LabelPredictor(LearnerWrapper):
         def fill(rows: slice, labels: slice, values: Array) -> None:
             out[rows, labels] = values
 
-        for strip in self._strips(adapter, fitted, X):
-            self._map_blocks(adapter, X, strip, responder(strip.fitted), fill)
+        self._map_strips(adapter, fitted, X, responder, fill)
         return out
 
     def _sparse_labels(self, adapter: Adapter, fitted: Fitted, X: Matrix) -> Any:
         def listed(rows: slice, labels: slice, predicted: Array) -> Matrix:
             return sparse_layout(predicted.view(np.uint8), 1)
 
-        strips = [
-            sp.vstack(
-                self._map_blocks(adapter, X, strip, adapter.classifier(strip.fitted), listed),
-                format="csr",
-            )
-            for strip in self._strips(adapter, fitted, X)
-        ]
+        parts = self._map_strips(adapter, fitted, X, adapter.classifier, listed)
+        strips = [sp.vstack(blocks, format="csr") for blocks in parts]
         return sp.hstack(strips, format="csr") if len(strips) > 1 else strips[0]
 
     def decision_function(self, X: Any) -> Array:
@@ -259,75 +241,28 @@ class LabelPredictor(LearnerWrapper):
         found = self._label_matrix(adapter, fitted, X, responder, adapter.score_dtype(fitted))
         return class_probabilities(found) if self._has_classes else found
 
-    def predict(self, X: Any, *, sparse: bool = False, names: bool = False) -> Any:
-        """Each row's labels, as zeros and ones, by the present `threshold` and `min_labels`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        sparse : bool, default=False
-            Return a CSR array. No dense rows × labels array is made on the way.
-        names : bool, default=False
-            Return a list of `label_names_` for each row.
-
-        Returns
-        -------
-        ndarray or csr_array of shape (n_samples, n_labels)
-            Of the dtype of the `Y` that was fitted; int64 for a frame or a list. For a target
-            of classes, a vector of each row's best class.
-        """
+    def _decide(self, X: Any, *, sparse: bool) -> Any:
         adapter, _, X = self._queries(X)
         fitted = self._deciding(adapter)
         if self._has_classes:
-            if sparse:
-                raise ValueError("sparse=True needs a model of a label matrix, not of classes.")
             return self._best_classes(adapter, fitted, X)
-        if sparse := sparse or names:
+        if sparse:
             predicted = self._sparse_labels(adapter, fitted, X)
         else:
             predicted = self._label_matrix(
                 adapter, fitted, X, adapter.classifier, self._label_dtype
             )
         if least := self.min_labels:
-            added = _additions(
-                predicted, least, lambda short: self._top_k(adapter, fitted, X[short], least)[0]
-            )
+            rank = partial(self._top_k, adapter, fitted)
+            added = _additions(predicted, least, lambda at: rank(X[at], least))
             if sparse:
-                predicted += sp.csr_array(
-                    (np.ones(len(added[0]), np.uint8), added), predicted.shape
-                )
-            else:
-                predicted[added] = 1
-        if names or not sparse:
-            return tag_lists(self, predicted) if names else predicted
-        # SciPy has no float16.
-        dtype = np.float32 if self._label_dtype == "float16" else self._label_dtype
-        return predicted.astype(dtype, copy=False)
+                ones = np.ones(len(added[0]), np.uint8)
+                return predicted + sp.csr_array((ones, added), predicted.shape)
+            predicted[added] = 1
+        return predicted
 
-    def predict_top_k(self, X: Any, k: int = 5, *, names: bool = False) -> tuple[Array, Array]:
-        """Each row's `k` labels of highest score. No rows × labels array is made.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        k : int, default=5
-            From 1 to the number of labels.
-        names : bool, default=False
-            Give the labels as `label_names_`.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples, k)
-            Columns of `Y` (or names, or classes), best first. Ties go to the lower column.
-        scores : ndarray of shape (n_samples, k)
-            Their values of `decision_function`.
-        """
-        adapter, fitted, X = self._queries(X)
-        check_integer(k, "k", 1, max(self._n_labels, 2 * self._has_classes))
-        columns, best = self._top_k(adapter, fitted, X, k)
-        if self._has_classes:
-            return self._classes_at(columns), best
-        return fitted_names(self).take(columns) if names else columns, best
+    def _rank(self, X: Any, k: int) -> tuple[Array, Array]:
+        return self._top_k(*self._queries(X), k)
 
     def _best_classes(self, adapter: Adapter, fitted: Fitted, X: Matrix) -> Array:
         if self._n_labels == 1:
@@ -354,8 +289,7 @@ class LabelPredictor(LearnerWrapper):
                 columns = np.take_along_axis(candidates, places, axis=1)
             labels[rows], best[rows] = columns, values
 
-        for strip in self._strips(adapter, fitted, X, k):
-            self._map_blocks(adapter, X, strip, adapter.scorer(strip.fitted), keep)
+        self._map_strips(adapter, fitted, X, adapter.scorer, keep, _STRIP_LABELS_PER_KEPT * k)
         return labels, best
 
 
@@ -365,15 +299,13 @@ def linear_weights(model: LabelPredictor) -> Any:
     return coef
 
 
-def _additions(
-    predicted: Any, least: int, best_of: Callable[[Array], Array]
-) -> tuple[Array, Array]:
-    """The rows and labels that bring each row up to `least`. `best_of(rows)` ranks their labels."""
+def _additions(predicted: Any, least: int, best_of: Callable[[Array], Any]) -> tuple[Array, Array]:
+    """The rows and labels that bring each row up to `least`. `best_of(rows)` is their top k."""
     counts = np.diff(predicted.indptr) if sp.issparse(predicted) else np.count_nonzero(predicted, 1)
     short = np.flatnonzero(counts < least)
     if not len(short):
         return short, short
-    rows, labels = np.repeat(short, least), best_of(short).ravel()
+    rows, labels = np.repeat(short, least), best_of(short)[0].ravel()
     is_free = np.reshape(predicted[rows, labels] == 0, (-1, least))
     is_added = (is_free & (is_free.cumsum(axis=1) <= least - counts[short, np.newaxis])).ravel()
     return rows[is_added], labels[is_added]

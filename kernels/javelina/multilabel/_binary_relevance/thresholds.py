@@ -6,8 +6,8 @@ The best cut-off lies just below some positive's score. So one pass over the hel
 the positives' scores, and a second counts all scores between them. No rows × labels array is held.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from javelina.multilabel._one_sided import NEVER
 from javelina.multilabel._targets import positive_pattern
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 
-RULES = {"micro_f1": "micro_f1", "macro_f1": "macro_f1", "tuned": "macro_f1"}  # by name or alias
 N_FOLDS = 3
 # A label that cannot reach this would be given to nearly every row. The rule is SCutFBR of Yang,
 # "A Study on Thresholding Strategies for Text Categorization".
@@ -41,25 +40,11 @@ class HeldOut(NamedTuple):
 
     def blocks(self) -> list[tuple[Array, RowScorer]]:
         step = self.block_rows
-        return [(block, score) for test, score in self.folds for block in _blocks(test, step)]
-
-
-def given_thresholds(threshold: Any, n_labels: int, are_probabilities: bool) -> Array | None:
-    """The checked threshold of each label, if numbers were given."""
-    if threshold is None or isinstance(threshold, str):
-        return None
-    given = np.asarray(threshold, np.float64)
-    if given.shape not in ((), (n_labels,)) or np.isnan(given).any():
-        raise ValueError(
-            f"threshold must be a number, or one number for each of the {n_labels} labels, "
-            f"got {threshold!r}."
-        )
-    if are_probabilities and not 0 <= given.min() <= given.max() <= 1:
-        raise ValueError(
-            "threshold must lie between 0 and 1, since the model gives probabilities; "
-            f"got {threshold!r}."
-        )
-    return np.broadcast_to(given, n_labels)
+        return [
+            (test[start : start + step], score)
+            for test, score in self.folds
+            for start in range(0, len(test), step)
+        ]
 
 
 def best_cutoff(
@@ -74,12 +59,6 @@ def best_cutoff(
     best = np.argmax(f1)
     midway = (scores[best] + below[best]) / 2 if below[best] > NEVER else scores[best] - 1
     return float(min(midway, np.nextafter(scores[best], -np.inf))), float(f1[best])
-
-
-def _blocks(rows: Array, block_rows: int) -> Iterator[Array]:
-    for start in range(0, len(rows), block_rows):
-        stop_if_cancelled()
-        yield rows[start : start + block_rows]
 
 
 def tuning_folds(labels: LabelSets, rows: Array | None, seed: int) -> list[tuple[Array, Array]]:
@@ -119,33 +98,22 @@ def _merge_bins(into: tuple[Array, Array], part: tuple[Array, Array]) -> None:
 
 def best_cutoffs(rule: str, held_out: HeldOut) -> Array:
     """Midway between two scores; zero for a group with too few positives or too low an F1."""
-    folds, labels, weight, block_rows, team = held_out
+    labels, weight, blocks = held_out.labels, held_out.weights, held_out.blocks()
     n_groups = {"micro_f1": 1, "macro_f1": labels.n_labels}[rule]
     row, edges, offsets = _positive_scores(held_out, n_groups)
     n_bins = len(edges) + n_groups
 
-    def binned(test: Array, score: RowScorer) -> tuple[Array, Array]:
-        blocks = list(_blocks(test, block_rows))
+    def binned(first: int, last: int) -> tuple[Array, Array]:
+        bins = np.zeros(n_bins), np.full(n_bins, -np.inf)
+        for block, score in blocks[first:last]:
+            stop_if_cancelled()
+            scores = read_only(np.ascontiguousarray(score(block), np.float64))
+            bin_known_scores(scores, block, weight[block], labels, offsets, edges, *bins)
+        return bins
 
-        def shard(first: int, last: int) -> tuple[Array, Array]:
-            bins = np.zeros(n_bins), np.full(n_bins, -np.inf)
-            for block in blocks[first:last]:
-                stop_if_cancelled()
-                scores = read_only(np.ascontiguousarray(score(block), np.float64))
-                bin_known_scores(scores, block, weight[block], labels, offsets, edges, *bins)
-            return bins
-
-        ranges = shard_ranges(
-            len(blocks),
-            as_work(_costs.BINNED_SCORE) * len(test) * labels.n_labels,
-            most=_MOST_SHARDS,
-        )
-        return merge_in_waves(team, shard, ranges, _merge_bins)
-
-    mass, highest = binned(*folds[0])
-    for fold in folds[1:]:
-        _merge_bins((mass, highest), binned(*fold))
-
+    work = as_work(_costs.BINNED_SCORE) * labels.n_rows * labels.n_labels
+    ranges = shard_ranges(len(blocks), work, most=_MOST_SHARDS)
+    mass, highest = merge_in_waves(held_out.team, binned, ranges, _merge_bins)
     cutoffs = np.zeros(n_groups)
     for group in np.flatnonzero(np.diff(offsets) >= N_FOLDS):
         own = slice(offsets[group], offsets[group + 1])

@@ -75,16 +75,9 @@ class ChainsAdapter(ComposedAdapter):
             earlier = completed_labels(self.inner, data, rows)
         else:
             earlier = self._cross_validated(data, rows, orders[0])
-        links = replace(
-            data,
-            X=_joined(data.X, earlier),
-            labels=_picked(data.labels, orders.ravel()),
-            memory_limit=limit,
-            cache=None,
-            inputs=[order[:place] for order in orders for place in range(n_labels)],
-            n_optional=n_labels,
-        )
-        model = self.inner.fit(links, rows)
+        X, links = _joined(data.X, earlier), _picked(data.labels, orders.ravel())
+        data = replace(data, X=X, labels=links, memory_limit=limit, cache=None, orders=orders)
+        model = self.inner.fit(data, rows)
         model.pop("_sums", None)
         if not self.copies_rows:
             probes = sp.eye_array(n_labels + 1, width + n_labels, k=width, format="csr")
@@ -175,8 +168,7 @@ class ChainsAdapter(ComposedAdapter):
         decide = self._by_label(fitted, self.inner.classifier)
         return lambda block: decide(block) > 0
 
-    @staticmethod
-    def require(fitted: Fitted, n_labels: int, n_features: int) -> None:
+    def require(self, fitted: Fitted, n_labels: int, n_features: int) -> None:
         orders = require_array(fitted.state["orders"], "orders", (None, n_labels), (np.int64,))
         if not len(orders) or (np.sort(orders) != np.arange(n_labels)).any():
             raise misfit("orders", "must list each label once for each chain")

@@ -28,7 +28,7 @@ from javelina.multilabel._targets import label_pattern
 
 @dataclass(repr=False, eq=False)
 class Ensemble(LabelModel):
-    """The fields are the parameters of a constructor that only stores them."""
+    """A model of labels whose adapter is composed around that of its learner."""
 
     estimator: Any = None
     _: KW_ONLY
@@ -41,7 +41,7 @@ class Ensemble(LabelModel):
 
     layout = "auto"
 
-    def _composed(self, inner: Adapter, *, is_fitted: bool) -> ChainsAdapter | PowersetsAdapter:
+    def _composed(self, inner: Adapter, *, is_fitted: bool) -> Adapter:
         """The ensemble's adapter. One for a new fit has drawn its seed, which folds then share."""
         raise NotImplementedError
 
@@ -51,7 +51,7 @@ class Ensemble(LabelModel):
             raise ValueError("estimator cannot take a precomputed kernel or distance matrix here.")
         return self._composed(inner, is_fitted=False)
 
-    def _fitted_adapter(self) -> ChainsAdapter | PowersetsAdapter:
+    def _fitted_adapter(self) -> Adapter:
         self._require_fitted()
         kind = ClonesAdapter if "estimators_" in vars(self) else adapter_for
         return self._composed(kind(self.estimator_), is_fitted=True)
@@ -60,11 +60,6 @@ class Ensemble(LabelModel):
         state = self._state
         n_outputs = state["orders"].size if "orders" in state else len(state["set_offsets"])
         return super()._block_plan(adapter, X, n_labels + n_outputs)
-
-    def _check_private_arrays(self) -> None:
-        if "_state" in vars(self):
-            self._fitted_adapter().require(self._fitted(), self._n_labels, self.n_features_in_)
-            self._check_tuned()
 
 
 def _random_orders(n_chains: int, seed: int, n_labels: int) -> Array:
@@ -141,9 +136,8 @@ class ClassifierChain(_Chains):
         self._require_fitted()
         return np.array(self._state["orders"][0])
 
-    @property
-    def _draws_a_seed(self) -> bool:
-        return isinstance(self.order, str) or super()._draws_a_seed
+    def _is_random(self) -> bool:
+        return isinstance(self.order, str) or super()._is_random()
 
     def _composed(self, inner: Adapter, *, is_fitted: bool) -> ChainsAdapter:
         orders = partial(_given_order, self.order)
@@ -188,7 +182,7 @@ class ChainEnsemble(_Chains):
         **Ensemble._parameter_constraints,
         "n_chains": [COUNT],
     }
-    _draws_a_seed = True
+    _draws_members = True
 
     n_chains: int = 10
 
@@ -305,7 +299,7 @@ class RAkEL(_Powersets):
         "n_estimators": [COUNT, None],
         "disjoint": ["boolean"],
     }
-    _draws_a_seed = True
+    _draws_members = True
 
     labelset_size: int = 3
     n_estimators: int | None = None

@@ -189,8 +189,7 @@ class PowersetsAdapter(ComposedAdapter):
         votes = self._pooled(fitted, VOTES)
         return lambda block: votes(block) > 0.5
 
-    @staticmethod
-    def require(fitted: Fitted, n_labels: int, n_features: int) -> None:
+    def require(self, fitted: Fitted, n_labels: int, n_features: int) -> None:
         edges, offsets, labels = (
             require_array(fitted.state[name], name, (None,), (np.int64,))
             for name in Classes._fields

@@ -8,9 +8,8 @@ from javelina.bayes._gaussian import GaussianNB
 from javelina.linear._estimators import LinearSVC, LogisticRegression
 from javelina.multilabel._learners.clones import ClonesAdapter
 from javelina.multilabel._learners.composed import CalibratedAdapter
-from javelina.multilabel._learners.linear import LinearAdapter
+from javelina.multilabel._learners.linear import LinearAdapter, PrunedAdapter
 from javelina.multilabel._learners.protocol import Adapter
-from javelina.multilabel._learners.pruned import PrunedAdapter
 from javelina.multilabel._learners.statistics import StatisticsAdapter
 
 _ADAPTERS: dict[type, type[Adapter]] = {
@@ -26,10 +25,7 @@ _BYPASSED_METHODS = ("fit", "partial_fit")
 
 
 def _listed_base(kind: type) -> type | None:
-    for base in kind.__mro__:
-        if base in _ADAPTERS:
-            return base
-    return None
+    return next((base for base in kind.__mro__ if base in _ADAPTERS), None)
 
 
 def _overrides(kind: type, base: type) -> bool:
@@ -52,9 +48,9 @@ def adapter_of_model(learner: Any, model: Mapping[str, Any]) -> Adapter:
     What is stored decides, and not the learner's methods: a pickle may hold the joint state of a
     subclass that `adapter_for` would clone.
     """
-    base = _listed_base(type(learner))
-    if base is None or ClonesAdapter.made(model):
+    base, state = _listed_base(type(learner)), model["_state"]
+    if base is None or ("estimators_" in model and "constant" in state):
         adapter: Adapter = ClonesAdapter(learner)
     else:
-        adapter = PrunedAdapter(learner) if PrunedAdapter.made(model) else _ADAPTERS[base](learner)
-    return CalibratedAdapter(adapter) if "sigmoids" in model["_state"] else adapter
+        adapter = PrunedAdapter(learner) if "offsets" in state else _ADAPTERS[base](learner)
+    return CalibratedAdapter(adapter) if "sigmoids" in state else adapter

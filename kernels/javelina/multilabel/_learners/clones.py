@@ -1,6 +1,6 @@
 """The adapter for any scikit-learn classifier: one clone and one task a label."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -30,7 +30,7 @@ from javelina.multilabel._learners.protocol import (
     TrainingSet,
 )
 from javelina.multilabel._one_sided import NEVER, has_only_ones, settle
-from javelina.multilabel._targets import positive_pattern, unknown_pattern
+from javelina.multilabel._targets import rows_by_label
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import stop_if_cancelled
 
@@ -53,28 +53,11 @@ class ClonesAdapter(Adapter):
     def __init__(self, learner: Any, prune: Prune | None = None) -> None:
         super().__init__(learner)
         self._prune = prune
-
-    @staticmethod
-    def made(model: Mapping[str, Any]) -> bool:
-        return "estimators_" in model and "constant" in model["_state"]
-
-    @property
-    def gives_probabilities(self) -> bool:
-        return hasattr(self.learner, "predict_proba")
-
-    @property
-    def takes_nan(self) -> bool:
-        first = self.learner
-        while isinstance(first, Pipeline):  # which does not pass this tag on
-            first = first.steps[0][1]
-        return bool(input_tags(first).allow_nan)
-
-    @property
-    def can_extend(self) -> bool:
-        return hasattr(self.learner, "partial_fit")
-
-    def configure(self, verbose: int | None) -> None:
-        """Each clone checks its own parameters, and the bar is over the tasks."""
+        self.gives_probabilities = hasattr(learner, "predict_proba")
+        self.can_extend = hasattr(learner, "partial_fit")
+        while isinstance(learner, Pipeline):  # which does not pass this tag on
+            learner = learner.steps[0][1]
+        self.takes_nan = bool(input_tags(learner).allow_nan)
 
     def pruning(self, prune: Prune) -> Adapter:
         if not hasattr(self.learner, "sparsify"):
@@ -163,9 +146,7 @@ class ClonesAdapter(Adapter):
     def pair_matrix(self, X: Matrix) -> Matrix:
         return read_only_matrix(X)
 
-    def pair_fitter(
-        self, X: Matrix, y: Array, weights: Array | None
-    ) -> Callable[[Array], PairModel]:
+    def pair_fitter(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Array], Any]:
         keyword = "" if weights is None else weight_keyword(self.learner)
 
         def fit(rows: Array) -> PairModel:
@@ -191,17 +172,10 @@ def weight_keyword(learner: Any) -> str:
     return "sample_weight"
 
 
-def _by_label(pattern: Any, rows: Array | None) -> Any:
-    return (pattern if rows is None else pattern[rows]).tocsc()
-
-
-def _rows_of(columns: Any, label: int) -> Any:
-    return columns.indices[columns.indptr[label] : columns.indptr[label + 1]]
-
-
-def _with_inputs(X: Matrix, n_optional: int, inputs: Array) -> Matrix:
-    first = X.shape[1] - n_optional
-    return read_only_matrix(X[:, np.append(np.arange(first), first + inputs)])
+def _with_inputs(X: Matrix, orders: Array, link: int) -> Matrix:
+    """The features, and the labels before a link in the order of its chain."""
+    (chain, place), width = divmod(link, orders.shape[1]), X.shape[1] - orders.shape[1]
+    return read_only_matrix(X[:, np.append(np.arange(width), width + orders[chain, :place])])
 
 
 def labels_at_once(learner: Any, data: TrainingSet, rows: Array | None, own: int) -> int | None:
@@ -232,17 +206,16 @@ def _fit_each_label(
     pruning: Pruning | None = None,
 ) -> Model:
     """With `earlier`, copies of those clones go on by `partial_fit`, and a None starts afresh."""
-    X, weights, inputs, n_optional = data.X, data.weights, data.inputs, data.n_optional
+    X, weights, orders = data.X, data.weights, data.orders
     keyword = "" if weights is None else weight_keyword(learner)
-    positives = _by_label(positive_pattern(data.labels), rows)
-    unknowns = _by_label(unknown_pattern(data.labels), rows)
-    if input_tags(learner).pairwise and (unknowns.nnz or rows is not None):
+    positives, unknowns = rows_by_label(data.labels, rows)
+    has_unknowns = any(map(len, unknowns))
+    if input_tags(learner).pairwise and (has_unknowns or rows is not None):
         raise ValueError(
             "A precomputed kernel or distance matrix ties each label's model to all the rows, so "
             "Y may have no unknown label and threshold cannot be tuned."
         )
-    own_copies = bool(unknowns.nnz) + (inputs is not None)
-    most_at_once = labels_at_once(learner, data, rows, own_copies)
+    most_at_once = labels_at_once(learner, data, rows, has_unknowns + (orders is not None))
     metadata = check_method_params(X, data.metadata, rows)
     X = read_only_matrix(X if rows is None else X[rows])
     if weights is not None:
@@ -251,15 +224,15 @@ def _fit_each_label(
     def fit(task: tuple[int, Any]) -> tuple[Any, float]:
         label, previous = task
         y = np.zeros(X.shape[0], np.int64)
-        y[_rows_of(positives, label)] = 1
+        y[positives[label]] = 1
         known = np.ones(len(y), bool)
-        known[_rows_of(unknowns, label)] = False
+        known[unknowns[label]] = False
         counted = y[known if weights is None else known & (weights > 0)]
         if not len(counted):
             return previous, NEVER
         if earlier is None and counted.min() == counted.max():
             return None, CERTAIN if counted[0] else -CERTAIN
-        own = X if inputs is None else _with_inputs(X, n_optional, inputs[label])
+        own = X if orders is None else _with_inputs(X, orders, label)
         examples = (own, y) if known.all() else (own[known], y[known])
         extra = {} if weights is None else {keyword: weights[known]}
         if metadata:
@@ -271,7 +244,7 @@ def _fit_each_label(
             else:
                 estimator.partial_fit(*examples, classes=np.arange(2), **extra)
         except Exception as error:
-            link = "the label in column {} of Y" if inputs is None else "link {}"
+            link = "the label in column {} of Y" if orders is None else "link {}"
             error.add_note(f"While fitting {link.format(label)}.")
             raise
         if pruning is not None:
@@ -281,7 +254,7 @@ def _fit_each_label(
     results = run_tasks(
         with_callers_config(fit),
         list(enumerate(earlier or [None] * data.labels.n_labels)),
-        costs=(X.shape[0] - np.diff(unknowns.indptr) + np.diff(positives.indptr)).tolist(),
+        costs=[len(own) - len(gaps) for own, gaps in zip(positives, unknowns, strict=True)],
         n_jobs=data.n_jobs,
         most_at_once=most_at_once,
         verbose=data.verbose,

@@ -14,7 +14,6 @@ from javelina.multilabel._learners.protocol import (
     FoldMemory,
     Model,
     Scorer,
-    Strip,
     TrainingSet,
 )
 from javelina.multilabel._one_sided import NEVER, settle
@@ -48,15 +47,8 @@ class ComposedAdapter(Adapter):
         super().__init__(inner.learner)
         self.inner = inner
         self.copies_rows, self.uses_blas = inner.copies_rows, inner.uses_blas
-        self.makes_many_passes = inner.makes_many_passes
-
-    @property
-    def gives_probabilities(self) -> bool:
-        return self.inner.gives_probabilities
-
-    @property
-    def takes_nan(self) -> bool:
-        return self.inner.takes_nan
+        self.makes_many_passes, self.takes_nan = inner.makes_many_passes, inner.takes_nan
+        self.gives_probabilities = inner.gives_probabilities
 
     def configure(self, verbose: int | None) -> None:
         self.inner.configure(verbose)
@@ -74,7 +66,9 @@ class ComposedAdapter(Adapter):
 class CalibratedAdapter(ComposedAdapter):
     """`_state["sigmoids"]` has each label's slope and offset. A fit leaves them to be tuned."""
 
-    gives_probabilities = True
+    def __init__(self, inner: Adapter) -> None:
+        super().__init__(inner)
+        self.gives_probabilities, self.scores_in_strips = True, inner.scores_in_strips
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
         model = self.inner.fit(data, rows)
@@ -85,8 +79,8 @@ class CalibratedAdapter(ComposedAdapter):
         score, (slope, offset) = self.inner.scorer(fitted), fitted.state["sigmoids"].T
         return lambda block: np.where((raw := score(block)) > NEVER, raw * slope + offset, NEVER)
 
-    def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
-        return self.inner.strips(fitted, n_labels, width)
+    def state_of(self, state: dict[str, Array], labels: slice) -> dict[str, Array]:
+        return self.inner.state_of(state, labels)
 
     def attribute(self, fitted: Fitted, name: str, n_features: int) -> Any:
         return self.inner.attribute(fitted, name, n_features)

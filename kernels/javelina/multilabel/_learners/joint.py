@@ -9,14 +9,7 @@ from javelina._core.base import validate_params
 from javelina._data.label_sets import LabelSets, single_label
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._layout import tasks_within
-from javelina.multilabel._learners.protocol import (
-    Adapter,
-    Fitted,
-    PairModel,
-    Scorer,
-    Strip,
-    TrainingSet,
-)
+from javelina.multilabel._learners.protocol import Adapter, Fitted, PairModel, Scorer, TrainingSet
 from javelina.runtime.parallel.team import thread_count
 
 _USES_PER_WEIGHT = 16  # in a block, to gain from packed weights
@@ -31,17 +24,6 @@ def distinct_rows(data: TrainingSet, rows: Array | None) -> tuple[Array | None, 
     if counts.max() == 1:
         return np.flatnonzero(counts), data.weights
     return np.flatnonzero(counts), counts * (1.0 if data.weights is None else data.weights)
-
-
-def cut_into_strips(
-    fitted: Fitted, n_labels: int, width: int, state_of: Callable[[slice], dict[str, Array]]
-) -> list[Strip]:
-    strips = []
-    for start in range(0, n_labels, width):
-        labels = slice(start, min(start + width, n_labels))
-        cutoffs = None if fitted.cutoffs is None else fitted.cutoffs[labels]
-        strips.append(Strip(labels, fitted._replace(state=state_of(labels), cutoffs=cutoffs)))
-    return strips
 
 
 class JointLearner(Protocol):
@@ -73,10 +55,7 @@ class JointAdapter(Adapter):
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
         self.joint: JointLearner = learner.__javelina_labels__()
-
-    @property
-    def gives_probabilities(self) -> bool:
-        return self.joint.gives_probabilities
+        self.gives_probabilities = self.joint.gives_probabilities
 
     def configure(self, verbose: int | None) -> None:
         if verbose is not None and hasattr(self.learner, "verbose"):
@@ -95,16 +74,6 @@ class JointAdapter(Adapter):
     def scorer(self, fitted: Fitted) -> Scorer:
         return self.joint.scorer(fitted.state)
 
-    def scorer_and_classifier(self, fitted: Fitted) -> Callable[[Matrix], tuple[Array, Array]]:
-        score = self.scorer(fitted)
-        cutoffs = 0 if fitted.cutoffs is None else fitted.cutoffs
-
-        def predict(block: Matrix) -> tuple[Array, Array]:
-            scores = score(block)
-            return scores, scores > cutoffs
-
-        return predict
-
     def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
         row_entries = 1 + stored_entries(X) / X.shape[0]
         return row_entries, _USES_PER_WEIGHT * X.shape[1] / row_entries
@@ -112,9 +81,7 @@ class JointAdapter(Adapter):
     def pair_memory(self, n_features: int) -> int:
         return _PAIR_FEATURE_BYTES * n_features
 
-    def pair_fitter(
-        self, X: Matrix, y: Array, weights: Array | None
-    ) -> Callable[[Array], PairModel]:
+    def pair_fitter(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Array], Any]:
         target = single_label(y)
         return lambda rows: self.joint.fit(X, target, weights, rows, 1)
 

@@ -15,7 +15,8 @@ from scipy.special import expit, logit
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
-from javelina.runtime.parallel.team import Team, stop_if_cancelled
+from javelina.multilabel._learners.stored import require_state
+from javelina.runtime.parallel.team import stop_if_cancelled
 
 # The attributes of a `BinaryRelevance` that hold what was learned: `_state`, a dict of arrays,
 # and whichever of the others the adapter needs.
@@ -24,6 +25,7 @@ MODEL_ATTRIBUTES = ("_state", "_sums", "estimators_")
 
 # What an adapter fitted to a pair of labels, or a bool if the first always (True) or never wins.
 PairModel: TypeAlias = Any
+# From a target of 0 and 1, and lists of ascending rows that hold both, to a model for each list.
 PairsFitter: TypeAlias = Callable[[Array, list[Array]], list[PairModel]]
 
 # From a block of checked rows to a (rows, labels) array. It is serial and thread-safe.
@@ -42,19 +44,16 @@ class TrainingSet:
     verbose: int
     metadata: dict[str, Any] = field(default_factory=dict)  # routed to the learner's `fit`
     cache: Any = None  # what the adapter computes once for all folds
-    # For the links of chains: each label's model sees only these of the last `n_optional` columns.
-    inputs: list[Array] | None = None
-    n_optional: int = 0
+    # For chains, (chains, labels). `X` ends in the labels, and a link sees only those before it.
+    orders: Array | None = None
 
     @property
     def masks(self) -> Array | None:
-        """`inputs` as (labels, `n_optional`) booleans."""
-        if self.inputs is None:
+        """(links, labels): whether each link sees each label."""
+        if self.orders is None:
             return None
-        masks = np.zeros((len(self.inputs), self.n_optional), bool)
-        for mask, columns in zip(masks, self.inputs, strict=True):
-            mask[columns] = True
-        return masks
+        places = np.argsort(self.orders, axis=1)
+        return np.vstack([place < np.arange(len(place))[:, np.newaxis] for place in places])
 
 
 class Fitted(NamedTuple):
@@ -70,17 +69,6 @@ class Fitted(NamedTuple):
         return Fitted(model["_state"], model.get("estimators_", []), None, None)
 
 
-class Strip(NamedTuple):
-    """Consecutive labels, and their part of a model."""
-
-    labels: slice
-    fitted: Fitted
-
-    @property
-    def width(self) -> int:
-        return int(self.labels.stop - self.labels.start)
-
-
 class FoldMemory(NamedTuple):
     """The bytes that one fold of a cross-validation takes."""
 
@@ -91,42 +79,23 @@ class FoldMemory(NamedTuple):
     learner_copies: float = 0.0  # what the learner is assumed to copy for itself
 
 
-class RowSums(NamedTuple):
-    """A fit as `partial(X, labels, weights, team)` of each shard, `merge`, then `finish`."""
-
-    partial: Callable[[Matrix, LabelSets, Array | None, Team], Any]
-    merge: Callable[[Any, Any], Any]
-    widen: Callable[[Any, Array, int], Any]  # to these places among so many labels
-    finish: Callable[[Any, int], Model]  # also takes the number of labels
-
-
 class Adapter(ABC):
     """One way to fit a binary learner to many labels, and to predict with the result."""
 
     copies_rows: bool  # False: it trains on row numbers into the shared `X`
     uses_blas: bool  # then BLAS is held to one thread while several of ours run
+    gives_probabilities: bool
     makes_many_passes = False  # then a sparse copy of a mostly zero `X` pays
+    takes_nan = False  # then NaN in `X` is a missing value, and not an error
+    can_extend = False
+    scores_in_strips = False  # then it gains from taller blocks of fewer labels
 
     def __init__(self, learner: Any) -> None:
         self.learner = learner
 
     # The learner
 
-    @property
-    @abstractmethod
-    def gives_probabilities(self) -> bool: ...
-
-    @property
-    def takes_nan(self) -> bool:
-        """Whether NaN in `X` is a missing value, and not an error."""
-        return False
-
-    @property
-    def can_extend(self) -> bool:
-        return False
-
-    @abstractmethod
-    def configure(self, verbose: int | None) -> None:
+    def configure(self, verbose: int | None) -> None:  # noqa: B027 - a clone checks itself
         """Check the parameters that no `fit` will. Set the progress bar, unless that is None."""
 
     def check_values(self, X: Matrix) -> None:  # noqa: B027 - most learners take any values
@@ -156,9 +125,9 @@ class Adapter(ABC):
         """With `can_extend`, the model of these rows and of `earlier`, which is empty at first."""
         raise NotImplementedError
 
-    def row_sums(self) -> RowSums | None:
-        """The fit as a sum over shards of rows, or None if it needs all rows in one place."""
-        return None
+    def require(self, fitted: Fitted, n_labels: int, n_features: int) -> None:
+        """Raise unless the arrays of a stored model fit each other."""
+        require_state(fitted.state, n_labels, n_features)
 
     # Scoring
 
@@ -179,13 +148,9 @@ class Adapter(ABC):
         score, cutoffs = self.threshold_scorer(fitted), fitted.cutoffs
         return lambda block: score(block) > (0 if cutoffs is None else cutoffs)
 
-    def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
-        """The model cut into parts of `width` labels, if its scoring gains from taller blocks."""
-        return [Strip(slice(0, n_labels), fitted)]
-
-    def scorer_and_classifier(self, fitted: Fitted) -> Callable[[Matrix], tuple[Array, Array]]:
-        score, classify = self.scorer(fitted), self.classifier(fitted)
-        return lambda block: (score(block), classify(block))
+    def state_of(self, state: dict[str, Array], labels: slice) -> dict[str, Array]:
+        """The part of a model that scores a range of labels."""
+        return {name: by_label[labels] for name, by_label in state.items()}
 
     def log_odds(self, probabilities: Array) -> Array:
         """Probabilities on the scale of `threshold_scorer`."""
@@ -214,17 +179,15 @@ class Adapter(ABC):
     # Pairs of labels
 
     def pair_matrix(self, X: Matrix) -> Matrix:
-        """`X` as `pair_fitter` and `predict_pair` take it."""
+        """`X` as `pairs_fitter` and `predict_pair` take it."""
         return X
 
-    def pair_fitter(
-        self, X: Matrix, y: Array, weights: Array | None
-    ) -> Callable[[Array], PairModel]:
-        """A serial function from ascending rows, which hold both 0 and 1 in `y`, to their model."""
+    def pair_fitter(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Array], Any]:
+        """From one list of rows to its model, for a learner that fits a pair at a time."""
         raise NotImplementedError
 
     def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
-        """`pair_fitter` for several lists of rows in a call. Threads may share it."""
+        """The result is serial, and threads may share it."""
 
         def fit_each(y: Array, row_lists: list[Array]) -> list[PairModel]:
             fit_pair, models = self.pair_fitter(X, y, weights), []

@@ -11,15 +11,8 @@ from javelina.bayes._gaussian_scores import UNEXPANDED
 from javelina.bayes._group_sums import Sums
 from javelina.bayes._labels import BayesLabels
 from javelina.bayes._sums import add_sums, among_labels, subtract_sums
-from javelina.multilabel._learners.joint import JointAdapter, cut_into_strips, distinct_rows
-from javelina.multilabel._learners.protocol import (
-    Fitted,
-    FoldMemory,
-    Model,
-    RowSums,
-    Strip,
-    TrainingSet,
-)
+from javelina.multilabel._learners.joint import JointAdapter, distinct_rows
+from javelina.multilabel._learners.protocol import FoldMemory, Model, TrainingSet
 from javelina.multilabel._one_sided import NEVER, unknown_is_absent
 from javelina.runtime.parallel.team import Team
 
@@ -32,31 +25,17 @@ def _is_partition(train: Array, test: Array, n_rows: int) -> bool:
     return len(train) + len(test) == n_rows and bool(covered.all())
 
 
-def _terms_of(terms: dict[str, Array], labels: slice) -> dict[str, Array]:
-    """The terms of some labels. Unexpanded ones are listed with their label; the rest are rows."""
-    part = {name: rows[labels] for name, rows in terms.items() if name not in UNEXPANDED}
-    outputs = UNEXPANDED[0]
-    if outputs in terms:
-        listed = slice(*np.searchsorted(terms[outputs], [labels.start, labels.stop]))
-        part |= {name: terms[name][listed] for name in UNEXPANDED}
-        part[outputs] = part[outputs] - labels.start
-    return part
-
-
 class StatisticsAdapter(JointAdapter):
     """`_state` holds the terms of each label's log-odds, and `_sums` the statistics."""
 
     joint: BayesLabels
-
-    @property
-    def can_extend(self) -> bool:
-        return True
+    can_extend = scores_in_strips = True
 
     def check_values(self, X: Matrix) -> None:
         self.joint.check_values(X)
 
     def fit(self, data: TrainingSet, rows: Array | None) -> Model:
-        return self._model(self.sums_of(data, rows), data.labels.n_labels, data.masks)
+        return self.model_of(self.sums_of(data, rows), data.labels.n_labels, data.masks)
 
     def sums_of(self, data: TrainingSet, rows: Array | None) -> Sums:
         rows, weights = distinct_rows(data, rows)
@@ -79,19 +58,23 @@ class StatisticsAdapter(JointAdapter):
             places = np.arange(len(earlier["_state"]["constant"]))
             before = among_labels(Sums.from_stored(earlier["_sums"]), places, data.labels.n_labels)
             sums = add_sums(before, sums)
-        return self._model(sums, data.labels.n_labels)
+        return self.model_of(sums, data.labels.n_labels)
 
-    def row_sums(self) -> RowSums:
-        return RowSums(self.joint.sums, add_sums, among_labels, self._model)
-
-    def strips(self, fitted: Fitted, n_labels: int, width: int) -> list[Strip]:
-        return cut_into_strips(fitted, n_labels, width, lambda part: _terms_of(fitted.state, part))
+    def state_of(self, state: dict[str, Array], labels: slice) -> dict[str, Array]:
+        """Unexpanded terms are listed with their label; the rest are rows."""
+        part = {name: rows[labels] for name, rows in state.items() if name not in UNEXPANDED}
+        outputs = UNEXPANDED[0]
+        if outputs in state:
+            listed = slice(*np.searchsorted(state[outputs], [labels.start, labels.stop]))
+            part |= {name: state[name][listed] for name in UNEXPANDED}
+            part[outputs] = part[outputs] - labels.start
+        return part
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         sums = self.joint.memory(X, labels.n_labels)
         return FoldMemory(model=_SUMS_PER_FOLD * sums, thread=sums)
 
-    def _model(self, sums: Sums, n_labels: int, masks: Array | None = None) -> Model:
+    def model_of(self, sums: Sums, n_labels: int, masks: Array | None = None) -> Model:
         return {"_state": self._terms(sums, n_labels, masks), "_sums": sums.stored()}
 
     def _terms(self, sums: Sums, n_labels: int, masks: Array | None = None) -> dict[str, Array]:

@@ -151,15 +151,17 @@ def label_counts(truth: LabelSets, rows: Array) -> tuple[Array, Array, int]:
 class Positives:
     """The positives' scores: `add` them all, `sort`, then `count` each run, then take the areas."""
 
-    def __init__(self, counts: Array, dtype: np.dtype[Any], wanted: Areas) -> None:
-        self._counts = counts
+    def __init__(self, counts: Array, known: Array, dtype: np.dtype[Any], wanted: Areas) -> None:
+        self._counts, self._known = counts, known
         self._wanted = wanted
         self.dtype = dtype
         self._offsets = np.concatenate([[0], np.cumsum(counts)])
         self._ends = self._offsets[:-1].copy()
         self._by_label = self._pooled = np.empty(self._offsets[-1], dtype)
         self._at_least = np.zeros(self._offsets[-1] * wanted.precision, np.int64)
-        self._at_least_lock = threading.Lock()
+        self._wins = np.zeros(len(counts), np.int64)
+        self._pooled_wins = 0  # which can pass 64 bits
+        self._lock = threading.Lock()
 
     def add(self, truth: LabelSets, rows: Array, scores: Array, *, is_run: bool) -> None:
         steps = (1, len(rows)) if is_run else (truth.n_labels, 1)
@@ -172,34 +174,36 @@ class Positives:
             for label in np.flatnonzero(self._counts > 1):
                 self._by_label[self._offsets[label] : self._offsets[label + 1]].sort()
 
-    def count(self, run: Array) -> Array:
-        """Each label's wins over a run, then the pooled wins. Leaves the run in another order."""
+    def count(self, run: Array) -> None:
+        """Add the positives' wins over a run, from any thread. Leaves the run in another order."""
         wins = np.zeros(len(run) + 1, np.int64)
         if self._wanted.macro or self._wanted.precision:
             run.sort(axis=1)
             count_wins(self._by_label, self._offsets, run, wins[:-1])
         if self._wanted.precision:
-            with self._at_least_lock:
+            with self._lock:
                 _count_at_least(self._by_label, self._offsets, run, self._at_least)
         if self._wanted.micro:
             pool = run.reshape(1, -1)
             pool.sort(axis=1)
             count_wins(self._pooled, self._offsets[[0, -1]], pool, wins[-1:])
-        return wins
+        with self._lock:
+            self._wins += wins[:-1]
+            self._pooled_wins += int(wins[-1])
 
-    def areas(self, wins: "Wins", known: Array) -> tuple[Array, float]:
+    def areas(self) -> tuple[Array, float]:
         """Each label's area and the pooled one: NaN without a positive or without a negative."""
         # The runs held the positives too, which win p * p times among themselves.
-        counts, total = self._counts, int(self._counts.sum())
+        counts, known, total = self._counts, self._known, int(self._counts.sum())
         with np.errstate(invalid="ignore", divide="ignore"):
-            by_label = (wins.by_label - counts * counts) / (2 * counts * (known - counts))
+            by_label = (self._wins - counts * counts) / (2 * counts * (known - counts))
         pairs = total * (int(known.sum()) - total)
-        return by_label, (wins.pooled - total * total) / (2 * pairs) if pairs else np.nan
+        return by_label, (self._pooled_wins - total * total) / (2 * pairs) if pairs else np.nan
 
-    def figures(self, wins: "Wins", known: Array) -> dict[str, float]:
+    def figures(self) -> dict[str, float]:
         """The measures, which mean nothing unless they were wanted."""
-        by_label, pooled = self.areas(wins, known)
-        defined = by_label[(self._counts > 0) & (self._counts < known)]
+        by_label, pooled = self.areas()
+        defined = by_label[(self._counts > 0) & (self._counts < self._known)]
         figures = {"micro_auc": pooled, "macro_auc": defined.mean() if len(defined) else np.nan}
         present = np.flatnonzero(self._counts)
         if not (self._wanted.precision and len(present)):
@@ -212,42 +216,22 @@ class Positives:
         return figures | dict(zip(PRECISION_AREAS, means.ravel(), strict=True))
 
 
-class Wins:
-    """The sum of `Positives.count` over runs. The pooled count can pass 64 bits."""
-
-    def __init__(self, n_labels: int) -> None:
-        self.by_label = np.zeros(n_labels, np.int64)
-        self.pooled = 0
-
-    def add(self, counts: list[Array]) -> None:
-        for wins in counts:
-            self.by_label += wins[:-1]
-            self.pooled += int(wins[-1])
-
-
-def count_pairs(
-    truth: LabelSets, scores: Array, team: Team, wanted: Areas
-) -> tuple[Positives, Wins, Array]:
-    """What `areas` and `figures` take, for a C-ordered matrix of scores that holds no NaN."""
-    rows = np.arange(len(scores))
-    scores = read_only(scores)
-    counts, known, _ = label_counts(truth, rows)
-    positives = Positives(counts, scores.dtype, wanted)
+def count_pairs(truth: LabelSets, scores: Array, team: Team, wanted: Areas) -> Positives:
+    """With all runs counted, for a C-ordered matrix of scores that holds no NaN."""
+    rows, scores = np.arange(len(scores)), read_only(scores)
+    positives = Positives(*label_counts(truth, rows)[:2], scores.dtype, wanted)
     positives.add(truth, rows, scores, is_run=False)
     positives.sort()
     height = max(1, RUN_CELLS // truth.n_labels)
 
-    def count(start: int) -> Array:
+    def count(start: int) -> None:
         block = slice(start, start + height)
         run = np.empty(scores[block].shape[::-1], scores.dtype)
         fill_run(truth, rows[block], scores[block], run, 0)
-        return positives.count(run)
+        positives.count(run)
 
-    wins = Wins(truth.n_labels)
-    starts = range(0, len(rows), height)
-    for first in range(0, len(starts), height):  # so that the counts never outgrow a run
-        wins.add(team.map(count, starts[first : first + height]))
-    return positives, wins, known
+    team.map(count, range(0, len(rows), height))
+    return positives
 
 
 def checked_scores(scores: object, shape: tuple[int, int], name: str) -> Array:

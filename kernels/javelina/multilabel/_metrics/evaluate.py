@@ -225,6 +225,5 @@ def evaluate(
         )
         areas = {}
         if outputs.scores is not None and measures.needs_areas:
-            positives, wins, known = count_pairs(truth, outputs.scores, team, measures.areas)
-            areas = positives.figures(wins, known)
+            areas = count_pairs(truth, outputs.scores, team, measures.areas).figures()
     return measures.finish(reduce(Statistics.merge, parts), label_counts(truth, rows), areas)

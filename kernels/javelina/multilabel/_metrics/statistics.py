@@ -1,6 +1,6 @@
 """The sums over rows that the measures are made from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,10 +38,10 @@ _ROW_MEANS = {
 class Outputs(NamedTuple):
     """What a model says of some rows. What no measure needs may be None."""
 
-    labels: LabelSets | None = None
-    scores: Array | None = None
-    top_labels: Array | None = None  # (rows, depth), best first, in place of `scores`
-    probabilities: Array | None = None
+    labels: Any = None  # `LabelSets`, once they are checked
+    scores: Any = None
+    top_labels: Any = None  # (rows, depth), best first, in place of `scores`
+    probabilities: Any = None
 
 
 class Statistics(NamedTuple):

@@ -29,7 +29,6 @@ from javelina.multilabel._model_selection.predictions import (
     require_outputs,
     searches_for_top_k,
 )
-from javelina.multilabel._model_selection.result import CrossValidationResult
 from javelina.multilabel._tags import are_tags
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, positive_pattern
 from javelina.multilabel._top_k import final_estimator, gives_scores
@@ -40,6 +39,37 @@ from javelina.runtime.parallel.team import thread_budget, thread_count
 
 _WAVE_BYTES = 16 << 20  # of row lists held at once, unless one pass over the rows needs more
 _SPLITTER_ROW_BYTES = 34  # the masks and row lists in a scikit-learn splitter that has paused
+
+
+@public("javelina.multilabel")
+class CrossValidationResult(dict[str, Array]):
+    """A dict from each measure to an array of one value a fold. It prints as a table.
+
+    Attributes
+    ----------
+    spilled_bytes : int
+        The scores that were written to `spill_dir`, over all folds.
+    """
+
+    spilled_bytes: int = 0
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each fold and a column for each measure."""
+        import pandas as pd  # noqa: PLC0415 - not a dependency
+
+        return pd.DataFrame(self).rename_axis("fold")
+
+    def __repr__(self) -> str:
+        width = max(map(len, ["measure", *self]))
+        header = "".join(f"{title:>10}" for title in ("mean", "std", "min", "max"))
+        lines = [f"{'measure':<{width}}{header}{'folds':>7}"]
+        for name, values in self.items():
+            defined = values[~np.isnan(values)]
+            sample = defined if len(defined) else np.array([np.nan])
+            summary = sample.mean(), sample.std(), sample.min(), sample.max()
+            cells = "".join(f" {figure:>9.4f}" for figure in summary)
+            lines.append(f"{name:<{width}}{cells}{len(defined):>7}")
+        return "\n".join(lines)
 
 
 class _Split(NamedTuple):

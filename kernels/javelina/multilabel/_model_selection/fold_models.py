@@ -16,10 +16,10 @@ from javelina.multilabel._binary_relevance.thresholds import N_FOLDS
 from javelina.multilabel._interop import input_tags
 from javelina.multilabel._layout import matrix_bytes
 from javelina.multilabel._learners.clones import OWN_COPIES
-from javelina.multilabel._metrics.statistics import Measures
+from javelina.multilabel._metrics.statistics import Measures, Outputs
 from javelina.multilabel._model_selection.fold_scoring import Predictor
 from javelina.multilabel._model_selection.folds import indexable_rows
-from javelina.multilabel._model_selection.predictions import Predictions, list_depth, predictions_of
+from javelina.multilabel._model_selection.predictions import list_depth, predictions_of
 from javelina.multilabel._wrapper import learners_matrix
 from javelina.runtime.parallel.team import thread_budget, thread_count
 
@@ -82,7 +82,7 @@ class _Copied:
         model.fit(safe_split(model, self._X, None, train)[0], Y)
         columns = train if input_tags(model).pairwise else None
 
-        def predict(rows: Array) -> Predictions:
+        def predict(rows: Array) -> Outputs:
             X, _ = safe_split(model, self._X, None, rows, columns)
             return predictions_of(model, X, self._measures, self._n_labels, self._depth)
 
@@ -127,14 +127,11 @@ class _InPlace:
         respond = model._block_predictor()
         probabilities = self._fit.adapter.probability_scorer(model._fitted())
 
-        def predict(rows: Array) -> Predictions:
+        def predict(rows: Array) -> Outputs:
             block = self._rows(rows)
             scores, labels = respond(block)
-            return Predictions(
-                labels,
-                scores,
-                probabilities=probabilities(block) if self._needs_probabilities else None,
-            )
+            chances = probabilities(block) if self._needs_probabilities else None
+            return Outputs(labels, scores, probabilities=chances)
 
         return predict
 

@@ -7,7 +7,7 @@ run, how many are scored at once, and where runs wait.
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from javelina._data.rows import Array
 from javelina.multilabel._metrics.auc import (
     RUN_CELLS,
     Positives,
-    Wins,
     checked_scores,
     fill_run,
     label_counts,
@@ -27,11 +26,10 @@ from javelina.multilabel._metrics.evaluate import (
     checked_top_labels,
 )
 from javelina.multilabel._metrics.statistics import Measures, Outputs, Statistics
-from javelina.multilabel._model_selection.predictions import Predictions
 from javelina.multilabel._model_selection.spill import RunStore
-from javelina.runtime.parallel.team import Team, stop_if_cancelled
+from javelina.runtime.parallel.team import Team
 
-Predictor = Callable[[Array], Predictions]  # from row numbers
+Predictor = Callable[[Array], Outputs]  # from row numbers; its result is unchecked
 
 BLOCK_BYTES = 1 << 20  # of features and scores together, so that a block stays in cache
 _BLOCK_COPIES = 2.5  # for a predictor's temporaries, and the list of predicted labels
@@ -77,74 +75,18 @@ class Scoring(NamedTuple):
         return needed + self.run_memory(min(len(test), self.block_rows))
 
 
-class _Fold:
-    """The running sums of one fold."""
-
-    def __init__(self, scoring: Scoring, predict: Predictor, test: Array) -> None:
-        self._truth = scoring.truth
-        self._measures = scoring.measures
-        self._block_rows = scoring.block_rows
-        self._takes_lists = scoring.depth is not None
-        self._predict = predict
-        self._counts = label_counts(self._truth, test)
-        self._statistics = self._measures.zero()
-        self._positives: Positives | None = None
-
-    def score(self, rows: Array, team: Team, workers: int, store: RunStore) -> None:
-        """Measure one run of rows, and store its scores if an area needs them."""
-        starts = range(0, len(rows), self._block_rows)
-        run = None
-        done = []
-        if self._measures.needs_areas:
-            if self._positives is None:  # only a first block can tell the scores' dtype
-                statistics, scores = self._block(rows[: self._block_rows])
-                self._positives = Positives(self._counts[0], scores.dtype, self._measures.areas)
-                done.append(statistics)
-                starts = starts[1:]
-            run = np.empty((self._truth.n_labels, len(rows)), self._positives.dtype)
-            if done:
-                fill_run(self._truth, rows[: self._block_rows], scores, run, 0)
-                del scores
-        done += team.map(partial(self._block_into, run, rows), starts, workers=workers)
-        self._statistics = reduce(Statistics.merge, done, self._statistics)
-        if run is not None and self._positives is not None:
-            self._positives.add(self._truth, rows, run, is_run=True)
-            store.add(run)
-
-    def finish(self, team: Team, store: RunStore) -> dict[str, float]:
-        areas = {}
-        if self._positives is not None:
-            self._positives.sort()
-            wins = Wins(self._truth.n_labels)
-            wins.add(team.map(self._positives.count, store.take_kept()))
-            for run in store.read_spilled():
-                stop_if_cancelled()
-                wins.add([self._positives.count(run)])
-            areas = self._positives.figures(wins, self._counts[1])
-        return self._measures.finish(self._statistics, self._counts, areas)
-
-    def _block(self, rows: Array) -> tuple[Statistics, Any]:
-        shape = len(rows), self._truth.n_labels
-        measures = self._measures
-        given = self._predict(rows)
-        labels = scores = top_labels = probabilities = None
-        if measures.of_labels:
-            labels = checked_predictions(given.labels, shape, "predict", 1)
-        if measures.of_scores and self._takes_lists:
-            top_labels = checked_top_labels(given.top_labels, shape, measures.depth)
-        elif measures.of_scores:
-            scores = checked_scores(given.scores, shape, "The score matrix")
-        if measures.needs_probabilities:
-            probabilities = checked_probabilities(given.probabilities, shape, "predict_proba")
-        outputs = Outputs(labels, scores, top_labels, probabilities)
-        return measures.partial(self._truth, rows, outputs), scores
-
-    def _block_into(self, run: Array | None, rows: Array, start: int) -> Statistics:
-        block = rows[start : start + self._block_rows]
-        statistics, scores = self._block(block)
-        if run is not None:
-            fill_run(self._truth, block, scores, run, start)
-        return statistics
+def _checked(given: Outputs, scoring: Scoring, n_rows: int) -> Outputs:
+    shape, measures = (n_rows, scoring.truth.n_labels), scoring.measures
+    labels = scores = top_labels = probabilities = None
+    if measures.of_labels:
+        labels = checked_predictions(given.labels, shape, "predict", 1)
+    if measures.of_scores and scoring.depth is not None:
+        top_labels = checked_top_labels(given.top_labels, shape, measures.depth)
+    elif measures.of_scores:
+        scores = checked_scores(given.scores, shape, "The score matrix")
+    if measures.needs_probabilities:
+        probabilities = checked_probabilities(given.probabilities, shape, "predict_proba")
+    return Outputs(labels, scores, top_labels, probabilities)
 
 
 def score_fold(
@@ -155,14 +97,40 @@ def score_fold(
     `spare` is the memory that it may use beyond `least_memory`: a quarter for more threads, a
     quarter for longer runs, and half for the runs that wait.
     """
-    fold = _Fold(scoring, predict, test)
-    block_rows = scoring.block_rows
-    block_cells = block_rows * scoring.truth.n_labels
+    truth, measures, block_rows = scoring.truth, scoring.measures, scoring.block_rows
+    block_cells = block_rows * truth.n_labels
     blocks = int(min(RUN_CELLS / block_cells, 1 + spare / 4 / (_SCORE_BYTES * block_cells)))
     run_rows = max(1, blocks) * block_rows
     workers = int(min(max(1, blocks), 1 + spare / 4 / scoring.block_memory(len(test))))
+
+    def outputs_of(block: Array) -> Outputs:
+        return _checked(predict(block), scoring, len(block))
+
+    def measure(rows: Array, run: Array | None, start: int) -> Statistics:
+        block = rows[start : start + block_rows]
+        outputs = ready.pop() if start == 0 and ready else outputs_of(block)
+        if run is not None:
+            fill_run(truth, block, outputs.scores, run, start)
+        return measures.partial(truth, block, outputs)
+
+    counts, statistics = label_counts(truth, test), measures.zero()
+    positives, ready = None, list[Outputs]()
+    if measures.needs_areas:  # only a first block can tell the scores' dtype
+        ready.append(outputs_of(test[:block_rows]))
+        positives = Positives(*counts[:2], ready[0].scores.dtype, measures.areas)
     with Team(None) as team, RunStore(spare / 2, scoring.spill_dir) as store:
-        for start in range(0, len(test), run_rows):
-            stop_if_cancelled()
-            fold.score(test[start : start + run_rows], team, workers if thread_safe else 1, store)
-        return fold.finish(team, store), store.spilled_bytes
+        for first in range(0, len(test), run_rows):
+            rows = test[first : first + run_rows]
+            run = np.empty((truth.n_labels, len(rows)), positives.dtype) if positives else None
+            work, starts = partial(measure, rows, run), range(0, len(rows), block_rows)
+            parts = team.map(work, starts, workers=workers if thread_safe else 1)
+            statistics = reduce(Statistics.merge, parts, statistics)
+            if positives and run is not None:
+                positives.add(truth, rows, run, is_run=True)
+                store.add(run)
+            del run, work  # a spilled run must go before the next is made
+        if positives:
+            positives.sort()
+            store.drain(positives.count, team)
+    areas = positives.figures() if positives else {}
+    return measures.finish(statistics, counts, areas), store.spilled_bytes

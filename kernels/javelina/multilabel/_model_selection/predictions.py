@@ -1,11 +1,11 @@
 """What the measures need of any fitted estimator, through its public methods."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from javelina._data.label_sets import LabelSets
-from javelina.multilabel._metrics.statistics import Measures
+from javelina.multilabel._metrics.statistics import Measures, Outputs
 from javelina.multilabel._top_k import (
     as_matrix,
     final_estimator,
@@ -14,15 +14,6 @@ from javelina.multilabel._top_k import (
     label_probabilities,
     label_scores,
 )
-
-
-class Predictions(NamedTuple):
-    """`Outputs` as an estimator gave them, unchecked."""
-
-    labels: Any = None
-    scores: Any = None
-    top_labels: Any = None
-    probabilities: Any = None
 
 
 def searches_for_top_k(estimator: Any) -> bool:
@@ -51,15 +42,15 @@ def list_depth(estimator: Any, measures: Measures, truth: LabelSets) -> int | No
 
 def predictions_of(
     model: Any, X: Any, measures: Measures, n_labels: int, depth: int | None
-) -> Predictions:
+) -> Outputs:
     if depth is not None:
         final, X = final_estimator(model), final_input(model, X)
-        return Predictions(
+        return Outputs(
             labels=final.predict(X, sparse=True) if measures.of_labels else None,
             top_labels=final.predict_top_k(X, depth)[0] if measures.of_scores else None,
         )
     needs_probabilities = measures.needs_probabilities
-    return Predictions(
+    return Outputs(
         scores=label_scores(model, X, n_labels) if measures.of_scores else None,
         labels=as_matrix(model.predict(X)) if measures.of_labels else None,
         probabilities=label_probabilities(model, X, n_labels) if needs_probabilities else None,

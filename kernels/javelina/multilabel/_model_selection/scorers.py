@@ -10,12 +10,11 @@ from javelina._core.public import public
 from javelina._core.sklearn_internals import num_samples, safe_indexing
 from javelina._data.rows import Array
 from javelina.multilabel._metrics.names import LOSSES, WEIGHTED, check_names
-from javelina.multilabel._metrics.statistics import Measures
+from javelina.multilabel._metrics.statistics import Measures, Outputs
 from javelina.multilabel._model_selection.fold_models import row_bytes_of
 from javelina.multilabel._model_selection.fold_scoring import Scoring, score_fold
 from javelina.multilabel._model_selection.folds import indexable_rows
 from javelina.multilabel._model_selection.predictions import (
-    Predictions,
     list_depth,
     predictions_of,
     require_outputs,
@@ -48,12 +47,12 @@ class Scorer:
         require_outputs(estimator, measures)
         depth = list_depth(estimator, measures, truth)
 
-        def predict(rows: Array) -> Predictions:
+        def predict(rows: Array) -> Outputs:
             block = X if len(rows) == truth.n_rows else safe_indexing(X, rows)
             labels, scores, top, chances = predictions_of(
                 estimator, block, measures, truth.n_labels, depth
             )
-            return Predictions(
+            return Outputs(
                 padded(labels, width), padded(scores, width, -np.inf), top, padded(chances, width)
             )
 

@@ -1,14 +1,15 @@
 """Holds a fold's runs of scores until all its positives are known: in memory, or in a file."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
 from javelina._data.rows import Array
 from javelina.runtime.memory import format_bytes
+from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 
 class RunStore:
@@ -23,14 +24,14 @@ class RunStore:
         self._kept: list[Array] = []
         self._written: list[tuple[tuple[int, ...], np.dtype[Any]]] = []
         self._file: Any = None
-        self._cleanup = ExitStack()
         self.spilled_bytes = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._cleanup.close()
+        if self._file is not None:
+            self._file.close()
 
     def add(self, run: Array) -> None:
         if run.nbytes <= self._room:
@@ -40,10 +41,8 @@ class RunStore:
         with self._explained():
             if self._file is None:
                 # Unbuffered, or closing it on a full disk would fail again and hide the cause.
-                self._file = self._cleanup.enter_context(
-                    tempfile.TemporaryFile(  # noqa: SIM115
-                        buffering=0, prefix="javelina-", suffix=".scores", dir=self._folder
-                    )
+                self._file = tempfile.TemporaryFile(  # noqa: SIM115
+                    buffering=0, prefix="javelina-", suffix=".scores", dir=self._folder
                 )
             pending = run.data.cast("B")
             while pending:
@@ -51,22 +50,21 @@ class RunStore:
         self._written.append((run.shape, run.dtype))
         self.spilled_bytes += run.nbytes
 
-    def take_kept(self) -> list[Array]:
-        kept, self._kept = self._kept, []
-        return kept
-
-    def read_spilled(self) -> Iterator[Array]:
-        """The runs in the file. Each is overwritten by the next."""
+    def drain(self, use: Callable[[Array], None], team: Team) -> None:
+        """Call `use` on each run. Those from the file come one at a time, in one buffer."""
+        team.map(use, self._kept)
+        self._kept.clear()
         if not self._written:
             return
         self._file.seek(0)
         buffer = np.empty(*self._written[0]).reshape(-1)
         for shape, _ in self._written:  # only a fold's last run is shorter than the others
+            stop_if_cancelled()
             run = buffer[: shape[0] * shape[1]]
             with self._explained():
                 if self._file.readinto(run.data) != run.nbytes:
                     raise OSError(None, "the file was cut short")
-            yield run.reshape(shape)
+            use(run.reshape(shape))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -9,12 +9,11 @@ import numpy as np
 from javelina._core.base import all_or_nothing
 from javelina._core.division import ByTasks, Division
 from javelina._core.public import public
-from javelina._core.sklearn_internals import HasMethods
-from javelina._core.validation import FLOATS, N_JOBS, check_sample_weight
+from javelina._core.validation import FLOATS, check_sample_weight
 from javelina._data.fitted import named_classes, require_array
-from javelina._data.rows import Array, Matrix
+from javelina._data.rows import Array, Matrix, read_only
 from javelina.multilabel._binary_relevance.estimator import BinaryRelevance
-from javelina.multilabel._class_targets import as_label_matrix, class_scores
+from javelina.multilabel._columns import Columns, as_label_matrix, class_scores
 from javelina.multilabel._interop import input_tags
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._ranking.pairs import fit_pairs
@@ -95,11 +94,8 @@ class CalibratedLabelRanking(LearnerWrapper):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
+        **LearnerWrapper._parameter_constraints,
         "keep_ties": ["boolean"],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": ["verbose"],
     }
     pair_coef_ = cast(Any, _FromClones("coef"))
     pair_intercept_ = cast(Any, _FromClones("intercept"))
@@ -158,9 +154,7 @@ class CalibratedLabelRanking(LearnerWrapper):
             self._pair_models = models
         else:
             self.pair_coef_, self.pair_intercept_ = stacked
-        self.estimator_ = adapter.learner
-        self._has_classes = classes is not None
-        self._keep_labels(labels.n_labels, names, classes)
+        self._keep_columns(adapter.learner, Columns(labels.n_labels, names, classes=classes))
         return self
 
     def predict(self, X: Any, *, return_evaluations: bool = False, names: bool = False) -> Any:
@@ -183,22 +177,17 @@ class CalibratedLabelRanking(LearnerWrapper):
         evaluations : ndarray of shape (n_samples,)
             Only with `return_evaluations`.
         """
-        found: Any = self._best_classes(X) if self._has_classes else self._relevant_labels(X)
-        if names and not self._has_classes:
-            found = tag_lists(self, found[0]), found[1]
-        return found if return_evaluations else found[0]
-
-    def _best_classes(self, X: Any) -> tuple[Array, Array]:
-        margins = self._margins(X)
-        n_rows, n_labels = margins.shape
-        winners = margins[:, 0] > 0 if n_labels == 1 else margins.argmax(axis=1)
-        classes = named_classes(self.classes_, winners, max(n_labels, 2))
-        return classes, np.full(n_rows, n_labels * (n_labels + 1) // 2)
-
-    def _relevant_labels(self, X: Any) -> tuple[Array, Array]:
-        voter, X, wins = self._calibrate(X)
-        relevant, matches = voter.quick(X, wins)
-        return relevant, matches + wins.shape[1]
+        if self._has_classes:
+            margins = self._margins(X)
+            n_rows, n_labels = margins.shape
+            winners = margins[:, 0] > 0 if n_labels == 1 else margins.argmax(axis=1)
+            found: Any = named_classes(self.classes_, winners, max(n_labels, 2))
+            matches = np.full(n_rows, math.comb(n_labels, 2))
+        else:
+            voter, X, wins = self._calibrate(X)
+            found, matches = voter.quick(X, wins)
+            found = tag_lists(self, found) if names else found
+        return (found, matches + self.calibration_._n_labels) if return_evaluations else found
 
     def decision_function(self, X: Any) -> Array:
         """Each label's votes less the calibration label's, by full voting.
@@ -234,10 +223,8 @@ class CalibratedLabelRanking(LearnerWrapper):
             n_pairs = math.comb(wins.shape[1], 2)
             coef = require_array(self.pair_coef_, "pair_coef_", (n_pairs, X.shape[1]), FLOATS)
             intercept = require_array(self.pair_intercept_, "pair_intercept_", (n_pairs,))
-            coef, intercept = (
-                np.ascontiguousarray(coef),
-                np.ascontiguousarray(intercept, coef.dtype),
-            )
+            coef = read_only(np.ascontiguousarray(coef))
+            intercept = read_only(np.ascontiguousarray(intercept, coef.dtype))
             return LinearVoter(coef, intercept, keep_ties, self.n_jobs), X, wins
         return BatchVoter(adapter, self._pair_models, keep_ties, self.n_jobs), X, wins
 

@@ -1,7 +1,5 @@
 """Fitting one model for each pair of labels, on lists of rows."""
 
-from typing import Any
-
 import numpy as np
 
 from javelina._data.label_sets import LabelSets
@@ -9,18 +7,12 @@ from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._interop import with_callers_config
 from javelina.multilabel._learners.protocol import Adapter, PairModel
 from javelina.multilabel._one_sided import settle
-from javelina.multilabel._targets import positive_pattern, unknown_pattern
+from javelina.multilabel._targets import rows_by_label
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import INLINE_WORK, stop_if_cancelled
 
 _PAIRS_PER_TASK = 16  # which have the same first label, and so one target
 _AMPLE_SIDE = 30  # rows
-
-
-def _rows_by_label(pattern: Any, weights: Array | None) -> list[Array]:
-    columns = pattern.tocsc()
-    lists = np.split(columns.indices.astype(np.int64), columns.indptr[1:-1])
-    return lists if weights is None else [rows[weights[rows] > 0] for rows in lists]
 
 
 def fit_pairs(
@@ -38,8 +30,10 @@ def fit_pairs(
     """
     labels = settle(labels, weights).labels
     n_labels = labels.n_labels
-    present = _rows_by_label(positive_pattern(labels), weights)
-    unknown = _rows_by_label(unknown_pattern(labels), weights)
+    present, unknown = (
+        lists if weights is None else [rows[weights[rows] > 0] for rows in lists]
+        for lists in rows_by_label(labels)
+    )
     X = adapter.pair_matrix(X)
     fit_together = adapter.pairs_fitter(X, weights)
 

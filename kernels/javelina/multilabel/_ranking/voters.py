@@ -12,7 +12,7 @@ import numpy as np
 
 from javelina._core.blocks import map_blocks
 from javelina._data.costs import as_work
-from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
+from javelina._data.rows import Array, Matrix, as_rows, stored_entries
 from javelina.multilabel import _costs
 from javelina.multilabel._interop import with_callers_config
 from javelina.multilabel._learners.protocol import Adapter, PairModel
@@ -40,7 +40,7 @@ class LinearVoter(NamedTuple):
         n_rows, n_labels = wins.shape
         relevant = np.zeros(wins.shape, np.int64)
         matches = np.zeros(n_rows, np.int64)
-        inputs = self._inputs(X)
+        inputs = as_rows(X), self.coef, self.intercept
 
         def vote(first: int, last: int) -> None:
             scratch = tournament(n_labels)
@@ -51,12 +51,9 @@ class LinearVoter(NamedTuple):
 
     def full(self, X: Matrix, wins: Array) -> Array:
         losses = (~wins).astype(np.float64)
-        inputs = self._inputs(X)
+        inputs = as_rows(X), self.coef, self.intercept
         self._map_rows(lambda a, b: full_votes(*inputs, a, b, losses), X, len(self.coef))
         return losses
-
-    def _inputs(self, X: Matrix) -> tuple[Rows, Array, Array]:
-        return as_rows(X), read_only(self.coef), read_only(self.intercept)
 
     def _map_rows(self, vote: Callable[[int, int], None], X: Matrix, row_matches: float) -> None:
         work = row_matches * (stored_entries(X) + as_work(_costs.MATCH) * X.shape[0])

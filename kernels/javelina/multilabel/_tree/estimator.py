@@ -1,34 +1,19 @@
 """`LabelTree`."""
 
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.exceptions import NotFittedError
 
 from javelina._core.base import all_or_nothing
 from javelina._core.division import ByTasks, Division
 from javelina._core.public import public
-from javelina._core.sklearn_internals import HasMethods
-from javelina._core.validation import (
-    COUNT,
-    N_JOBS,
-    NON_NEGATIVE,
-    between,
-    check_features,
-    check_sample_weight,
-    draw_seed,
-    one_of,
-)
-from javelina._data.fitted import named_classes
+from javelina._core.validation import COUNT, NON_NEGATIVE, check_sample_weight, draw_seed, one_of
 from javelina._data.rows import Array, Matrix, read_only
-from javelina.multilabel._binary_relevance.thresholds import RULES, given_thresholds
-from javelina.multilabel._class_targets import as_label_matrix, class_probabilities
+from javelina.multilabel._columns import Columns, as_label_matrix, class_probabilities
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._one_sided import settle
-from javelina.multilabel._tags import fitted_names, tag_lists
+from javelina.multilabel._tagger import RULES, Tagger, given_thresholds
 from javelina.multilabel._targets import check_label_matrix, label_dtype, require_room_for_labels
 from javelina.multilabel._top_k import check_integer
 from javelina.multilabel._tree.growing import Options, grow_forest
@@ -36,7 +21,6 @@ from javelina.multilabel._tree.prediction import BeamSearch
 from javelina.multilabel._tree.search import Forest
 from javelina.multilabel._tree.stored import require_forest
 from javelina.multilabel._tree.thresholds import DEFAULT_THRESHOLD, tuned_thresholds
-from javelina.multilabel._wrapper import LearnerWrapper
 
 # Log-odds for each unit of an SVM's score. At the minimum of the squared hinge, a score s stands
 # for the probability (1 + s) / 2; this sigmoid is within 0.07 of that, and never flat.
@@ -45,12 +29,13 @@ _MARGIN_SLOPE = 3.0
 
 @public("javelina.multilabel")
 @dataclass(repr=False, eq=False)
-class LabelTree(LearnerWrapper):
+class LabelTree(Tagger):
     """A probabilistic label tree, for thousands to millions of labels.
 
     Labels of similar rows are clustered into a tree. Each node has a linear model for each child,
     trained on only the rows that have a label below that node. A prediction follows the
-    `beam_size` likeliest paths, so it scores a few hundred labels however many there are.
+    `beam_size` likeliest paths, so it scores a few hundred labels however many there are. A label
+    that the beam misses is not predicted.
 
     Parameters
     ----------
@@ -95,15 +80,10 @@ class LabelTree(LearnerWrapper):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
+        **Tagger._parameter_constraints,
         "prune": [NON_NEGATIVE, one_of("auto"), None],
         "beam_size": [COUNT],
         "n_trees": [COUNT],
-        "threshold": [Real, "array-like", one_of(*RULES), None],
-        "min_labels": [between(0, None, "left", Integral)],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": ["verbose"],
     }
     _searches_for_top_k = True
 
@@ -139,7 +119,7 @@ class LabelTree(LearnerWrapper):
         self
         """
         learner, options = self._options()
-        X = check_features(self, X, reset=True)
+        X = self._features(LinearAdapter(learner), X, reset=True)
         self._label_dtype = label_dtype(y)
         y, classes = as_label_matrix(y, X.shape[0], self)
         if classes is not None and self.threshold is not None:
@@ -155,7 +135,7 @@ class LabelTree(LearnerWrapper):
             forest = grow_forest(X, labels, row_weights, options)
             return BeamSearch(forest, int(self.beam_size), self.n_jobs)
 
-        self._tuned: dict[str, Array] = {}  # by rule
+        self._tuned = {}
         if isinstance(self.threshold, str):
             rule = RULES[self.threshold]
             self._tuned[rule] = tuned_thresholds(rule, grow, X, labels, weights, options.seed)
@@ -164,9 +144,7 @@ class LabelTree(LearnerWrapper):
         forest = grow(weights).forest
         self._keep(forest)
         self.n_weights_ = len(forest.packed)
-        self.estimator_ = learner
-        self._has_classes = classes is not None
-        self._keep_labels(labels.n_labels, names, classes)
+        self._keep_columns(learner, Columns(labels.n_labels, names, classes=classes))
         return self
 
     def _options(self) -> tuple[Any, Options]:
@@ -188,17 +166,19 @@ class LabelTree(LearnerWrapper):
         )
 
     @property
+    def _n_labels(self) -> int:  # type: ignore[override]
+        return int(self._forest["n_labels"])
+
+    @property
     def thresholds_(self) -> Array:
         self._require_fitted()
-        return read_only(np.full(self._forest["n_labels"], self._thresholds()))
+        return read_only(np.full(self._n_labels, self._thresholds()))
 
     def _thresholds(self) -> Array:
-        if not isinstance(self.threshold, str):
-            given = given_thresholds(self.threshold, self._forest["n_labels"], True)
-            return np.asarray(DEFAULT_THRESHOLD) if given is None else given
-        if RULES.get(self.threshold) not in self._tuned:
-            raise NotFittedError(f"threshold={self.threshold!r} was set after fit: fit again.")
-        return self._tuned[RULES[self.threshold]]
+        if isinstance(self.threshold, str):
+            return self._tuned_cutoffs()
+        given = given_thresholds(self.threshold, self._n_labels, are_probabilities=True)
+        return np.asarray(DEFAULT_THRESHOLD) if given is None else given
 
     def _check_private_arrays(self) -> None:
         if "_forest" in vars(self):
@@ -212,50 +192,29 @@ class LabelTree(LearnerWrapper):
             for name, value in forest._asdict().items()
         }
 
-    def _classes_at(self, numbers: Array) -> Array:
-        return named_classes(self.classes_, numbers, self._forest["n_labels"])
-
     def _queries(self, X: Any) -> tuple[BeamSearch, Matrix]:
         self._require_fitted()
         beam_size = check_integer(self.beam_size, "beam_size", 1)
         search = BeamSearch(Forest(**self._forest), beam_size, self.n_jobs)
         return search, self._features(LinearAdapter(self.estimator_), X, reset=False)
 
-    def predict(self, X: Any, *, sparse: bool = False, names: bool = False) -> Any:
-        """Each row's labels, as zeros and ones. A label that the beam misses is not predicted.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        sparse : bool, default=False
-            Return a CSR array. No dense rows × labels array is made on the way.
-        names : bool, default=False
-            Return a list of `label_names_` for each row.
-
-        Returns
-        -------
-        ndarray or csr_array of shape (n_samples, n_labels)
-            Of the dtype of the `Y` that was fitted; int64 for a frame or a list. For a target
-            of classes, a vector of each row's best class.
-        """
+    def _decide(self, X: Any, *, sparse: bool) -> Any:
         search, X = self._queries(X)
         if self._has_classes:
-            if sparse:
-                raise ValueError("sparse=True needs a model of a label matrix, not of classes.")
             return self._classes_at(search.top_k(X, 1)[0][:, 0])
-        n_labels, dtype = search.forest.n_labels, np.dtype(self._label_dtype)
-        if not (sparse or names):
-            require_room_for_labels(X.shape[0], n_labels, dtype)
-        chosen: sp.csr_array = search.above(
-            X, self._thresholds(), check_integer(self.min_labels, "min_labels", 0, n_labels)
-        )
-        if names:
-            return tag_lists(self, chosen)
+        if not sparse:
+            require_room_for_labels(X.shape[0], self._n_labels, self._label_dtype)
+        least = check_integer(self.min_labels, "min_labels", 0, self._n_labels)
+        chosen = search.above(X, self._thresholds(), least)
         if sparse:
-            return chosen.astype(np.float32 if dtype == np.float16 else dtype)  # SciPy has none
-        dense = np.zeros(chosen.shape, dtype)
+            return chosen
+        dense = np.zeros(chosen.shape, self._label_dtype)
         dense[chosen.nonzero()] = 1
         return dense
+
+    def _rank(self, X: Any, k: int) -> tuple[Array, Array]:
+        search, X = self._queries(X)
+        return search.top_k(X, k)
 
     def _contributions(self, X: Any, label: int) -> Any:
         search, X = self._queries(X)
@@ -283,28 +242,3 @@ class LabelTree(LearnerWrapper):
         require_room_for_labels(X.shape[0], search.forest.n_labels, np.float64)
         scores = search.all_scores(X)
         return class_probabilities(scores) if self._has_classes else scores
-
-    def predict_top_k(self, X: Any, k: int = 5, *, names: bool = False) -> tuple[Array, Array]:
-        """The `k` labels of highest score that the beam finds. No rows × labels array is made.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        k : int, default=5
-            From 1 to the number of labels.
-        names : bool, default=False
-            Give the labels as `label_names_`.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples, k)
-            Distinct columns of `Y` (or classes), best first.
-        scores : ndarray of shape (n_samples, k)
-            From 0 to 1, as `predict_proba` gives them for a label matrix.
-        """
-        search, X = self._queries(X)
-        check_integer(k, "k", 1, search.forest.n_labels)
-        columns, scores = search.top_k(X, int(k))
-        if names:
-            return fitted_names(self).take(columns), scores
-        return self._classes_at(columns) if self._has_classes else columns, scores

@@ -1,6 +1,9 @@
-"""A vector of classes as a label matrix: a label a class, or for two classes only the second's."""
+"""The columns of a target, which may be a vector of classes.
 
-from typing import Any
+Such a vector stands for a label matrix: a label a class, or for two classes only the second's.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +17,31 @@ from javelina._core.validation import (
 from javelina._data.rows import Array
 from javelina.multilabel._tags import are_tags
 from javelina.multilabel._targets import as_array
+
+
+class Columns(NamedTuple):
+    """The columns of `Y`."""
+
+    n_labels: int
+    names: Array | None = None
+    dtype: str = "int64"
+    classes: Array | None = None  # of a target that was a vector
+    are_tags: bool = False  # then they are matched by name, and other rows may bring more
+
+    def matching(self, later: "Columns") -> "Columns":
+        """These columns, if a later batch or shard has the same."""
+        if not np.array_equal(np.asarray(self.classes), np.asarray(later.classes)):
+            raise ValueError(
+                "Every batch must have the first one's kind of target: a label matrix, or a "
+                "vector with the same classes."
+            )
+        if later.n_labels != self.n_labels:
+            raise ValueError(
+                f"Y has {later.n_labels} labels, but earlier rows had {self.n_labels}."
+            )
+        if self.names is not None and later.names is not None and (self.names != later.names).any():
+            raise ValueError("Y's columns must have the same names and order in all rows.")
+        return self
 
 
 def as_label_matrix(
