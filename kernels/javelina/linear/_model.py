@@ -15,12 +15,32 @@ from javelina._data.scores import linear_scores
 from javelina._data.structure import checked_csr
 from javelina.runtime.memory import require_result
 
+_MOST_CANCELLED = 1e3  # Float32 then leaves a score four digits.
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
 
 def dense_coef(coef: Any) -> Array:
     """`coef_` as an array, whether or not it has been sparsified."""
     if not sp.issparse(coef):
         return np.asarray(coef)
     return np.asarray(checked_csr(coef, "coef_", coef.dtype).toarray())
+
+
+def in_precision_of(
+    X: Matrix, coef: Array, intercept: Array, unit: float = 1.0
+) -> tuple[Array, Array]:
+    """Float32 weights for float32 rows, unless their rounding would show beside `unit`.
+
+    It shows when a score is a small difference of large terms, as on columns far from zero.
+    """
+    if X.dtype != np.float32:
+        return coef, intercept
+    terms = np.abs(intercept)
+    if isinstance(X, np.ndarray):
+        terms = terms + np.einsum("of,f->o", np.abs(coef), np.abs(X[0]))
+    if terms.max() > _MOST_CANCELLED * unit or max(coef.max(), -coef.min()) > _LARGEST_FLOAT32:
+        return coef, intercept
+    return coef.astype(np.float32), intercept.astype(np.float32)
 
 
 def _require_real(array: Array, name: str) -> None:

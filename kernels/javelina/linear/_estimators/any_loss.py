@@ -31,7 +31,8 @@ class _LossRegressor(ExactRegressor):
         given = samples.X, Values(samples.Y), self._settings(samples)
         fitted = fit(*given, sample_weight=samples.weights, start=self._last_model(1), **options)
         self._warn_of(fitted.outcome)
-        self._store(fitted.coef, fitted.intercept, isinstance(self, LinearSVR))
+        is_liblinears = isinstance(self, LinearSVR)  # float64, with an array as the intercept
+        self._store(None if is_liblinears else samples, *fitted[:2], is_liblinears)
         self.n_iter_ = int(fitted.n_iter[0])
         return self
 
@@ -115,6 +116,9 @@ class PoissonRegressor(_LossRegressor):
         C = 1 / (self.alpha * total) if self.alpha else np.inf
         penalty = Regulariser(samples.fit_intercept, False)
         return Settings(Loss(POISSON), float(C), penalty, float(self.tol), int(self.max_iter))
+
+    def _score_unit(self, Y: Array) -> float:
+        return 1.0  # The scores are logarithms.
 
     def predict(self, X: Any) -> Array:
         """Each row's expected count."""

@@ -30,7 +30,7 @@ from javelina.linear._exact.fit import LinearFit, Start, fit
 from javelina.linear._exact.solve import Outcome, Settings
 from javelina.linear._exact.targets import ClassFactors, Labels, Targets, class_labels
 from javelina.linear._losses import Loss
-from javelina.linear._model import LinearClassifier, dense_coef
+from javelina.linear._model import LinearClassifier, dense_coef, in_precision_of
 from javelina.linear._penalties import Penalty, Regulariser
 
 # scikit-learn's default for a parameter that is on its way out. It stands for ours.
@@ -176,8 +176,11 @@ class LabelLearner(ExactClassifier):
         X, codes, factors, weights = self._check_training_set(X, y, sample_weight)
         fitted = self._fit_classes(X, codes, factors, weights)
         self._warn_of(fitted.outcome)
-        self.coef_ = fitted.coef
-        self.intercept_ = fitted.intercept
+        self.coef_, self.intercept_ = fitted.coef, fitted.intercept
+        if not self._objective()[
+            1
+        ]:  # liblinear's models, which penalise the intercept, are float64
+            self.coef_, self.intercept_ = in_precision_of(X, fitted.coef, fitted.intercept)
         self.n_iter_ = self._reported_iterations(fitted.n_iter)
         return self
 

@@ -54,11 +54,13 @@ class _Descended(ExactRegressor):
     def _rule(self) -> Rule:
         return Rule(bool(self.positive), float(self.tol), int(self.max_iter))
 
-    def _keep(self, found: elastic_net.Path, is_matrix: bool, *others: Array) -> None:
+    def _keep(
+        self, samples: Samples, found: elastic_net.Path, is_matrix: bool, *others: Array
+    ) -> None:
         """`others` are the points of the folds."""
         points, every = found.points, np.concatenate([found.points, *others])
         self._warn_of(Outcome(len(every), every["is_open"].sum()))
-        self._store(found.coef, found.intercept, is_matrix)
+        self._store(samples, found.coef, found.intercept, is_matrix)
         n_iter, gaps = points["n_iter"].tolist(), np.maximum(points["gap"], 0)
         self.n_iter_, self.dual_gap_ = (n_iter, gaps) if len(points) > 1 else (n_iter[0], gaps[0])
 
@@ -107,7 +109,7 @@ class Lasso(_Descended):
         with repeatable_blas(samples), Team(self.n_jobs) as team:
             design = elastic_net.Design(samples, team)
             found = design.fit(strengths, self._rule(), start and start.coef, team)
-        self._keep(found, is_matrix)
+        self._keep(samples, found, is_matrix)
         return self
 
     @property
@@ -194,7 +196,7 @@ class LassoCV(_Descended):
         self.alphas_ = alphas if len(ratios) > 1 and self._count() else alphas[0]
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = float(ratios[best[0]])
-        self._keep(last, False, *(points for _, points in found))
+        self._keep(samples, last, False, *(points for _, points in found))
         return self
 
     def get_metadata_routing(self) -> Any:

@@ -12,7 +12,7 @@ from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_features
 from javelina._data.rows import Array
 from javelina.linear._estimators.base import ExactModel
 from javelina.linear._exact.least_squares.moments import Samples, samples_of
-from javelina.linear._model import model_scores
+from javelina.linear._model import in_precision_of, model_scores
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
 
@@ -59,8 +59,17 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
         weights = validation.check_sample_weight(sample_weight, len(Y))
         return samples_of(X, Y, weights, bool(self.fit_intercept)), is_matrix
 
-    def _store(self, coef: Array, intercept: Array, is_matrix: bool) -> None:
-        """From (targets, features) and (targets,), in scikit-learn's shapes."""
+    def _score_unit(self, Y: Array) -> float:
+        """The size of a change in the scores that matters."""
+        return float(np.ptp(Y[:: len(Y) // 256 + 1], axis=0).min())
+
+    def _store(
+        self, samples: Samples | None, coef: Array, intercept: Array, is_matrix: bool
+    ) -> None:
+        """From (targets, features) and (targets,), in scikit-learn's shapes and dtypes."""
+        if samples is not None and samples.X.dtype == np.float32:
+            unit = self._score_unit(samples.Y)
+            coef, intercept = in_precision_of(samples.X, coef, intercept, unit)
         self.coef_ = coef if len(coef) > 1 else coef[0]
         self.intercept_ = (intercept if is_matrix else intercept[0]) if self.fit_intercept else 0.0
 

@@ -101,7 +101,7 @@ class Ridge(ExactRegressor):
         samples, is_matrix = self._check_training_set(X, y, sample_weight)
         with repeatable_blas(samples), Team(self.n_jobs) as team:
             coef, intercept = self._solve(samples, self._alphas(samples.Y.shape[1]), team)
-        self._store(coef[0], intercept[0], is_matrix)
+        self._store(samples, coef[0], intercept[0], is_matrix)
         return self
 
     def _alphas(self, n_targets: int) -> Array:
@@ -152,7 +152,7 @@ class Ridge(ExactRegressor):
         moments = shards.reduce(_shard_moments, Moments.merged).for_model(self.fit_intercept)
         with blas_threads(1), Team(self.n_jobs) as team:
             coef, intercept = self._solve(moments, self._alphas(len(moments.squares)), team)
-        self._store(coef[0], intercept[0], shapes != {()})
+        self._store(None, coef[0], intercept[0], shapes != {()})
 
 
 class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -221,7 +221,7 @@ class RidgeCV(ExactRegressor):
             best = np.nanargmax(scores, axis=-1)
             coef, intercept = solve(alphas[best] * np.ones((1, samples.Y.shape[1])))
         self.alpha_, self.best_score_ = alphas[best], np.nanmax(scores, axis=-1)
-        self._store(coef[0], intercept[0], is_matrix)
+        self._store(samples, coef[0], intercept[0], is_matrix)
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -266,7 +266,7 @@ class RidgeCV(ExactRegressor):
             X, params = samples.X[test], check_method_params(y, routes[1], test)
             solved = model._solve(samples.on(train), grid, Team(1))
             for coef, intercept in zip(*solved, strict=True):
-                model._store(coef, intercept, y.ndim > 1)
+                model._store(None, coef, intercept, y.ndim > 1)
                 found.append(scorer(model, X, y[test], **params))
             return found
 
