@@ -23,23 +23,12 @@ def kernels_in_use() -> str:
     from javelina.runtime.compiler.jit import kernel_named  # noqa: PLC0415
     from javelina.runtime.compiler.signature import declarations  # noqa: PLC0415
 
-    if shipped.libraries():
-        listed = declarations()
-        count = sum(
-            bool(kernel_named(line.kernel).shipped_address(line.signature)) for line in listed
-        )
-        level = next(iter(shipped.libraries())).name
-        return (
-            f"shipped for {level}, {count} of {len(listed)} signatures; others compile at first use"
-        )
-    note = shipped.FOLDER / "kernels-missing.txt"
-    if variable := shipped.turned_off_by():
-        cause = f"{variable} is set"
-    elif note.exists():
-        cause = f"the build shipped none: {note.read_text('utf-8')}"
-    else:
-        cause = "none were shipped for this CPU"
-    return f"compiled at first use, since {cause}"
+    if cause := shipped.why_none():
+        return f"compiled at first use, since {cause}"
+    listed = declarations()
+    count = sum(bool(kernel_named(line.kernel).shipped_address(line.signature)) for line in listed)
+    level = next(iter(shipped.libraries())).name
+    return f"shipped for {level}, {count} of {len(listed)} signatures"
 
 
 def show_versions() -> None:

@@ -128,6 +128,7 @@ os.wait()
         "del compiler.CompileResult._rebuild",
         "compiler.CompileResult._rebuild = classmethod(lambda cls: None)",
         "del numba.core.codegen.CPUCodegen.magic_tuple",
+        "import javelina.runtime.compiler.internals as i; i._core = lambda name: None",
     ],
 )
 def test_a_change_in_numbas_internals_only_costs_a_compile(guest, change):
@@ -140,3 +141,32 @@ numba.njit(lambda: 0)()  # Numba's own lazy imports
 {CALL.format(names=["double"])}"""
     found = run_python(code, guest.root, NUMBA_CACHE_DIR=None, HOME=guest.home)
     assert found == "22 compiled"
+
+
+SLOW_COMPILES = """
+import logging, sys, time
+from numba.core import event
+from guest.kernels import double, triple
+
+class Delay(event.Listener):
+    def on_start(self, started):
+        if started.data["dispatcher"].__name__ == "shifted":  # This is inside a kernel's compile.
+            time.sleep(1.2)
+            print("waited")
+
+    def on_end(self, ended):
+        pass
+
+logging.basicConfig(stream=sys.stdout, format="%(name)s %(levelname)s %(message)s")
+event.register("numba:compile", Delay())
+print(double(10), triple(10))
+"""
+
+
+def test_a_long_compile_is_announced_once_during_the_wait_and_a_cached_kernel_never(guest):
+    settings = {"NUMBA_CACHE_DIR": guest.home, "JAVELINA_KERNELS": "none"}
+    notice, *rest = run_python(SLOW_COMPILES, guest.root, **settings).splitlines()
+    assert notice.startswith("javelina WARNING javelina is compiling the kernel guest.kernels.")
+    assert "since JAVELINA_KERNELS is set" in notice
+    assert rest == ["waited", "22 33"]
+    assert run_python(SLOW_COMPILES, guest.root, **settings) == "22 33"

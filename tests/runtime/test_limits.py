@@ -34,6 +34,7 @@ def system(monkeypatch, tmp_path):
         ("0::/\n", {"memory.max": "max\n", "memory.stat": "anon 5"}, FREE),
         ("0::/\n", {"memory.max": "9000000000000\n", "memory.stat": "anon 5"}, FREE),
         ("0::/\n", {"memory.max": "4000\n", "memory.stat": "file 9\nanon_thp 7\nanon 3000"}, 1000),
+        ("0::/\n", {"memory.max": "90\n", "memory.stat": "anon 5\nshmem_thp 1\nshmem 60"}, 25),
         ("0::/\n", {"memory.max": "4000\n"}, 4000),
         (VERSION_2, {"slurm/job/step/memory.max": "max\n", "slurm/job/memory.max": "70\n"}, 70),
         (VERSION_2, {"slurm/job/step/memory.max": "60\n", "slurm/memory.max": "70\n"}, 60),
@@ -42,7 +43,7 @@ def system(monkeypatch, tmp_path):
             VERSION_1,
             {
                 "memory/slurm/job/memory.limit_in_bytes": "500\n",
-                "memory/slurm/job/memory.stat": "rss 1\ntotal_rss 200\n",
+                "memory/slurm/job/memory.stat": "rss 1\ntotal_rss 150\ntotal_shmem 50\n",
             },
             300,
         ),

@@ -68,6 +68,10 @@ def test_stale_or_damaged_code_is_never_run(tmp_path):
     shutil.copytree(Path(javelina.__file__).parent, package, ignore=unneeded)
     assert run_python(SHUFFLE, tmp_path) == "shipped [0, 1, 2, 3, 4]"
 
+    with (package / "runtime" / "parallel" / "team.py").open("a") as host:
+        host.write("# edited\n")
+    assert run_python(SHUFFLE, tmp_path) == "shipped [0, 1, 2, 3, 4]"
+
     helper = package / "runtime" / "simd" / "vector.py"
     source = helper.read_bytes()
     helper.write_bytes(source + b"# edited\n")

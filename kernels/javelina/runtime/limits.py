@@ -17,8 +17,12 @@ from javelina.runtime.interrupts import import_whole
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
 _CORE_COUNTS_PER_SECOND = 2  # reading the quotas takes as long as a small fit
-# By version: the file of the limit, and the line of `memory.stat` for what cannot be evicted.
-_MEMORY_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
+# By version: the file of the limit, and the lines of `memory.stat` for what cannot be evicted.
+# The kernel counts shared memory, such as a file in /dev/shm, as page cache, but cannot drop it.
+_MEMORY_FILES = (
+    ("memory.max", ("anon", "shmem")),
+    ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
+)
 # `ulimit -v` and `ulimit -d`, and the lines of the process's status that count against them.
 _ULIMITS = (("Max address space", "VmSize:"), ("Max data size", "VmData:"))
 
@@ -69,9 +73,10 @@ def _memory_left() -> Iterator[int]:
     elif hasattr(os, "sysconf"):
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for group in _groups("memory"):
-        for file, in_use in _MEMORY_FILES:
+        for file, lines in _MEMORY_FILES:
             if (limit := _figure(_text(group / file))) is not None:
-                yield limit - (_figure(_text(group / "memory.stat"), in_use) or 0)
+                usage = _text(group / "memory.stat")
+                yield limit - sum(_figure(usage, line) or 0 for line in lines)
     limits = _text(_PROC / "self/limits")
     for name, in_use in _ULIMITS:
         if (limit := _figure(limits, name)) is not None:

@@ -21,6 +21,11 @@ from javelina.runtime.compiler.deferred import llvmlite, numba
 from javelina.runtime.compiler.internals import cpu_features, setting
 
 _CHECKSUM_BYTES = 32
+# These run and store kernels but shape no machine code, so an edit to them leaves it valid.
+_HOST_MODULES = (
+    *(f"javelina.runtime.{name}" for name in ("interrupts", "limits", "parallel")),
+    *(f"javelina.runtime.compiler.{name}" for name in ("cache", "notice", "shipped", "signature")),
+)
 _source_digests: dict[tuple[str, int], str] = {}
 
 
@@ -62,7 +67,9 @@ def _home(value: object) -> ModuleType | None:
 def _related(other: ModuleType, module: ModuleType) -> bool:
     packages = (module.__name__.partition(".")[0], "javelina")
     is_source = (getattr(other, "__file__", None) or "").endswith(".py")
-    return other is not module and is_source and other.__name__.partition(".")[0] in packages
+    is_ours = other.__name__.partition(".")[0] in packages
+    is_host = other.__name__.startswith(_HOST_MODULES)
+    return other is not module and is_source and is_ours and not is_host
 
 
 def cache_folders(source: Path) -> list[Path]:

@@ -61,6 +61,12 @@ def attach_cache(dispatcher: Any, store: Store) -> None:
         dispatcher._cache.save_overload = cache.save_overload
 
 
+def wrap_compiles(dispatcher: Any, decorator: Any) -> None:
+    """Decorate the step that `dispatcher` takes only when its cache has nothing to offer."""
+    with suppress(Exception):
+        dispatcher._compiler.compile = decorator(dispatcher._compiler.compile)
+
+
 def known_options(**options: bool) -> dict[str, bool]:
     """Those of the options that this Numba has. They save time, and code is right without them."""
     with suppress(Exception):
@@ -86,10 +92,12 @@ def njit_without_wrapper(function: Any, **options: Any) -> Any:
 
 def type_of_callable(function: Any) -> Any:
     """Numba's type for a dispatcher or an intrinsic, which may be newer than the compile."""
-    target = _core("registry").cpu_target
-    target.target_context.refresh()
-    target.typing_context.refresh()
-    return target.typing_context.resolve_value_type(function)
+    with suppress(Exception):
+        target = _core("registry").cpu_target
+        target.target_context.refresh()
+        target.typing_context.refresh()
+        return target.typing_context.resolve_value_type(function)
+    return import_whole("numba").typeof(function)
 
 
 def borrowed(context: Any, builder: Any, kind: Any, value: Any) -> Any:

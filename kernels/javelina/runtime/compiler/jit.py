@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from javelina.runtime.compiler import internals, shipped
 from javelina.runtime.compiler.cache import KernelCache, short_hash, source_digest
 from javelina.runtime.compiler.deferred import Deferred, numba
+from javelina.runtime.compiler.notice import announcing
 from javelina.runtime.compiler.signature import (
     declared_for,
     field_names,
@@ -56,6 +57,7 @@ class Kernel(shipped.Caller, Deferred):
             )
         dispatcher = numba.njit(**_options())(function)
         internals.attach_cache(dispatcher, KernelCache(function, self._variant, self._digest))
+        internals.wrap_compiles(dispatcher, announcing(self.name))
         dispatcher.compile = uninterrupted()(dispatcher.compile)
         return dispatcher
 

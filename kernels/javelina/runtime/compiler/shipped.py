@@ -82,6 +82,13 @@ def _is_cut_short(path: Path) -> bool:
     return bool(magic == b"\x7fELF" and path.stat().st_size < table_start + entry_bytes * n_entries)
 
 
+def why_none() -> str | None:
+    """Why this process runs no shipped kernel, if that is so."""
+    if variable := turned_off_by():
+        return f"{variable} is set"
+    return None if libraries() else "this install has no kernels for this CPU"
+
+
 def address_of(symbol: str) -> int | None:
     for library in libraries().values():
         if hasattr(library, symbol):

@@ -6,6 +6,7 @@ instructions are named outright because LLVM does not find them once an operand 
 
 from typing import Any
 
+from javelina.runtime.compiler import internals
 from javelina.runtime.compiler.deferred import ir
 from javelina.runtime.compiler.shipped import cpu_features
 from javelina.runtime.simd.vector import call_llvm, primitive, shuffle
@@ -52,7 +53,9 @@ def _native(builder: Any, total: Any, left: Any, right: Any, parts: int) -> Any:
 
 def _dot(parts: int, is_native: bool) -> Any:
     def dot(typing: Any, total: Any, left: Any, right: Any) -> Any:
-        emit = _native if is_native and total.lanes >= REGISTER_LANES else _portable
+        # Numba turns AVX off on some guests that run the shipped level, and LLVM would abort.
+        is_enabled = set(_FEATURES) <= set(internals.cpu_features().split(","))
+        emit = _native if is_native and is_enabled and total.lanes >= REGISTER_LANES else _portable
         return total(total, total, total), lambda context, builder, sig, args: emit(
             builder, args[0], args[1], args[2], parts
         )
