@@ -26,6 +26,7 @@ LONGEST_BAND = 50e6  # of a Hessian, so that Ctrl-C is prompt
 # A pass of Newton's method.
 NEWTON_ROW = 5.0
 NEWTON_ENTRY = 0.5
+EIGENVECTORS = 0.3  # of a symmetric matrix, times its width cubed
 
 # SGD and Pegasos.
 ORDERED_ROW = 2.0  # beside its entries

@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from javelina._data.rows import is_dense, read_only
+from javelina._data.rows import is_dense
 from javelina.linear import _costs
-from javelina.linear._exact.block import Block
+from javelina.linear._exact import axes
 from javelina.linear._exact.dual import solver as dual
 from javelina.linear._exact.dual.parts import DAMPING_PER_PART, MOST_PARTS
 from javelina.linear._exact.lbfgs import solver as lbfgs
@@ -21,7 +21,6 @@ from javelina.linear._exact.newton import solver as newton
 from javelina.linear._exact.newton.objective import shards_of
 from javelina.linear._exact.problem import Control, Problem, Solver, State
 from javelina.linear._exact.proximal import solver as proximal
-from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.team import assured_threads
 
 # Limits on the condition of a coordinate, loss″ × Q_ii. Sweeps grow in proportion to it. Newton's
@@ -42,8 +41,6 @@ _FIRST_STEPS = 200  # of a Newton method, before it is led through stages
 _EASY_CONDITION = 100.0
 _STAGE_GROWTH = 10.0
 _STAGE_STEPS = 50
-_MOST_TURNING = 4e9  # rows² × features: a second or two, which Ctrl-C cannot cut short
-_WIDEST_SPECTRUM = 1e11  # beyond it, the largest axis rounds away the usual ones
 
 
 def solve_penalised(problem: Problem, state: State, control: Control) -> None:
@@ -56,32 +53,12 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
         n_parts, sweeps = _plan_descent(problem, state, control, suits_lbfgs)
         _run(partial(dual.solve, n_parts=n_parts), problem, state, control, sweeps)
     is_stiff = math.isinf(problem.block.loss.properties.max_hessian)  # a corner, or an exponential
-    if is_stiff and np.count_nonzero(state.active) and _solve_on_axes(problem, state, control):
+    may_turn = is_stiff and np.count_nonzero(state.active) and axes.cost(problem) < math.inf
+    if may_turn and axes.solve(partial(_solve_in_stages, newton.solve), problem, state, control):
         return
     if suits_lbfgs:
         _run(lbfgs.solve, problem, state, control, _FIRST_STEPS if is_stiff else math.inf)
     _solve_in_stages(newton.solve, problem, state, control)
-
-
-def _solve_on_axes(problem: Problem, state: State, control: Control) -> bool:
-    """Turn a wide table to its principal axes, if that suits it. The L2 penalty stays the same.
-
-    Nearly all its rows curve the loss, and on those axes their Hessian is close to diagonal.
-    """
-    (X, rows, targets, loss), n_rows = problem.block, len(problem.norms)
-    if not (is_dense(X) and n_rows < X.shape[1] < _MOST_TURNING / n_rows**2) or len(problem.masks):
-        return False
-    with blas_threads(1):
-        axes, sizes, left = np.linalg.svd(np.asarray(X)[rows].T.astype(float), full_matrices=False)
-        if not sizes[0] < _WIDEST_SPECTRUM * sizes[n_rows // 2]:
-            return False
-        block = Block(
-            read_only((left.T * sizes).copy()), read_only(np.arange(n_rows)), targets, loss
-        )
-        state.weights = np.hstack([axes.T @ state.weights[:, :-1], state.weights[:, -1:]])
-        _solve_in_stages(newton.solve, problem._replace(block=block), state, control)
-        state.weights = np.hstack([axes @ state.weights[:, :-1], state.weights[:, -1:]])
-    return True
 
 
 def _run(
@@ -126,9 +103,9 @@ def _plan_descent(
         return 1, 0
     if not dual.can_solve(problem, control.tol, mean_cost, problem.mean_norm):
         return 1, 0
-    if not is_smooth or (is_wide and not suits_lbfgs):
-        return 1, _SWEEPS_IF_NEWTON_IS_SLOW
     sweep, threads = _costs.SWEEP + n_rows * dual.row_cost(X), 1
+    if not is_smooth or (is_wide and not suits_lbfgs):
+        return 1, min(_SWEEPS_IF_NEWTON_IS_SLOW, (_costs.LONE_PROBLEM + axes.cost(problem)) / sweep)
     if sweep > _costs.DIVIDED_SWEEP:
         most = len(shards_of(X, n_rows, len(state.active)))
         threads = min(assured_threads(control.n_jobs), most)

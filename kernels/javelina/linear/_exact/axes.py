@@ -1,0 +1,72 @@
+"""Solving a short, wide, dense table on its principal axes, where the L2 penalty is the same.
+
+Nearly all its rows curve the loss, and on those axes their Hessian is close to diagonal. The axes
+come from the rows' products, or from a singular value decomposition if those would lose digits.
+"""
+
+import math
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from javelina._data.rows import Array, is_dense, read_only
+from javelina.linear import _costs
+from javelina.linear._exact.problem import Control, Problem, Solver, State
+from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.blas import blas_threads
+from javelina.runtime.parallel.team import Team
+
+# Each limit keeps one call of LAPACK, which Ctrl-C cannot cut short, to a second or two.
+_MOST_ROWS = 2000
+_LARGEST_SVD = 4e9  # rows² × features
+_WIDEST_SPECTRUM = 1e11  # beyond it, the largest axis rounds away the usual ones
+_ROUNDING = 1e-15  # of the products' trace
+_BAND = 256  # rows
+
+
+def cost(problem: Problem) -> float:
+    """Of finding the axes, in nanoseconds; infinite if they do not suit the problem."""
+    X, n_rows = problem.block.X, len(problem.norms)
+    if not is_dense(X) or n_rows >= min(X.shape[1], _MOST_ROWS) or len(problem.masks):
+        return math.inf
+    return float(n_rows**2 * (_costs.GRAM_ENTRY * X.shape[1] + _costs.EIGENVECTORS * n_rows))
+
+
+def _lower_products(table: Array, team: Team) -> Array:
+    def fill(bands: tuple[slice, slice]) -> None:
+        out[bands[::-1]] = table[bands[1]] @ table[bands[0]].T
+
+    out = np.zeros((len(table), len(table)))
+    bands = [slice(first, first + _BAND) for first in range(0, len(table), _BAND)]
+    team.map(fill, list(combinations_with_replacement(bands, 2)))
+    return out
+
+
+def solve(solver: Solver, problem: Problem, state: State, control: Control) -> bool:
+    """Run `solver` on the axes. Returns False, with nothing done, if they cannot be found."""
+    X, rows, every = np.asarray(problem.block.X), problem.block.rows, np.arange(len(problem.norms))
+    noise = _ROUNDING * problem.norms.sum() + 1e-300
+    by_products = noise * problem.hessian * problem.mean_cost < control.tol
+    if not by_products and len(rows) ** 2 * X.shape[1] > _LARGEST_SVD:
+        return False
+    table = X[: len(rows)] if np.array_equal(rows, every) else X[rows]
+    copies = (table.dtype != np.float64) + 3 * (not by_products)
+    needed = 8 * copies * table.size + 40 * len(rows) ** 2
+    require_memory(needed, "Turning X to its principal axes", "Drop rare features, or use SGD.")
+    with blas_threads(1), Team(control.n_jobs) as team:
+        table = table.astype(np.float64, copy=False)
+        if by_products:
+            squares, left = np.linalg.eigh(_lower_products(table, team))
+            sizes = np.sqrt(np.maximum(squares, noise))
+            mix = left / sizes  # the axes are `mix.T @ table`
+        else:
+            left, sizes, table = np.linalg.svd(table, full_matrices=False)
+            mix = np.eye(len(rows))
+            if not sizes[0] < _WIDEST_SPECTRUM * sizes[len(rows) // 2]:
+                return False
+        turned = np.ascontiguousarray(np.multiply(left, sizes, out=left))
+        block = problem.block._replace(X=read_only(turned), rows=read_only(every))
+        state.weights = np.hstack([mix.T @ (table @ state.weights[:, :-1]), state.weights[:, -1:]])
+        solver(problem._replace(block=block), state, control)
+        state.weights = np.hstack([table.T @ (mix @ state.weights[:, :-1]), state.weights[:, -1:]])
+    return True
