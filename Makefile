@@ -34,7 +34,7 @@ install = $(PYTHON) tools/requirements.py $(2) > $(1)/requirements.txt \
 	&& $(1)/bin/python $(PIP_INSTALL) -r $(1)/requirements.txt
 
 .PHONY: help setup signatures demo test bench bench-tiny lint docs dist test-package test-lowest \
-	test-clusters test-newest test-spark35 test-avx2 test-generic test-bounds test-sanitized fuzz \
+	test-clusters test-newest test-sklearn test-spark35 test-avx2 test-generic test-bounds test-sanitized fuzz \
 	release-check clean
 .NOTPARALLEL:
 
@@ -109,6 +109,15 @@ test-newest: ## Run the contract and signature tests on the newest scikit-learn 
 	$(NEWEST)/bin/python -c "import sklearn; print('scikit-learn', sklearn.__version__)"
 	$(NEWEST)/bin/python -m pytest -k "contract or test_signatures.py" --ignore=tests/mpi \
 		--ignore=tests/spark $(ARGS)
+
+SKLEARN_TESTS := tests.test_naive_bayes tests.test_multioutput svm.tests.test_svm \
+	svm.tests.test_sparse linear_model._glm.tests.test_glm neighbors.tests.test_neighbors \
+	neighbors.tests.test_graph neighbors.tests.test_neighbors_pipeline $(addprefix \
+	linear_model.tests.test_,logistic sgd ridge coordinate_descent sparse_coordinate_descent)
+
+test-sklearn: $(TESTABLE) ## List how scikit-learn's own tests fare with our classes swapped in; many fail by design
+	$(BIN)/python -m pytest -c /dev/null --rootdir=. -p tools.sklearn_swap -q --tb=no -rN \
+		--disable-warnings $(ARGS) --pyargs $(addprefix sklearn.,$(SKLEARN_TESTS))
 
 # The oldest PySpark goes before the environment's own on the path, and the rest is shared.
 $(VENV)/spark35: | $(VENV)/has-build
