@@ -107,13 +107,6 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     n_neighbors: int = 10
     _: KW_ONLY
     smoothing: float = 1.0
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    metric: str = "minkowski"
-    p: float = 2
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
     @all_or_nothing
     def fit(self, X: Any, Y: Any = None, *, y: Any = None) -> Self:

@@ -1,5 +1,6 @@
 """The stored rows, their metric and their index, which every neighbour estimator builds on."""
 
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
@@ -10,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import Estimator
 from javelina._core.validation import COUNT, N_JOBS, between, check_features, one_of
+from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina._data.structure import checked_matrix
-from javelina.neighbors._choice import ALGORITHMS, ChosenIndex
+from javelina.neighbors._choice import ALGORITHMS, LEAF_SIZE, ChosenIndex
 from javelina.neighbors._metrics import ALIASES, METRICS, effective_metric, metric_named
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._precomputed import PRECOMPUTED, Precomputed, checked_distances
@@ -69,6 +71,7 @@ def can_grow(estimator: Any) -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class StoredRows(Estimator):
     """Keeps the training rows themselves, as an array or as the parts of a CSR matrix.
 
@@ -84,13 +87,14 @@ class StoredRows(Estimator):
         "copy": ["boolean"],
         "n_jobs": N_JOBS,
     }
-    algorithm: str
-    leaf_size: int
-    metric: str
-    p: float
-    metric_params: dict[str, Any] | None
+
+    algorithm: str = "auto"
+    leaf_size: int = LEAF_SIZE
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
     copy: bool = True
-    _index: ChosenIndex | Precomputed
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,7 +107,7 @@ class StoredRows(Estimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_rows" in state:
-            self._index = self._new_index()
+            self._index: ChosenIndex | Precomputed = self._new_index()
 
     def _check_private_arrays(self) -> None:
         if "_rows" in vars(self):
@@ -168,6 +172,16 @@ class StoredRows(Estimator):
             return as_rows(self._rows)
         data, indices, indptr = map(read_only, self._rows)
         return Csr(data, indices, indptr, (len(indptr) - 1, self.n_features_in_))
+
+    def _training_set(self) -> tuple[Matrix, Array | None]:
+        """What scikit-learn's class of the same name must be fitted on to answer alike."""
+        rows = self._fitted_index().rows
+        X: Any = rows if isinstance(rows, np.ndarray) else csr_from(*rows)
+        X = X.astype(np.float64)
+        if (weights := self.effective_metric_params_.get("w")) is not None:
+            inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
+            X = _weighted(X, inverse, self.effective_metric_params_["p"])
+        return X, None
 
     def _new_index(self) -> ChosenIndex | Precomputed:
         rows = self._stored_rows()

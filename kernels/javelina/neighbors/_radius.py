@@ -95,14 +95,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
     radius: float = 1.0
     _: KW_ONLY
     weights: Weighting = "uniform"
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    p: float = 2
-    metric: str = "minkowski"
     outlier_label: Any = None
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
     def _store_classes(self, classes: list[Array], codes: list[Array], n_earlier: int) -> None:
         counts = [
@@ -218,13 +211,6 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
     radius: float = 1.0
     _: KW_ONLY
     weights: Weighting = "uniform"
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    p: float = 2
-    metric: str = "minkowski"
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
     def predict(self, X: Any) -> Array:
         """Predict for the rows `X`, or with None for each training row from the other ones.

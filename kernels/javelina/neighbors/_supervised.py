@@ -31,13 +31,6 @@ class _NearestVote(Supervised, NeighborSearch):
     n_neighbors: int = 5
     _: KW_ONLY
     weights: Weighting = "uniform"
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    p: float = 2
-    metric: str = "minkowski"
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
         raise NotImplementedError

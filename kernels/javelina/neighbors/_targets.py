@@ -21,7 +21,7 @@ from javelina._core.validation import (
     require_target,
 )
 from javelina._data.fitted import require_array
-from javelina._data.rows import Array
+from javelina._data.rows import Array, Matrix
 from javelina.neighbors._base import StoredRows, can_grow
 from javelina.neighbors._store import appended
 from javelina.neighbors._votes import Weighting
@@ -154,6 +154,11 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         for codes, count in zip(self._codes, self._n_classes, strict=True):
             require_array(codes, "the rows' classes", (self.n_samples_fit_,), below=count)
 
+    def _training_set(self) -> tuple[Matrix, Array]:
+        X, _ = super()._training_set()
+        y = np.column_stack([classes[codes] for classes, codes in self._classes_and_codes()])
+        return X, y if self.outputs_2d_ else y[:, 0]
+
     def _classes_and_codes(self) -> Iterable[tuple[Array, Array]]:
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
         return [
@@ -201,6 +206,9 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
             raise ValueError(f"y has shape {targets.shape}, but earlier {self._targets.shape}.")
         self._targets = targets if is_first else appended(self._targets, targets)
         return self
+
+    def _training_set(self) -> tuple[Matrix, Array]:
+        return super()._training_set()[0], self._targets
 
     def _checked_targets(self, y: Any, n_rows: int) -> Array:
         targets = _target_array(y, self)

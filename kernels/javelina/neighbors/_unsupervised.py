@@ -91,13 +91,6 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
 
     n_neighbors: int = 5
     radius: float = 1.0
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    metric: str = "minkowski"
-    p: float = 2
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
 
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):  # type: ignore[misc]
@@ -152,13 +145,6 @@ class KNeighborsTransformer(_GraphTransformer, NeighborSearch):
 
     mode: str = "distance"
     n_neighbors: int = 5
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    metric: str = "minkowski"
-    p: float = 2
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
     def transform(self, X: Any) -> Any:
         """A CSR graph of shape (n_queries, n_samples_fit), each row's entries nearest first."""
@@ -206,13 +192,6 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusSearch):
 
     mode: str = "distance"
     radius: float = 1.0
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    metric: str = "minkowski"
-    p: float = 2
-    metric_params: dict[str, Any] | None = None
-    copy: bool = True
-    n_jobs: int | None = None
 
     def transform(self, X: Any) -> Any:
         """A CSR graph of shape (n_queries, n_samples_fit), each row's entries nearest first."""
