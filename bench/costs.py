@@ -16,7 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import nnls
 
-from javelina import GaussianNB, LinearSVC, NearestNeighbors
+from javelina import LinearSVC, NearestNeighbors
 from javelina._data.label_sets import label_sets
 from javelina._data.rows import stored_entries
 from javelina.linear._exact.dual import solver as dual
@@ -140,14 +140,6 @@ def tree_builds():
         yield nanoseconds(fit), {"BUILD": 1, "BUILT_VALUE": values}
 
 
-def bayes_scores():
-    for width, n_classes in product((16, 128), (8, 32)):
-        X = dense(20_000, width)
-        model = GaussianNB(n_jobs=1).fit(X, np.arange(len(X)) % n_classes)
-        counts = {"SCORED_ENTRY": X.size * n_classes / 8, "": len(X) * n_classes}
-        yield nanoseconds(partial(model.predict, X)), counts
-
-
 def listed_labels():
     for density in (0.01, 0.1):
         Y = sp.csr_array(RNG.random((20_000, 100)) < density)
@@ -163,7 +155,6 @@ def product_terms():
 PROBES = {
     "linear": [sweeps, tiled_passes, hessians, newton_passes, lone_problems],
     "neighbors": [direct_scans, tiled_scans, tree_builds],
-    "bayes": [bayes_scores],
     "multilabel": [listed_labels, product_terms],
 }
 

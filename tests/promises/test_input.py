@@ -245,7 +245,8 @@ def test_a_kernel_too_large_for_memory_is_refused_with_its_size_and_a_way_out(na
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_scores_have_the_documented_precision(name, dtype):
     X, y = problem(name)
-    follows_X = dict.fromkeys(["PegasosSVC", "SGDClassifier", "SGDRegressor"], dtype)
+    prefixes = ("ElasticNet", "Lasso", "Logistic", "Pegasos", "Poisson", "Ridge", "SGD")
+    follows_X = {name: dtype} if name.startswith(prefixes) else {}
     expected = {**follows_X, "PLSA": np.float32, "PLSACV": np.float32}.get(name, np.float64)
     got = fit_and_answer(name, X.astype(dtype), y).values()
     assert {value.dtype.type for value in got if value.dtype.kind == "f"} == {expected}

@@ -183,6 +183,9 @@ def _input_checks(generate):
     if not isinstance(X, np.ndarray):
         X.indices = _FEATURES - 1 - X.indices
     checked_matrix(X, "X")
+    if isinstance(X, np.ndarray):  # Columns are gathered, and many classes are hashed.
+        for kind in (np.int8, np.int64):
+            javelina.GaussianNB().fit(np.asfortranarray(X), _classes(X).astype(kind))
 
 
 FAMILIES = {

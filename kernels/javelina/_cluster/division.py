@@ -9,6 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from javelina._core.base import rollback, validate_params
 from javelina._core.division import ByMatrices, ByRows, ByTasks, Divisible, Division
+from javelina._data.classes import ClassCodes
 from javelina._data.rows import Array
 from javelina.runtime.parallel.shards import Shard, Shards
 
@@ -105,7 +106,7 @@ class Schema(NamedTuple):
 
 def schema_of(checked: Any, n_rows: int, y: Any, *, has_weight: bool = True) -> Schema:
     """`checked` is an estimator that has just validated these rows."""
-    is_text = isinstance(y, np.ndarray) and isinstance(y.flat[0], str)
+    is_text = isinstance(y, np.ndarray | ClassCodes) and isinstance(np.ravel(y[:1]).item(0), str)
     names = getattr(checked, "feature_names_in_", None)
     kind = "strings" if is_text else "numbers"
     return Schema(n_rows, checked.n_features_in_, names, kind, has_weight)

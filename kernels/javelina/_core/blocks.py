@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from javelina._data.frames import Columns
 from javelina._data.layouts import row_block
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.memory import require_result
@@ -19,7 +21,7 @@ Part = TypeVar("Part")
 
 def map_blocks(
     work: Callable[[slice, Matrix], Part],
-    X: Matrix,
+    X: Matrix | Columns,
     block_rows: int,
     n_jobs: int | None,
     *,
@@ -28,13 +30,14 @@ def map_blocks(
 ) -> list[Part]:
     """`work(rows, X[rows])` for each block, in order. With `uses_blas`, BLAS gets one thread."""
     n_rows = X.shape[0]
+    read = X.rows if isinstance(X, Columns) else partial(row_block, X)
     if n_rows <= block_rows and not uses_blas:
-        return [work(slice(0, n_rows), X)]
+        return [work(slice(0, n_rows), read(0, n_rows))]
 
     def run(start: int) -> Part:
         stop = min(start + block_rows, n_rows)
         with thread_local_limit(1) if uses_blas else nullcontext():
-            return work(slice(start, stop), row_block(X, start, stop))
+            return work(slice(start, stop), read(start, stop))
 
     with blas_threads(1) if uses_blas else nullcontext(), Team(n_jobs) as team:
         return team.map(run, range(0, n_rows, block_rows), workers=most_at_once)
@@ -42,7 +45,7 @@ def map_blocks(
 
 def predict_in_blocks(
     predict: Callable[[Matrix], Array],
-    X: Matrix,
+    X: Matrix | Columns,
     block_rows: int,
     n_jobs: int | None,
     *,

@@ -1,6 +1,5 @@
 """What every estimator does to its input, on top of scikit-learn's checks."""
 
-import math
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from javelina._core.sklearn_internals import Interval, StrOptions
+from javelina._data.classes import MISSING, ClassCodes, encode_classes, is_missing, is_text_column
+from javelina._data.frames import Columns, column_names, dense_input, is_from
 from javelina._data.rows import Array, Matrix
 from javelina._data.structure import checked_matrix, require_finite
 
@@ -45,16 +46,37 @@ def check_features(
     `reset=True` records the width and the column names; `reset=False` requires a fitted
     estimator and compares with them.
     """
-    if not reset and "n_features_in_" not in vars(estimator):
-        if "coef_" in vars(estimator):  # set by hand; scoring compares its width
-            return check_matrix(X, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator)
+    matrix = check_query(estimator, X, reset=reset, dtypes=dtypes)
+    return matrix.gathered(estimator.n_jobs) if isinstance(matrix, Columns) else matrix
+
+
+def check_query(
+    estimator: Any, X: Any, *, reset: bool = False, dtypes: tuple[Any, ...] = FLOATS
+) -> Matrix | Columns:
+    """`check_features` for a prediction in blocks. Large dense input is checked block by block."""
+    state = vars(estimator)
+    if not (reset or "n_features_in_" in state or "coef_" in state):
         check_is_fitted(estimator, "n_features_in_")
-    matrix = check_matrix(X, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator)
-    is_matrix = isinstance(X, np.ndarray) or sp.issparse(X)
-    has_no_names = is_matrix and "feature_names_in_" not in vars(estimator)
-    if has_no_names and (reset or matrix.shape[1] == estimator.n_features_in_):
-        estimator.n_features_in_ = matrix.shape[1]  # scikit-learn's way costs more than a row does
-    else:
+    _require_unmasked(X, "X")
+    matrix = dense_input(X, dtypes)
+    if not isinstance(matrix, Columns):
+        matrix = check_matrix(
+            matrix, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator
+        )
+    if not (reset or "n_features_in_" in state):  # `coef_` was set by hand; scoring compares widths
+        return matrix
+    # scikit-learn's check costs more than a row does, so it only sees what may be wrong.
+    names = [] if isinstance(X, np.ndarray | list) or sp.issparse(X) else column_names(X)
+    width = matrix.shape[1]
+    if reset and names is not None:
+        estimator.n_features_in_ = width
+        state.pop("feature_names_in_", None)
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+    elif reset or (width, names) != (
+        state["n_features_in_"],
+        [*state.get("feature_names_in_", ())],
+    ):
         named = X if hasattr(X, "shape") else matrix
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return matrix
@@ -80,8 +102,7 @@ def check_matrix(
             input_name=name,
             estimator=estimator,
         )
-    matrix = checked_matrix(X, name, dtypes, n_jobs)
-    return np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix
+    return checked_matrix(X, name, dtypes, n_jobs)
 
 
 def _require_unmasked(array: Any, name: str) -> None:
@@ -114,50 +135,45 @@ def require_rows(array: Any, n_rows: int, name: str) -> None:
         )
 
 
-def _check_vector(y: Any, n_rows: int, estimator: Any) -> Array:
+def _check_vector(y: Any, n_rows: int, estimator: Any) -> Any:
+    """An array of one value a row, or a text column as it is."""
     require_target(y, estimator)
     if sp.issparse(y):
         raise ValueError(
             "y must be a dense vector; sparse multilabel-indicator y is not supported."
         )
     _require_unmasked(y, "y")
-    vector: Array = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
-    require_rows(vector, n_rows, "y")
-    if vector.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y.")
-    if vector.dtype.kind == "O" and any(map(_is_missing, vector)):
-        raise ValueError("Input y contains NaN or None; fill them or drop their rows.")
-    return vector
+    is_polars = is_from("polars", "Series", y)
+    if is_polars and y.null_count():  # NumPy would turn a null into the string "None"
+        raise ValueError(MISSING)
+    if not is_text_column(y):
+        # scikit-learn takes nullable numbers as floats, so that a missing one is NaN.
+        if is_polars or (is_from("pandas", "Series", y) and y.dtype.kind == "O"):
+            y = np.asarray(y)
+        elif is_from("pandas", "Series", y) and isinstance(y.dtype, np.dtype):
+            y = y.to_numpy()
+        y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+        if y.dtype.kind == "c":
+            raise ValueError("Complex data not supported in y.")
+    require_rows(y, n_rows, "y")
+    return y
 
 
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or type(value).__name__ == "NAType"  # pandas is not ours to import
+def check_classes(y: Any, n_rows: int, estimator: Any) -> ClassCodes:
+    """One class a row, encoded. Only the distinct values need checking."""
+    classes, codes = encode_classes(_check_vector(y, n_rows, estimator), estimator.n_jobs)
+    kind = classes.dtype.kind
+    if kind == "f":
+        require_finite(classes.astype(np.float64), "y")
+    is_discrete = kind == "O" or (kind == "f" and not (classes % 1).any())
+    if kind not in "biuU" and (not is_discrete or 2 * len(classes) > n_rows > 20):
+        check_classification_targets(classes[codes])  # It raises, or warns of so many classes.
+    return ClassCodes(classes, codes)
 
 
 def check_class_target(y: Any, n_rows: int, estimator: Any) -> Array:
     """One class a row, in the user's own values."""
-    vector = _check_vector(y, n_rows, estimator)
-    if vector.dtype.kind == "f":
-        require_finite(np.ascontiguousarray(vector, np.float64), "y")
-    if vector.dtype.kind not in "biuU":
-        check_classification_targets(vector)
-    return vector
-
-
-def encode_classes(y: Array) -> tuple[Array, Array]:
-    """The sorted classes, and each row's position among them as int32."""
-    if y.dtype.kind in "iu" and y.size > 1000 and int(y.max()) - int(y.min()) < 128:
-        low = y.min()  # counting is many times faster than the sort in `unique`
-        if int(y.max()) - int(low) == 1:
-            return np.array([low, low + 1], y.dtype), (y - low).astype(np.int32, copy=False)
-        offsets = (y - low).astype(np.intp, copy=False)
-        present = np.bincount(offsets) > 0
-        codes = (np.cumsum(present) - 1).astype(np.int32).take(offsets)
-        return np.flatnonzero(present).astype(y.dtype) + low, codes
-    classes = np.unique(y)
-    return classes, np.searchsorted(classes, y).astype(np.int32)
+    return np.asarray(check_classes(y, n_rows, estimator)[:])
 
 
 def require_two_classes(classes: Array, estimator: Any) -> None:
@@ -170,7 +186,10 @@ def require_two_classes(classes: Array, estimator: Any) -> None:
 
 def check_real_target(y: Any, n_rows: int, estimator: Any) -> Array:
     """One finite float64 a row."""
-    vector = np.ascontiguousarray(_check_vector(y, n_rows, estimator), np.float64)
+    vector = np.asarray(_check_vector(y, n_rows, estimator))
+    if vector.dtype == object and any(map(is_missing, vector)):
+        raise ValueError(MISSING)
+    vector = np.ascontiguousarray(vector, np.float64)
     require_finite(vector, "y")
     return vector
 

@@ -6,6 +6,7 @@ few rows, are not worth packing and take one dot product each. Scores have the w
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,13 +72,21 @@ def linear_scores_kernel(
                 out[row, output] = row_dot(X, row, coef, origin) + intercept[output]
 
 
-def pack_panels(coef: Array, lanes: int = LANES) -> Array:
+def pack_panels(coef: Array, lanes: int = LANES, team: Team | None = None) -> Array:
     """(outputs, features) as (panels, features, lanes), padded with zeros."""
     n_outputs, n_features = coef.shape
     panels = aligned_zeros((-(-n_outputs // lanes), n_features, lanes), coef.dtype)
     whole, rest = divmod(n_outputs, lanes)
-    panels[:whole] = coef[: whole * lanes].reshape(whole, lanes, n_features).transpose(0, 2, 1)
-    panels[whole:, :, :rest] = coef[whole * lanes :].T
+
+    def pack(first: int, last: int) -> None:
+        part, into = coef[:, first:last], panels[:, first:last]
+        into[:whole] = part[: whole * lanes].reshape(whole, lanes, last - first).transpose(0, 2, 1)
+        into[whole:, :, :rest] = part[whole * lanes :].T
+
+    if team is None:
+        pack(0, n_features)
+    else:
+        team.map_rows(pack, n_features, 4 * panels.size)
     return panels
 
 
@@ -89,44 +98,42 @@ def _require_shapes(X: Matrix, coef: Any, intercept: Any) -> None:
     require_array(intercept, "intercept_", coef.shape[:1])
 
 
-def _filler(
-    coef: Array, intercept: Array, *, packed: bool
-) -> Callable[[Rows, int, int, Array], None]:
-    fill = panel_scores if packed else linear_scores_kernel
-    weights = read_only(pack_panels(coef) if packed else np.ascontiguousarray(coef))
-    bias = read_only(np.ascontiguousarray(intercept, coef.dtype))
-    return lambda rows, first, last, out: fill(rows, weights, bias, first, last, out)
-
-
 def linear_scores(X: Matrix, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
     """(rows, outputs) for a checked `X`, `coef` (outputs, features) and `intercept` (outputs,)."""
-    _require_shapes(X, coef, intercept)
-    coef = coef.astype(np.promote_types(X.dtype, coef.dtype), copy=False)
-    entries, n_outputs = stored_entries(X), len(coef)
-    packed = n_outputs > _FEW_OUTPUTS and entries >= _FEW_USES * X.shape[1]
-    fill, rows = _filler(coef, intercept, packed=packed), as_rows(X)
-    require_result(X.shape[0], n_outputs, coef.itemsize)
-    out = np.empty((X.shape[0], n_outputs), coef.dtype)
-    work = entries * (1 + n_outputs / 4) + out.size
     with Team(n_jobs) as team:
-        team.map_rows(lambda first, last: fill(rows, first, last, out), len(out), work)
-    return out
+        return linear_scorer(coef, intercept, team)(X)
 
 
-def linear_scorer(coef: Array, intercept: Array) -> Callable[[Matrix], Array]:
-    """A serial, thread-safe function from a block of a checked matrix to (rows, outputs).
+def linear_scorer(
+    coef: Array, intercept: Array, team: Team | None = None
+) -> Callable[[Matrix], Array]:
+    """A function from a block of a checked matrix to (rows, outputs), thread-safe without a team.
 
     The weights are packed once, by the first block that is large enough to gain from it.
     """
-    fillers: dict[bool, Callable[[Rows, int, int, Array], None]] = {}
+    forms: dict[tuple[bool, Any], tuple[Array, Array]] = {}
 
     def score(block: Matrix) -> Array:
         _require_shapes(block, coef, intercept)
-        packed = len(coef) > _FEW_OUTPUTS and stored_entries(block) >= _FEW_USES * block.shape[1]
-        if packed not in fillers:  # a race packs twice, and nothing worse
-            fillers[packed] = _filler(coef, intercept, packed=packed)
-        out = np.empty((block.shape[0], len(coef)), coef.dtype)
-        fillers[packed](as_rows(block), 0, len(out), out)
+        entries, rows = stored_entries(block), as_rows(block)
+        stored = block if isinstance(block, np.ndarray) else block.data
+        dtype = np.promote_types(stored.dtype, coef.dtype)
+        packed = len(coef) > _FEW_OUTPUTS and entries >= _FEW_USES * block.shape[1]
+        if (packed, dtype) not in forms:  # a race packs twice, and nothing worse
+            weights = coef.astype(dtype, copy=False)
+            weights = pack_panels(weights, LANES, team) if packed else np.ascontiguousarray(weights)
+            bias = np.ascontiguousarray(intercept, dtype)
+            forms[packed, dtype] = read_only(weights), read_only(bias)
+        require_result(block.shape[0], len(coef), dtype.itemsize)
+        out = np.empty((block.shape[0], len(coef)), dtype)
+        fill = partial(
+            panel_scores if packed else linear_scores_kernel, rows, *forms[packed, dtype]
+        )
+        if team is None:
+            fill(0, len(out), out)
+        else:
+            work = entries * (1 + len(coef) / 4) + out.size
+            team.map_rows(lambda first, last: fill(first, last, out), len(out), work)
         return out
 
     return score

@@ -1,6 +1,7 @@
 """What the naive Bayes models share: sum the rows, estimate from the sums, and score in blocks."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,17 +12,17 @@ from javelina._core.blocks import predict_in_blocks
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.division import ByRows
 from javelina._core.validation import (
-    check_class_target,
+    check_classes,
     check_features,
+    check_query,
     check_sample_weight,
-    encode_classes,
 )
-from javelina._data.costs import WORTH_THREADS
+from javelina._data.class_scores import softmax, winners
 from javelina._data.fitted import require_array
+from javelina._data.frames import Columns
 from javelina._data.label_sets import class_sets
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.bayes import _costs
-from javelina.bayes._dense_scores import PANEL, TILE_ROWS, winners
+from javelina.bayes._dense_scores import TILE_ROWS
 from javelina.bayes._derived import derived
 from javelina.bayes._group_sums import SufficientStatistic, Sums, group_sums
 from javelina.bayes._labels import BLOCK_ENTRIES, BayesLabels
@@ -32,8 +33,7 @@ from javelina.runtime.parallel.team import Team
 
 Arrays = Mapping[str, Array]
 
-_MIN_BLOCK_ROWS = 2 * TILE_ROWS
-_UNBLOCKED_ROWS = 512  # so few sparse rows are scored at once, whatever their width
+_MIN_SPARSE_ROWS = 512  # of a block, whatever their width
 _MIN_KEPT_WEIGHTS = 1 << 14  # fewer are turned into terms within a prediction's own overhead
 _WEIGHT_REUSE = 16  # uses of each weight in a block, to gain from packed weights
 
@@ -92,7 +92,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         """What `_label_scorer` needs for each problem's log-likelihoods, summed with `signs`."""
         raise NotImplementedError
 
-    def _label_scorer(self, state: Arrays) -> Callable[[Matrix], Array]:
+    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
         raise NotImplementedError
 
     def _class_terms(self) -> dict[str, Array]:
@@ -175,7 +175,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     ) -> Shard:
         X = check_features(self, X, reset=reset)
         self._check_values(X)
-        y = check_class_target(y, X.shape[0], self)
+        y = check_classes(y, X.shape[0], self)
         return Shard(X, y, check_sample_weight(sample_weight, X.shape[0]))
 
     def _fit_shards(self, shards: Shards) -> None:
@@ -215,14 +215,9 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def __javelina_labels__(self) -> BayesLabels:
         return BayesLabels(self)
 
-    def _by_blocks(
-        self, X: Any, finish: Callable[[Array], Array], *, per_class: bool = True
-    ) -> Array:
-        """`finish` of each block's joint log-likelihoods, while they are in cache.
-
-        It gives a number for each row and class, or else a class number for each row.
-        """
-        X = check_features(self, X, reset=False)
+    def _by_blocks(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        """`finish` of each block's joint log-likelihoods, while they are in cache."""
+        X = check_query(self, X)
         terms = self._class_terms()
         log_prior = self._log_prior(vars(self))
         n_classes = len(require_array(self.classes_, "classes_", (None,)))
@@ -231,72 +226,50 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"The fitted arrays do not fit each other: they have {n_classes} classes, "
                 f"{np.size(log_prior)} priors and {len(terms['constant'])} rows of weights."
             )
-        score = self._label_scorer(terms | {"constant": terms["constant"] + log_prior})
-        if X.shape[0] <= _MIN_BLOCK_ROWS or X.shape[0] <= (step := _block_rows(X, n_classes)):
-            return finish(score(X))
-        cost = _costs.SCORED_ENTRY * stored_entries(X) * n_classes / PANEL
-        is_brief = isinstance(X, np.ndarray) and cost < WORTH_THREADS
+        terms = terms | {"constant": terms["constant"] + log_prior}
+        step = _block_rows(X, n_classes)
+        if X.shape[0] <= step and not isinstance(X, Columns):
+            with Team(self.n_jobs) as team:
+                return finish(self._label_scorer(terms, team)(X))
+        score, like = self._label_scorer(terms), finish(np.zeros((1, n_classes)))
         return predict_in_blocks(
             lambda block: finish(score(block)),
             X,
             step,
             self.n_jobs,
-            row_shape=(n_classes,) if per_class else (),
-            dtype=np.float64 if per_class else np.intp,
-            most_at_once=1 if is_brief else None,
+            row_shape=like.shape[1:],
+            dtype=like.dtype,
         )
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class, as an array of shape (n_samples,)."""
-        numbers = self._by_blocks(X, winners, per_class=False)
+        numbers = self._by_blocks(X, winners)
         return np.asarray(self.classes_).take(numbers)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
         """log P(x, class), as an array of shape (n_samples, n_classes)."""
-        return self._by_blocks(X, lambda joint: joint)
+        return self._by_blocks(X, np.asarray)
 
     def predict_log_proba(self, X: Any) -> Array:
         """log P(class | x), as an array of shape (n_samples, n_classes)."""
-        return self._by_blocks(X, _log_softmax)
+        return self._by_blocks(X, partial(softmax, n_jobs=self.n_jobs, logarithm=True))
 
     def predict_proba(self, X: Any) -> Array:
         """P(class | x), as an array of shape (n_samples, n_classes)."""
-        return self._by_blocks(X, _softmax)
+        return self._by_blocks(X, partial(softmax, n_jobs=self.n_jobs))
 
 
-def _block_rows(X: Matrix, n_classes: int) -> int:
-    n_rows, n_features = X.shape
-    if isinstance(X, np.ndarray):
-        by_work = WORTH_THREADS / (_costs.SCORED_ENTRY * n_features * -(-n_classes // PANEL))
-        n_tiles = int(min(BLOCK_ENTRIES / n_classes, by_work) / TILE_ROWS)
-        return max(_MIN_BLOCK_ROWS, TILE_ROWS * n_tiles)
-    if n_rows <= _UNBLOCKED_ROWS:
-        return _UNBLOCKED_ROWS
-    row_entries = 1 + stored_entries(X) / n_rows
-    min_rows = _WEIGHT_REUSE * min(n_features / row_entries, BLOCK_ENTRIES / n_classes)
-    return int(max(BLOCK_ENTRIES / (row_entries + n_classes), min_rows, 1))
+def _block_rows(X: Matrix | Columns, n_classes: int) -> int:
+    if isinstance(X, np.ndarray | Columns):
+        by_scores = max(4 * BLOCK_ENTRIES // n_classes, 2 * TILE_ROWS)
+        return min(X.block_rows, by_scores) if isinstance(X, Columns) else by_scores
+    row_entries = 1 + stored_entries(X) / X.shape[0]
+    min_rows = _WEIGHT_REUSE * min(X.shape[1] / row_entries, BLOCK_ENTRIES / n_classes)
+    return int(max(BLOCK_ENTRIES / (row_entries + n_classes), min_rows, _MIN_SPARSE_ROWS))
 
 
 def _class_sums(shard: Shard, statistic: SufficientStatistic, team: Team) -> tuple[Array, Sums]:
-    classes, codes = encode_classes(shard.y)
-    sets = class_sets(codes, len(classes))
-    return classes, group_sums(
+    sets = class_sets(shard.y.codes, len(shard.y.classes))
+    return shard.y.classes, group_sums(
         shard.X, sets, shard.sample_weight, None, statistic, team, exclusive=True
     )
-
-
-def _minus_max(joint: Array) -> Array:
-    # NumPy reduces short rows slowly, and long columns fast.
-    by_class = np.ascontiguousarray(joint.T)
-    by_class -= by_class.max(axis=0)
-    return by_class
-
-
-def _softmax(joint: Array) -> Array:
-    odds = np.exp(_minus_max(joint))
-    return np.ascontiguousarray((odds / odds.sum(axis=0)).T)
-
-
-def _log_softmax(joint: Array) -> Array:
-    log_odds = _minus_max(joint)
-    return np.ascontiguousarray((log_odds - np.log(np.exp(log_odds).sum(axis=0))).T)

@@ -32,14 +32,15 @@ from javelina.bayes._dense_scores import with_dense_tiles
 from javelina.bayes._derived import Watched
 from javelina.bayes._gaussian_scores import with_values
 from javelina.bayes._group_sums import SufficientStatistic
+from javelina.runtime.parallel.team import Team
 
 _NEAR_ZERO = 1e-100  # stands for zero, so that alpha=0 is the limit of small alphas and not NaN
 _MIN_UNFORCED_ALPHA = 1e-10
 
 
-def _scorer(terms: Arrays, threshold: float | None) -> Callable[[Matrix], Array]:
+def _scorer(terms: Arrays, threshold: float | None, team: Team | None) -> Callable[[Matrix], Array]:
     """Scores that are linear in the values, or with a `threshold` in their presence."""
-    linear = linear_scorer(terms["linear"], terms["constant"])
+    linear = linear_scorer(terms["linear"], terms["constant"], team)
 
     def score(block: Matrix) -> Array:
         if threshold is None:
@@ -189,8 +190,8 @@ class MultinomialNB(_CountingNB):
     def _class_terms(self) -> dict[str, Array]:
         return self._terms_of_classes(self.feature_log_prob_)
 
-    def _label_scorer(self, state: Arrays) -> Callable[[Matrix], Array]:
-        return _scorer(state, None)
+    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
+        return _scorer(state, None, team)
 
 
 @public("javelina.bayes")
@@ -267,5 +268,5 @@ class BernoulliNB(_CountingNB):
     def _class_terms(self) -> dict[str, Array]:
         return self._kept(self._terms_of_classes, "feature_log_prob_")
 
-    def _label_scorer(self, state: Arrays) -> Callable[[Matrix], Array]:
-        return _scorer(state, self.binarize)
+    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
+        return _scorer(state, self.binarize, team)

@@ -17,7 +17,7 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.simd import LANES
-from javelina.runtime.simd.machine import prefetch, read, write
+from javelina.runtime.simd.machine import prefetch, read
 
 TILE_ROWS = 6
 PANEL = 8
@@ -81,25 +81,6 @@ def _fill_scores(
                     simd.store(out, at, sums[row] + bias)  # the next rows overwrite any excess
                 else:
                     simd.store_first(out, at, sums[row] + bias, n_outputs - output)
-
-
-@kernel
-def _fill_winners(scores: Array, out: Array) -> None:
-    n_classes = scores.shape[1]
-    for row in range(len(out)):
-        winner, best = 0, read(scores, row * n_classes)
-        for candidate in range(1, n_classes):
-            score = read(scores, row * n_classes + candidate)
-            winner = max(winner, candidate * (score > best))  # a branch would be mispredicted
-            best = max(best, score)
-        write(out, row, winner)
-
-
-def winners(scores: Array) -> Array:
-    """`scores.argmax(axis=1)`, which NumPy is slow at for short rows."""
-    out = np.empty(len(scores), np.intp)
-    _fill_winners(np.ascontiguousarray(scores, np.float64), out)
-    return out
 
 
 def with_dense_tiles(

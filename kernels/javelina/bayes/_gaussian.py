@@ -25,6 +25,7 @@ from javelina.bayes._derived import Watched
 from javelina.bayes._gaussian_scores import gaussian_scorer, gaussian_terms
 from javelina.bayes._group_sums import SufficientStatistic
 from javelina.bayes._sums import beyond_rounding
+from javelina.runtime.parallel.team import Team
 
 _RESOLUTION = 1e-13  # of a class's variance, relative to the feature's over all classes
 
@@ -121,5 +122,5 @@ class GaussianNB(NaiveBayes):
     def _class_terms(self) -> dict[str, Array]:
         return self._kept(_terms_of_classes, "theta_", "var_")
 
-    def _label_scorer(self, state: Arrays) -> Callable[[Matrix], Array]:
-        return gaussian_scorer(state)
+    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
+        return gaussian_scorer(state, team)

@@ -25,6 +25,7 @@ from javelina._data.rows import (
 from javelina._data.scores import linear_scorer
 from javelina.bayes._dense_scores import with_dense_tiles
 from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
 
 # Rounding in a product of n terms of size t is about 1e-16 * t * n**1.5.
@@ -109,10 +110,10 @@ def _in_float64(X: Matrix) -> Matrix:
     return with_values(X, lambda stored: stored.astype(np.float64, copy=False))
 
 
-def gaussian_scorer(terms: Mapping[str, Array]) -> Callable[[Matrix], Array]:
-    """A serial, thread-safe function from a block of rows to float64 (rows, outputs)."""
+def gaussian_scorer(terms: Mapping[str, Array], team: Team | None) -> Callable[[Matrix], Array]:
+    """A function from a block of rows to float64 (rows, outputs), thread-safe without a team."""
     zeros = np.zeros(len(terms["constant"]))
-    linear, quadratic = (linear_scorer(terms[name], zeros) for name in ("linear", "quadratic"))
+    linear, quadratic = (linear_scorer(terms[key], zeros, team) for key in ("linear", "quadratic"))
     outputs, features, means, weights = (read_only(terms[key]) for key in UNEXPANDED)
 
     def two_products(block: Matrix) -> Array:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._core.validation import encode_classes
 from javelina._data.random import shuffled
 from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
 from javelina.linear._gradient import (
@@ -65,7 +64,7 @@ def load_shard_state(stored: dict[str, Any] | None) -> ShardState | None:
 
 
 def prepare_classes(shard: Shard, team: Team) -> Array:
-    classes, labels = encode_classes(shard.y)
+    classes, labels = shard.y.classes, shard.y.codes
     shard.state = ShardState(labels, {name: label for label, name in enumerate(classes.tolist())})
     return classes
 

@@ -9,8 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._core.validation import (
-    check_class_target,
-    encode_classes,
+    check_classes,
     require_target,
     require_two_classes,
 )
@@ -54,12 +53,13 @@ def as_label_matrix(
     y = y if hasattr(y, "shape") else as_array(y, "Y")
     if len(y.shape) != 1:
         return y, None
-    present, codes = encode_classes(check_class_target(y, n_rows, estimator))
+    target = check_classes(y, n_rows, estimator)
+    present = target.classes
     classes = present if classes is None else np.unique(classes)
     require_two_classes(classes, estimator)
     if strangers := sorted(set(present.tolist()) - set(classes.tolist())):
         raise ValueError(f"y holds {strangers}, which is not among the classes {classes.tolist()}.")
-    codes = np.searchsorted(classes, present)[codes]
+    codes = np.searchsorted(classes, present)[target.codes]
     if len(classes) == 2:
         return codes[:, np.newaxis], classes
     entries = np.ones(n_rows, np.int8), codes, np.arange(n_rows + 1)

@@ -14,12 +14,13 @@ from sklearn.utils.metaestimators import available_if
 from javelina._core.base import all_or_nothing
 from javelina._core.validation import (
     check_class_target,
+    check_classes,
     check_real_target,
     check_sample_weight,
-    encode_classes,
     one_of,
     require_target,
 )
+from javelina._data.classes import ClassCodes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix
 from javelina.neighbors._base import StoredRows, can_grow
@@ -88,8 +89,8 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Keep the rows `X` and their classes `y`, which may have a column for each output."""
-        encoded = [encode_classes(output) for output in self._outputs(y, self._store_rows(X))]
-        self._store_classes([names for names, _ in encoded], [codes for _, codes in encoded], 0)
+        outputs = self._outputs(y, self._store_rows(X))
+        self._store_classes([one.classes for one in outputs], [one.codes for one in outputs], 0)
         return self
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
@@ -106,7 +107,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
             Classes to list in `classes_` even if no row has them yet.
         """
         is_first = "n_samples_fit_" not in vars(self)
-        outputs = self._outputs(y, self._add_rows(X))
+        outputs = [output[:] for output in self._outputs(y, self._add_rows(X))]
         if is_first:
             earlier = [(output[:1], np.empty(0, np.int32)) for output in outputs]
         else:
@@ -128,7 +129,9 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         self._store_classes(all_classes, all_codes, self.n_samples_fit_ - len(outputs[0]))
         return self
 
-    def _outputs(self, y: Any, n_rows: int) -> list[Array]:
+    def _outputs(self, y: Any, n_rows: int) -> list[ClassCodes]:
+        if len(getattr(y, "shape", ())) == 1 and not sp.issparse(y):  # a column stays as it is
+            return [check_classes(y, n_rows, self)]
         targets = _target_array(y, self)
         if targets.shape[1:] == (1,):
             warnings.warn(
@@ -136,7 +139,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
                 DataConversionWarning,
                 stacklevel=4,
             )
-        return [check_class_target(output, n_rows, self) for output in outputs_of(targets)]
+        return [check_classes(output, n_rows, self) for output in outputs_of(targets)]
 
     def _store_classes(self, classes: list[Array], codes: list[Array], n_earlier: int) -> None:
         """The first `n_earlier` rows' classes were stored before."""

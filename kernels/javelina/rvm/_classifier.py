@@ -19,11 +19,11 @@ from javelina._core.validation import (
     check_class_target,
     check_features,
     check_sample_weight,
-    encode_classes,
     one_of,
     require_fitted,
     require_two_classes,
 )
+from javelina._data.classes import encode_classes
 from javelina._data.fitted import misfit, require_array
 from javelina._data.rows import Array
 from javelina.runtime.memory import require_memory

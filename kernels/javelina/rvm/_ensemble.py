@@ -17,10 +17,10 @@ from javelina._core.validation import (
     check_features,
     check_sample_weight,
     draw_seed,
-    encode_classes,
     one_of,
     require_two_classes,
 )
+from javelina._data.classes import encode_classes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.tasks import run_tasks

@@ -15,11 +15,10 @@ from javelina._core.validation import (
     NON_NEGATIVE,
     POSITIVE,
     between,
-    check_class_target,
+    check_classes,
     check_features,
     check_sample_weight,
     draw_seed,
-    encode_classes,
     one_of,
     require_two_classes,
 )
@@ -141,7 +140,8 @@ class ExactClassifier(LinearClassifier, ExactModel):
     ) -> tuple[Matrix, Array, Array, Array | None]:
         """Sets `classes_`. Returns `X`, the class numbers, the class weights and the rows'."""
         X = check_features(self, X, reset=True)
-        classes, codes = encode_classes(check_class_target(y, X.shape[0], self))
+        target = check_classes(y, X.shape[0], self)
+        classes, codes = target.classes, target.codes
         require_two_classes(classes, self)
         weights = check_sample_weight(sample_weight, X.shape[0])
         self.classes_ = classes

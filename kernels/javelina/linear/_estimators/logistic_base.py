@@ -3,10 +3,11 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_expit
 from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.validation import one_of
+from javelina._data.class_scores import softmax
 from javelina._data.rows import Array
 from javelina.linear._estimators.base import DEPRECATED, ExactClassifier
 from javelina.linear._losses import LOGISTIC
@@ -58,17 +59,15 @@ class LogisticModel(ExactClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as an array of shape (n_samples, n_classes)."""
-        logits = self._logits(X)
-        return np.asarray(expit(logits) if logits.shape[1] == 2 else softmax(logits, 1))
+        return self._from_scores(X, lambda scores: self._softmax(scores, False), 3)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite where that underflows."""
-        logits = self._logits(X)
-        return np.asarray(log_expit(logits) if logits.shape[1] == 2 else log_softmax(logits, 1))
+        return self._from_scores(X, lambda scores: self._softmax(scores, True), 3)
 
-    def _logits(self, X: Any) -> Array:
-        """Each of two classes' log-odds, or for more classes the arguments of a softmax."""
-        scores = self._scores_for_probabilities(X, 3.25)  # SciPy's softmax copies
-        if scores.ndim == 1:  # a softmax of two scores the other class with the opposite sign
-            return scores[:, np.newaxis] * ([-2, 2] if self._is_multinomial() else [-1, 1])
-        return scores if self._is_multinomial() else np.asarray(log_expit(scores))
+    def _softmax(self, scores: Array, logarithm: bool) -> Array:
+        if scores.ndim == 1 and self._is_multinomial():
+            scores = 2 * scores  # A softmax of two scores the other class with the opposite sign.
+        elif scores.ndim == 2 and not self._is_multinomial():
+            scores = log_expit(scores)
+        return softmax(scores, self.n_jobs, logarithm=logarithm)

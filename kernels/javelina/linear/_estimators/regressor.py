@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import RegressorMixin
 
 from javelina._core import validation
-from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_features
+from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_features, check_query
 from javelina._data.rows import Array
 from javelina.linear._estimators.base import ExactModel
 from javelina.linear._exact.least_squares.moments import Samples, samples_of
@@ -39,7 +39,7 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Each row's prediction, of shape (n_samples,) or (n_samples, n_targets)."""
-        X = check_features(self, X, reset=False)
+        X = check_query(self, X)
         coef = self.coef_ if np.ndim(self.coef_) == 2 else np.asarray(self.coef_)[np.newaxis]
         scores = model_scores(X, coef, self.intercept_, self.n_jobs)
         return scores if np.ndim(self.coef_) == 2 else scores[:, 0]

@@ -14,7 +14,7 @@ from javelina._core.validation import (
     COUNT,
     NON_NEGATIVE,
     POSITIVE,
-    check_class_target,
+    check_classes,
     check_features,
     check_sample_weight,
     draw_seed,
@@ -141,7 +141,7 @@ class PegasosSVC(LinearClassifier):
     def _check_shard(self, X: Any, y: Any, sample_weight: Any = None) -> Shard:
         X = check_features(self, X, reset=True)
         n_rows = X.shape[0]
-        y = check_class_target(y, n_rows, self)
+        y = check_classes(y, n_rows, self)
         return Shard(X, y, check_sample_weight(sample_weight, n_rows))
 
     def _fit_shards(self, shards: Shards) -> None:

@@ -76,7 +76,7 @@ class BaseSGD(SGDParameters):
     def _fitted_weights(self) -> tuple[Array, Array]:
         return dense_coef(self.coef_), self.intercept_
 
-    def _check_target(self, y: Any, n_rows: int) -> Array:
+    def _check_target(self, y: Any, n_rows: int) -> Any:
         raise NotImplementedError
 
     def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_expit
 from sklearn.utils import check_array
 from sklearn.utils.metaestimators import available_if
 
 from javelina._core.base import all_or_nothing
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.public import public
-from javelina._core.validation import check_class_target, one_of, require_two_classes
+from javelina._core.validation import check_classes, one_of, require_two_classes
+from javelina._data.class_scores import softmax
+from javelina._data.classes import ClassCodes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
 from javelina.linear import _sharded as sharded
@@ -21,8 +23,6 @@ from javelina.linear._sgd.estimators.base import BaseSGD
 from javelina.runtime.parallel.shards import Shards
 
 _PROBABILISTIC = [name for name, code in LOSSES.items() if PROPERTIES[code].has_probabilities]
-
-_PROBABILITY_COPIES = 4.25  # the scores, their logarithms, and two in SciPy's softmax
 
 
 def _has_probabilities(estimator: BaseSGD) -> bool:
@@ -191,12 +191,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         ndarray of shape (n_samples, n_classes)
             With more than two classes, each one's own probability, scaled to sum to 1.
         """
-        scores = self._scores_for_probabilities(X, _PROBABILITY_COPIES)
-        if PROPERTIES[LOSSES[self.loss]].scores_are_mean_signs:
-            return _from_mean_signs(scores)
-        if scores.ndim == 1:
-            return np.column_stack([expit(-scores), expit(scores)])
-        return np.asarray(softmax(log_expit(scores), axis=1))
+        return self._from_scores(X, lambda scores: self._normalised(scores, False), 4)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
@@ -210,13 +205,14 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        scores = self._scores_for_probabilities(X, _PROBABILITY_COPIES)
+        return self._from_scores(X, lambda scores: self._normalised(scores, True), 4)
+
+    def _normalised(self, scores: Array, logarithm: bool) -> Array:
         if PROPERTIES[LOSSES[self.loss]].scores_are_mean_signs:
             with np.errstate(divide="ignore"):
-                return np.asarray(np.log(_from_mean_signs(scores)))
-        if scores.ndim == 1:
-            return np.column_stack([log_expit(-scores), log_expit(scores)])
-        return np.asarray(log_softmax(log_expit(scores), axis=1))
+                return np.log(_from_mean_signs(scores)) if logarithm else _from_mean_signs(scores)
+        logits = scores if scores.ndim == 1 else log_expit(scores)
+        return softmax(logits, self.n_jobs, logarithm=logarithm)
 
     def _check_classes(self, classes: Any) -> Array:
         try:
@@ -225,8 +221,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
             raise ValueError(f"classes must list values that y may hold: {error}") from error
         return np.unique(listed)
 
-    def _check_target(self, y: Any, n_rows: int) -> Array:
-        return check_class_target(y, n_rows, self)
+    def _check_target(self, y: Any, n_rows: int) -> ClassCodes:
+        return check_classes(y, n_rows, self)
 
     def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:
         found = shards.update(sharded.prepare_classes, np.union1d)

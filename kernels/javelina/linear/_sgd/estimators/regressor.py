@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import check_features, check_real_target, one_of
+from javelina._core.validation import check_query, check_real_target, one_of
 from javelina._data.rows import Array
 from javelina.linear import _sharded as sharded
 from javelina.linear._losses import REGRESSION_LOSSES
@@ -144,7 +144,7 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
         -------
         ndarray of shape (n_samples,)
         """
-        X = check_features(self, X, reset=False)
+        X = check_query(self, X)
         coef = self.coef_ if np.ndim(self.coef_) == 2 else np.asarray(self.coef_)[None]
         return model_scores(X, coef, self.intercept_, self.n_jobs)[:, 0]
 

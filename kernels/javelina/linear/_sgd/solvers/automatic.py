@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from javelina._core.validation import encode_classes
+from javelina._data.classes import encode_classes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, stored_entries
 from javelina.linear._gradient import TRUNCATED
