@@ -13,10 +13,12 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import round_up
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.integer_dot import REGISTER_LANES
 from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
 
 WIDTH = 8  # four sums of this many float64 keep two AVX2 multiply-add units busy
+_STRIP = max(WIDTH, REGISTER_LANES)  # AVX-512 needs twice as many
 _TILE_ENTRIES = 16_384  # a quarter of a 512 kB cache
 _MOST_ROWS = 64
 
@@ -83,23 +85,41 @@ def row_sum(factors: Array, origin: int, tile: Array, at: int, depth: int) -> An
     return (a + b) + (c + d)
 
 
-@inline
-def four_row_sums(
-    factors: Array, origin: int, strides: tuple[int, int], tile: Array, at: int, depth: int
-) -> Any:
-    """`row_sum` for four sets of factors. `strides` lead to the next set and to the next row."""
-    width = tile.shape[1]
-    across, down = strides
-    a = b = c = d = simd.full(0, np.float64, WIDTH)
-    for _ in range(depth):
-        chunk = load(tile, at)
-        a = simd.fma(read(factors, origin), chunk, a)
-        b = simd.fma(read(factors, origin + across), chunk, b)
-        c = simd.fma(read(factors, origin + 2 * across), chunk, c)
-        d = simd.fma(read(factors, origin + 3 * across), chunk, d)
-        origin += down
-        at += width
-    return a, b, c, d
+def _sums_of_lanes(lanes: int) -> tuple[Any, Any]:
+    @inline
+    def four_row_sums(
+        factors: Array, origin: int, strides: tuple[int, int], tile: Array, at: int, depth: int
+    ) -> Any:
+        """`row_sum` for four sets of factors. `strides` lead to the next set and the next row."""
+        width = tile.shape[1]
+        across, down = strides
+        a = b = c = d = simd.full(0, np.float64, lanes)
+        for _ in range(depth):
+            chunk = simd.load(tile, at, lanes)
+            a = simd.fma(read(factors, origin), chunk, a)
+            b = simd.fma(read(factors, origin + across), chunk, b)
+            c = simd.fma(read(factors, origin + 2 * across), chunk, c)
+            d = simd.fma(read(factors, origin + 3 * across), chunk, d)
+            origin += down
+            at += width
+        return a, b, c, d
+
+    @inline
+    def add_strip(
+        tile: Array, depth: int, sign: float, first: int, last: int, column: int, out: Array
+    ) -> None:
+        width = tile.shape[1]
+        for row in range(first, min(last, column + lanes), 4):
+            at = row * width + column
+            for sums in four_row_sums(tile, row, (1, width), tile, column, depth):
+                simd.store(out, at, simd.load(out, at, lanes) + sums * sign)
+                at += width
+
+    return four_row_sums, add_strip
+
+
+four_row_sums, _add_narrow_strip = _sums_of_lanes(WIDTH)
+_, _add_strip = _sums_of_lanes(_STRIP)
 
 
 @kernel
@@ -108,15 +128,12 @@ def add_gram(tile: Array, depth: int, sign: float, first: int, last: int, out: A
 
     The bounds are multiples of four. Entries just below the diagonal get values of no meaning.
     """
-    width = tile.shape[1]
-    for column in range(first - first % WIDTH, width, WIDTH):
-        for row in range(first, min(last, column + WIDTH), 4):
-            a, b, c, d = four_row_sums(tile, row, (1, width), tile, column, depth)
-            at = row * width + column
-            add(out, at, a * sign)
-            add(out, at + width, b * sign)
-            add(out, at + 2 * width, c * sign)
-            add(out, at + 3 * width, d * sign)
+    start, width = first - first % WIDTH, tile.shape[1]
+    if (width - start) % _STRIP:
+        _add_narrow_strip(tile, depth, sign, first, last, start, out)
+        start += WIDTH
+    for column in range(start, width, _STRIP):
+        _add_strip(tile, depth, sign, first, last, column, out)
 
 
 @inline
