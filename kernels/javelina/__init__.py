@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from javelina import io, multilabel, ops
     from javelina._install import get_include, show_versions
     from javelina._precompile import precompile
+    from javelina._to_sklearn import to_sklearn
     from javelina.bayes import BernoulliNB, GaussianNB, MultinomialNB
     from javelina.linear import (
         ElasticNet,
@@ -93,6 +94,7 @@ __all__ = [
     "ops",
     "precompile",
     "show_versions",
+    "to_sklearn",
 ]
 
 if not TYPE_CHECKING:
@@ -102,6 +104,7 @@ if not TYPE_CHECKING:
         submod_attrs={
             "_install": ["get_include", "show_versions"],
             "_precompile": ["precompile"],
+            "_to_sklearn": ["to_sklearn"],
             "bayes": ["BernoulliNB", "GaussianNB", "MultinomialNB"],
             "linear": [
                 "ElasticNet",

@@ -73,11 +73,15 @@ def _parameter_names(kind: Any) -> tuple[str, ...]:
     return tuple(super(Estimator, kind)._get_param_names())
 
 
+def our_class(kind: type) -> type:
+    """The class itself, or the nearest of ours that a user has derived it from."""
+    return next(base for base in kind.__mro__ if base.__module__.startswith("javelina."))
+
+
 @cache
 def _parameter_defaults(kind: type) -> dict[str, Any]:
     """Those of our nearest constructor, which a user's subclass may not repeat."""
-    ours = next(base for base in kind.__mro__ if base.__module__.startswith("javelina."))
-    parameters = inspect.signature(ours).parameters.values()
+    parameters = inspect.signature(our_class(kind)).parameters.values()
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 

@@ -26,3 +26,16 @@ def told_of_labels(scorer: Any, labels: Any) -> Any:
         scorer = copy(scorer)
         scorer._kwargs = {"labels": labels} | scorer._kwargs
     return scorer
+
+
+def check_parameter(estimator: Any, name: str, value: Any) -> None:
+    """Raise `ValueError` unless one of scikit-learn's estimators takes this value."""
+    constraints = estimator._parameter_constraints
+    validate_parameter_constraints(constraints, {name: value}, type(estimator).__name__)
+
+
+def finish_fit(estimator: Any) -> Any:
+    """Give one of scikit-learn's estimators the private state that its `predict` reads."""
+    if hasattr(estimator, "_get_loss"):
+        estimator._base_loss = estimator._get_loss()
+    return estimator
