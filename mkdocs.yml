@@ -42,6 +42,7 @@ nav:
   - Start:
       - Install: install.md
       - Tutorial: tutorial.md
+      - Choosing an estimator: choosing.md
       - From scikit-learn and MULAN: migrating.md
       - Performance: performance.md
       - Replications: replications.md
@@ -63,6 +64,7 @@ nav:
       - Files: files.md
       - Plots: plots.md
       - Threads: threads.md
+      - Storing and serving: serving.md
       - Clusters: clusters.md
       - Spark: spark.md
   - Build on it:
