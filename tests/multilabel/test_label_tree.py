@@ -121,6 +121,26 @@ def test_deep_forests_have_the_same_bits_on_any_threads_and_as_pickled_tasks():
     assert Y[np.arange(500), expected[0][:, 0]].mean() > 0.9
 
 
+def test_large_nodes_that_wait_and_share_their_blocks_give_the_same_bits(monkeypatch):
+    X, Y = generated(6000, 1600, 32)
+    expected = LabelTree(n_jobs=1).fit(X, Y).predict_proba(X[:100])
+    for name in ("growing.ALWAYS_FITS", "training._LARGE_NODE"):
+        monkeypatch.setattr(f"javelina.multilabel._tree.{name}", 1)
+    monkeypatch.setattr("javelina.multilabel._tree.training.INLINE_WORK", 100)
+    assert_same_bits(LabelTree(n_jobs=16).fit(X, Y).predict_proba(X[:100]), expected)
+
+
+def test_a_tuned_threshold_of_one_node_is_that_of_binary_relevance(monkeypatch):
+    monkeypatch.setattr("javelina.multilabel._tree.thresholds._BLOCK_ROWS", 50)
+    X, Y = generated(1500, 20)
+    Y = np.where(np.random.default_rng(0).random(Y.shape) < 0.5, np.nan, Y.toarray())
+    Y[:100] = 0
+    model = LabelTree(LogisticRegression(), threshold="macro_f1")
+    expected = BinaryRelevance(LogisticRegression(), threshold="macro_f1", random_state=0)
+    got = model.set_params(prune=None).fit(X, Y).thresholds_
+    assert np.median(abs(got - expected.fit(X, Y).thresholds_)) < 1e-3
+
+
 def test_a_forests_score_is_the_mean_of_its_trees():
     X, Y = generated(n_topics=1)
     one, two = (LabelTree(n_trees=n, beam_size=1).fit(X, Y).predict_proba(X[:50]) for n in (1, 2))

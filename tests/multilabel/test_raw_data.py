@@ -86,6 +86,20 @@ def test_a_tree_on_embeddings_is_as_good_as_binary_relevance_at_its_best(scale, 
     assert (got > held_out(BinaryRelevance(), X, Y) - 0.03).all()
 
 
+@pytest.mark.parametrize(("most_work", "slack"), [(np.inf, 0.01), (0, 0.05)])
+def test_a_tree_finds_thousands_of_ungrouped_labels_on_dense_rows(monkeypatch, most_work, slack):
+    monkeypatch.setattr("javelina.multilabel._tree.conditioning._MOST_WORK", most_work)
+    rng = np.random.default_rng(0)
+    y = rng.integers(1600, size=9000)
+    X = normalize(rng.normal(size=(1600, 24))[y] + 0.6 * rng.normal(size=(9000, 24)))
+    Y = sp.csr_array((np.ones(9000), y, np.arange(9001)))
+    model = LabelTree()
+    got = held_out(model, X, Y)
+    assert (got > held_out(BinaryRelevance(), X, Y) - slack).all()
+    narrow = model.set_params(beam_size=10).predict_top_k(X[5400:], 1)[0][:, 0]
+    assert (narrow == y[5400:]).mean() < got[0] - 0.01
+
+
 def test_a_wild_cell_does_not_hide_that_the_rows_are_short():
     X, Y = generated()
     wild = X * 1e-3

@@ -167,7 +167,8 @@ def _multilabel(generate):
     pruned = javelina.BinaryRelevance(linear[0], prune=0.01).fit(X, Y)
     multilabel.evaluate(Y, scores=pruned.predict_top_k(X))
     _use(javelina.CalibratedLabelRanking(linear[0]), X, Y)
-    _use(javelina.LabelTree(linear[0], prune=0), X, np.tile(Y, 20))  # enough labels to be clustered
+    tree = javelina.LabelTree(linear[0], prune=0, threshold="micro_f1")
+    _use(tree, X, np.tile(Y, 20))  # enough labels to be clustered
     _use(javelina.MLkNN(), X, Y)
     for base in (*_naive_bayes(), linear[0]):
         _use(javelina.ChainEnsemble(base, n_chains=2, random_state=0), X, Y)

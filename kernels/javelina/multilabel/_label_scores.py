@@ -3,7 +3,7 @@
 import numpy as np
 
 from javelina._data.label_sets import LabelSets
-from javelina._data.rows import Array, read_only
+from javelina._data.rows import Array, Rows, entry, read_only, span
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd import LANES
@@ -56,7 +56,7 @@ def keep_top_labels(scores: Array, k: int) -> tuple[Array, Array]:
 
 @kernel
 def bin_known_scores(
-    scores: Array,
+    scores: Rows,
     rows: Array,
     weights: Array,
     labels: LabelSets,
@@ -75,11 +75,13 @@ def bin_known_scores(
     for index in range(len(rows)):
         unknown = read(labels.unknown_offsets, read(rows, index))
         unknown_stop = read(labels.unknown_offsets, read(rows, index) + 1)
-        for label in range(labels.n_labels):
-            if unknown < unknown_stop and read(labels.unknown_labels, unknown) == label:
+        start, stop = span(scores, index)
+        for position in range(start, stop):
+            label, score = entry(scores, start, position)
+            while unknown < unknown_stop and read(labels.unknown_labels, unknown) < label:
                 unknown += 1
+            if unknown < unknown_stop and read(labels.unknown_labels, unknown) == label:
                 continue
-            score = read(scores, index * labels.n_labels + label)
             group = 0 if is_pooled else label
             low = read(offsets, group)
             count = read(offsets, group + 1) - low

@@ -31,7 +31,7 @@ _GAIN = 0.99  # A smaller C must bring the held-out log-loss below this share.
 
 
 def _of_rows(score: Any, X: Matrix, rows: Array) -> Any:
-    return score(X[rows])
+    return np.ascontiguousarray(score(X[rows]), np.float64)
 
 
 class LabelModel(LabelPredictor):

@@ -7,13 +7,13 @@ the positives' scores, and a second counts all scores between them. No rows × l
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from javelina._data.costs import as_work
 from javelina._data.label_sets import LabelSets, label_sets
-from javelina._data.rows import Array, read_only
+from javelina._data.rows import Array, as_rows
 from javelina.bayes._group_sums import merge_in_waves
 from javelina.multilabel import _costs
 from javelina.multilabel._label_scores import bin_known_scores
@@ -25,10 +25,11 @@ from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 N_FOLDS = 3
 # A label that cannot reach this would be given to nearly every row. The rule is SCutFBR of Yang,
 # "A Study on Thresholding Strategies for Text Categorization".
-LEAST_F1 = 0.1
+_LEAST_F1 = 0.1
 _MOST_SHARDS = 8  # each has its own bins, one for every positive
 
-RowScorer = Callable[[Array], Array]  # from row numbers to their scores
+# From row numbers to their scores. A sorted CSR array leaves out labels that are never predicted.
+RowScorer = Callable[[Array], Any]
 
 
 class HeldOut(NamedTuple):
@@ -45,20 +46,6 @@ class HeldOut(NamedTuple):
             for test, score in self.folds
             for start in range(0, len(test), step)
         ]
-
-
-def best_cutoff(
-    scores: Array, below: Array, hits: Array, predicted: Array, n_positives: float
-) -> tuple[float, float]:
-    """The cut-off of highest F1, and that F1. It lies midway between a score and the one `below`.
-
-    `hits` and `predicted` are the weights of the positives, and of all, from each score upwards.
-    """
-    is_cut = (scores > below) & (scores > NEVER)  # nothing parts equal scores
-    f1 = 2 * is_cut * hits / (predicted + n_positives)
-    best = np.argmax(f1)
-    midway = (scores[best] + below[best]) / 2 if below[best] > NEVER else scores[best] - 1
-    return float(min(midway, np.nextafter(scores[best], -np.inf))), float(f1[best])
 
 
 def tuning_folds(labels: LabelSets, rows: Array | None, seed: int) -> list[tuple[Array, Array]]:
@@ -82,7 +69,7 @@ def _positive_scores(held_out: HeldOut, n_groups: int) -> tuple[Array, Array, Ar
     def found(task: tuple[Array, RowScorer]) -> tuple[Array, Array, Array]:
         block, score = task
         place, label = positives[block].nonzero()
-        return block[place], label, score(block)[place, label].astype(np.float64)
+        return block[place], label, score(block)[place, label] if len(place) else np.empty(0)
 
     parts = held_out.team.map(found, held_out.blocks())
     row, label, value = map(np.concatenate, zip(*parts, strict=True))
@@ -96,8 +83,11 @@ def _merge_bins(into: tuple[Array, Array], part: tuple[Array, Array]) -> None:
     np.maximum(into[1], part[1], out=into[1])
 
 
-def best_cutoffs(rule: str, held_out: HeldOut) -> Array:
-    """Midway between two scores; zero for a group with too few positives or too low an F1."""
+def best_cutoffs(rule: str, held_out: HeldOut, default: float = 0.0, floor: float = NEVER) -> Array:
+    """Midway between two scores, or `default` for a group with few positives or a low F1.
+
+    A label whose score is `floor` is not predicted at any cut-off.
+    """
     labels, weight, blocks = held_out.labels, held_out.weights, held_out.blocks()
     n_groups = {"micro_f1": 1, "macro_f1": labels.n_labels}[rule]
     row, edges, offsets = _positive_scores(held_out, n_groups)
@@ -107,20 +97,22 @@ def best_cutoffs(rule: str, held_out: HeldOut) -> Array:
         bins = np.zeros(n_bins), np.full(n_bins, -np.inf)
         for block, score in blocks[first:last]:
             stop_if_cancelled()
-            scores = read_only(np.ascontiguousarray(score(block), np.float64))
+            scores = as_rows(score(block))
             bin_known_scores(scores, block, weight[block], labels, offsets, edges, *bins)
         return bins
 
     work = as_work(_costs.BINNED_SCORE) * labels.n_rows * labels.n_labels
     ranges = shard_ranges(len(blocks), work, most=_MOST_SHARDS)
     mass, highest = merge_in_waves(held_out.team, binned, ranges, _merge_bins)
-    cutoffs = np.zeros(n_groups)
+    cutoffs, least_f1 = np.full(n_groups, default), _LEAST_F1 * (n_groups > 1)
     for group in np.flatnonzero(np.diff(offsets) >= N_FOLDS):
         own = slice(offsets[group], offsets[group + 1])
-        true_positives = np.cumsum(weight[row[own]][::-1])[::-1]
+        hits = np.cumsum(weight[row[own]][::-1])[::-1]
         predicted = np.cumsum(mass[own.start + group + 1 : own.stop + group + 1][::-1])[::-1]
-        below = highest[own.start + group : own.stop + group]
-        cutoff, f1 = best_cutoff(edges[own], below, true_positives, predicted, true_positives[0])
-        if f1 > 0 and (n_groups == 1 or f1 >= LEAST_F1):
-            cutoffs[group] = cutoff
+        scores, below = edges[own], np.maximum(highest[own.start + group : own.stop + group], floor)
+        f1 = 2 * (scores > below) * hits / (predicted + hits[0])  # Nothing parts equal scores.
+        best = np.argmax(f1)
+        if np.count_nonzero(scores > floor) >= N_FOLDS and f1[best] >= least_f1:
+            midway = (scores[best] + below[best]) / 2 if below[best] > NEVER else scores[best] - 1
+            cutoffs[group] = min(midway, np.nextafter(scores[best], -np.inf))
     return np.full(labels.n_labels, cutoffs)

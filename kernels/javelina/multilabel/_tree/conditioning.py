@@ -8,12 +8,15 @@ Neither is scaled down: one large column would then silence the others.
 A row reaches a node by its known positives. With many unknown labels, the upper nodes would learn
 hidden positives as negatives, and the leaves would lack their negatives. So each leaf then learns
 from all rows, as in binary relevance, and the upper nodes are only gates that steer the beam.
-The same holds for dense rows, where no hyperplane may part one group of labels from another.
+The same holds for dense rows, where no hyperplane may part one group of labels from another. Where
+all dense rows are too many, a leaf adds a random sample of them to its own.
 """
 
 from typing import Any
 
 import numpy as np
+
+from javelina.multilabel._tree.shape import LARGEST_LEAF
 
 GATE_LOG_ODDS = 12.0  # added to a gate's, which keeps its order and brings its probability near 1
 _LEAST_SIZE = 0.7  # rows of unit length spread more than this, and are used as they are
@@ -21,7 +24,8 @@ _LARGEST_FACTOR = 1e18  # its square is finite in float32
 _SAMPLE_PAIRS = 256
 _MANY_GAPS = 0.15  # of all entries, or of one label's where all rows can be afforded
 _FEW_LABELS = 1024  # a default beam then reaches most labels
-_MOST_WORK = 5e10  # multiply-adds in one pass of all labels over all rows
+_MOST_WORK = 5e11  # multiply-adds in one pass of all labels over their rows
+_DRAWN_PER_OWN_ROW = 4  # A leaf draws at least this many, whatever that costs.
 
 
 def raised(size: float) -> float:
@@ -39,11 +43,19 @@ def spread(X: Any) -> float:
     return float(np.median(squares[squares > 0]) / 2) ** 0.5 if squares.any() else 1.0
 
 
-def needs_gates(X: Any, positives: Any, unknowns: Any) -> bool:
-    is_dense = 2 * X.nnz > X.shape[0] * X.shape[1]
+def is_dense(X: Any) -> bool:
+    return bool(2 * X.nnz > X.shape[0] * X.shape[1])
+
+
+def leaf_share(X: Any, positives: Any, unknowns: Any) -> float:
+    """Of the rows outside a leaf, the share that it learns from. Any at all calls for gates."""
     n_labels = positives.shape[0]
-    is_affordable = n_labels <= _FEW_LABELS or n_labels * X.nnz <= _MOST_WORK
-    return (is_dense and is_affordable) or _has_many_gaps(positives, unknowns)
+    if _has_many_gaps(positives, unknowns):
+        return 1.0
+    if not is_dense(X):
+        return 0.0
+    own = LARGEST_LEAF * positives.nnz / (n_labels * X.shape[0])
+    return float(min(1, max(_MOST_WORK / (n_labels * X.nnz), _DRAWN_PER_OWN_ROW * own)))
 
 
 def _has_many_gaps(positives: Any, unknowns: Any) -> bool:

@@ -17,7 +17,7 @@ from javelina.multilabel._tagger import RULES, Tagger, given_thresholds
 from javelina.multilabel._targets import check_label_matrix, label_dtype, require_room_for_labels
 from javelina.multilabel._top_k import check_integer
 from javelina.multilabel._tree.growing import Options, grow_forest
-from javelina.multilabel._tree.prediction import BeamSearch
+from javelina.multilabel._tree.prediction import USUAL_BEAM, BeamSearch
 from javelina.multilabel._tree.search import Forest
 from javelina.multilabel._tree.stored import require_forest
 from javelina.multilabel._tree.thresholds import DEFAULT_THRESHOLD, tuned_thresholds
@@ -42,11 +42,12 @@ class LabelTree(Tagger):
     estimator : LinearSVC or LogisticRegression, default=None
         None is `LinearSVC()`; nested parameters such as `estimator__C` work on it too.
     prune : "auto", float or None, default="auto"
-        "auto" drops the weights that hardly move a score, at any scale of `X`. A number drops those
-        of smaller magnitude. None and 0 keep all.
-    beam_size : int, default=10
-        The nodes kept at each level of a search. It is widened where that many leaves might not
-        hold the labels that are asked for. Changing it needs no refit.
+        "auto" drops the weights that hardly move a score, at any scale of `X`, unless its rows are
+        dense. A number drops those of smaller magnitude. None and 0 keep all.
+    beam_size : int or "auto", default="auto"
+        The nodes kept at each level of a search. "auto" is 10, or on dense rows and with many
+        unknown labels as many as the training rows need. A beam is widened where its leaves might
+        not hold the labels that are asked for. Changing it needs no refit.
     n_trees : int, default=1
         Trees of different clusterings, whose scores are averaged.
     threshold : float, array-like of shape (n_labels,), str or None, default=None
@@ -82,15 +83,16 @@ class LabelTree(Tagger):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Tagger._parameter_constraints,
         "prune": [NON_NEGATIVE, one_of("auto"), None],
-        "beam_size": [COUNT],
+        "beam_size": [COUNT, one_of("auto")],
         "n_trees": [COUNT],
     }
     _searches_for_top_k = True
+    _auto_beam = USUAL_BEAM  # until `fit` finds that it misses labels
 
     estimator: Any = None
     _: KW_ONLY
     prune: float | str | None = "auto"
-    beam_size: int = 10
+    beam_size: int | str = "auto"
     n_trees: int = 1
     threshold: Any = None
     min_labels: int = 0
@@ -132,8 +134,8 @@ class LabelTree(Tagger):
         check_integer(self.min_labels, "min_labels", 0, labels.n_labels)  # fail before the work
 
         def grow(row_weights: Array | None) -> BeamSearch:
-            forest = grow_forest(X, labels, row_weights, options)
-            return BeamSearch(forest, int(self.beam_size), self.n_jobs)
+            search = grow_forest(X, labels, row_weights, options)
+            return search._replace(beam_size=self._beam(search.beam_size))
 
         self._tuned = {}
         if isinstance(self.threshold, str):
@@ -141,7 +143,7 @@ class LabelTree(Tagger):
             self._tuned[rule] = tuned_thresholds(rule, grow, X, labels, weights, options.seed)
         else:
             given_thresholds(self.threshold, labels.n_labels, are_probabilities=True)
-        forest = grow(weights).forest
+        forest, self._auto_beam, _ = grow_forest(X, labels, weights, options)
         self._keep(forest)
         self.n_weights_ = len(forest.packed)
         self._keep_columns(learner, Columns(labels.n_labels, names, classes=classes))
@@ -192,10 +194,13 @@ class LabelTree(Tagger):
             for name, value in forest._asdict().items()
         }
 
+    def _beam(self, automatic: int) -> int:
+        asked = automatic if self.beam_size == "auto" else self.beam_size
+        return check_integer(asked, "beam_size", 1)
+
     def _queries(self, X: Any) -> tuple[BeamSearch, Matrix]:
         self._require_fitted()
-        beam_size = check_integer(self.beam_size, "beam_size", 1)
-        search = BeamSearch(Forest(**self._forest), beam_size, self.n_jobs)
+        search = BeamSearch(Forest(**self._forest), self._beam(self._auto_beam), self.n_jobs)
         return search, self._features(LinearAdapter(self.estimator_), X, reset=False)
 
     def _decide(self, X: Any, *, sparse: bool) -> Any:

@@ -10,15 +10,30 @@ from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune, Pruning
 from javelina.linear._estimators.labels import BatchFitter
 from javelina.multilabel._interop import read_only_matrix
+from javelina.multilabel._layout import matrix_bytes
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.multilabel._tree import shape
 from javelina.multilabel._tree.clustering import label_directions, label_orders
-from javelina.multilabel._tree.conditioning import GATE_LOG_ODDS, needs_gates, raised, spread
+from javelina.multilabel._tree.conditioning import (
+    GATE_LOG_ODDS,
+    is_dense,
+    leaf_share,
+    raised,
+    spread,
+)
+from javelina.multilabel._tree.prediction import USUAL_BEAM, BeamSearch
 from javelina.multilabel._tree.search import Forest
-from javelina.multilabel._tree.training import NodeModel, TreeData, fit_node, weights_by_feature
-from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.tasks import run_tasks
-from javelina.runtime.parallel.team import INLINE_WORK, Team
+from javelina.multilabel._tree.training import (
+    NodeModel,
+    TreeData,
+    block_bytes,
+    fit_node,
+    weights_by_feature,
+)
+from javelina.runtime.memory import ALWAYS_FITS, require_memory
+from javelina.runtime.parallel.tasks import is_dispatching, run_tasks
+from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
+from javelina.runtime.simd import LANES
 
 _WEIGHT_BYTES = 8  # as fitted and as gathered
 _LABEL_BYTES = 100  # in a tree: its place, its intercept and its part of the nodes' objects
@@ -61,10 +76,11 @@ def _tree_data(
     positives, unknowns = positive_pattern(labels), unknown_pattern(labels)
     if weights is not None and not weights.all():
         rows = np.flatnonzero(weights)
-        X, weights = X[rows], weights[rows]
-        positives, unknowns = positives[rows], unknowns[rows]
+        X, weights, positives, unknowns = X[rows], weights[rows], positives[rows], unknowns[rows]
     csr, columns = _canonical(X, options.n_jobs)
-    pruning, stretch = Pruning.of(options.prune, csr), raised(spread(csr))
+    # On dense rows nearly every run is filled, so a dropped weight would save no room.
+    prune = 0.0 if options.prune == "auto" and is_dense(csr) else options.prune
+    pruning, stretch = Pruning.of(prune, csr), raised(spread(csr))
     if stretch != 1:
         csr = read_only_matrix(csr_from(csr.data * stretch, csr.indices, csr.indptr, csr.shape))
     if weights is not None:
@@ -86,19 +102,31 @@ def _orders(data: TreeData, options: Options) -> list[Array]:
     return [order[np.lexsort((order, -frequency[order], leaves))] for order in orders]
 
 
+def _waves(sizes: Array, input_bytes: int, threads: int) -> list[tuple[list[int], int | None]]:
+    """Lists of nodes that run one after another, each with the most that may be in flight.
+
+    Those in flight may take half as much again as the largest two, or else as much as the input.
+    If that would idle most threads, the small nodes wait for the large ones, and then have no cap.
+    """
+    order = np.argsort(-sizes, kind="stable").tolist()
+    room = max(1.5 * sizes[order[:2]].sum(), input_bytes, ALWAYS_FITS)
+    at_once = int(np.searchsorted(sizes[order].cumsum(), room, "right"))
+    n_large = np.count_nonzero(sizes * threads > room)
+    if 2 * at_once >= threads or n_large == len(order) or is_dispatching():
+        return [(order, at_once)]
+    return [(order[:n_large], at_once), (order[n_large:], None)]
+
+
 def _fit_nodes(
-    data: TreeData, orders: list[Array], pruning: Pruning, options: Options
+    data: TreeData, orders: list[Array], share: float, pruning: Pruning, options: Options
 ) -> list[NodeModel]:
-    nodes = shape.nodes(len(orders[0]))
-    if only_gates := needs_gates(data.X, data.positives, data.unknowns):
-        nodes = [node._replace(has_all_rows=node.has_all_rows or node.is_leaf) for node in nodes]
-    tasks = [(tree, number) for tree in range(len(orders)) for number in range(len(nodes))]
+    nodes = shape.nodes(len(orders[0]), share)
     # The entries of a node's rows, counting a row once for each of its labels there.
     label_entries = data.positives @ np.diff(data.X.indptr).astype(np.int64)
     ranges = np.array([node.edges[[0, -1]] for node in nodes])
     before = np.pad(np.cumsum(label_entries[orders], axis=1), ((0, 0), (1, 0)))
-    entries = np.minimum(before[:, ranges[:, 1]] - before[:, ranges[:, 0]], data.X.nnz)
-    entries[:, [node.has_all_rows for node in nodes]] = data.X.nnz
+    drawn = np.array([node.share for node in nodes]) * data.X.nnz
+    entries = np.minimum(before[:, ranges[:, 1]] - before[:, ranges[:, 0]] + drawn, data.X.nnz)
     n_children = np.array([len(node.edges) - 1 for node in nodes])
     if not options.prune:
         require_memory(
@@ -106,54 +134,61 @@ def _fit_nodes(
             "A label tree that keeps every weight",
             'Set prune="auto".',
         )
-    costs = (entries * -(-n_children // 16)).ravel()
+    n_blocks, n_rows = -(-n_children // LANES), entries / max(data.X.nnz, 1) * data.X.shape[0]
+    costs = (entries * n_blocks).ravel()
+    sizes = (n_blocks * block_bytes(n_rows, np.minimum(entries / 3, data.X.shape[1]))).ravel()
 
-    def fit(task: tuple[int, int]) -> NodeModel:
-        tree, number = task
+    def fit(task: int) -> NodeModel:
+        tree, number = divmod(task, len(nodes))
         model = fit_node(data, nodes[number], orders[tree], options.learner, pruning)
-        if only_gates and not nodes[number].is_leaf:
+        if share and not nodes[number].is_leaf:
             model.intercepts[:] += GATE_LOG_ODDS / options.slope
         return model
 
-    return run_tasks(
-        fit,
-        tasks,
-        costs=costs.tolist(),
-        n_jobs=1 if costs.sum() < INLINE_WORK // 40 else options.n_jobs,
-        uses_blas=False,
-        verbose=options.verbose,
-        label="tree nodes",
-    )
+    n_jobs, models = 1 if costs.sum() < INLINE_WORK // 40 else options.n_jobs, {}
+    for wave, at_once in _waves(sizes, matrix_bytes(data.X), thread_count(n_jobs)):
+        fitted = run_tasks(
+            fit,
+            wave,
+            costs=costs[wave].tolist(),
+            n_jobs=n_jobs,
+            most_at_once=at_once,
+            uses_blas=False,
+            verbose=options.verbose,
+            label="tree nodes",
+        )
+        models.update(zip(wave, fitted, strict=True))
+    return [models[task] for task in range(len(costs))]
 
 
-def grow_forest(X: Matrix, labels: LabelSets, weights: Array | None, options: Options) -> Forest:
+def grow_forest(
+    X: Matrix, labels: LabelSets, weights: Array | None, options: Options
+) -> BeamSearch:
+    """The forest, and a beam that suits it. Gates steer worse than probabilities do."""
     require_memory(
         _LABEL_BYTES * labels.n_labels * options.n_trees,
         f"A forest of {options.n_trees:,} trees over {labels.n_labels:,} labels",
         "Drop the labels that no row has, or lower n_trees.",
     )
     data, columns, pruning = _tree_data(X, labels, weights, options)
-    orders = _orders(data, options)
-    models = _fit_nodes(data, orders, pruning, options)
-    kept, whole = np.sum([(model.kept_square, model.whole_square) for model in models], axis=0)
-    pruning.warn_if_harmful(kept, whole)
-    features, first_run, runs, packed = weights_by_feature(models, data.X.shape[1])
-    n_nodes = len(models) // options.n_trees
-    children = [
-        part
-        for tree, order in enumerate(orders)
-        for part in (tree * n_nodes + np.arange(1, n_nodes), order)
-    ]
-    return Forest(
+    orders, share = _orders(data, options), leaf_share(data.X, data.positives, data.unknowns)
+    models = _fit_nodes(data, orders, share, pruning, options)
+    pruning.warn_if_harmful(*np.sum([model.squares for model in models], axis=0))
+    with Team(options.n_jobs) as team:
+        features, first_run, runs, packed = weights_by_feature(models, data.X.shape[1], team)
+    inner = np.arange(len(models)).reshape(options.n_trees, -1)[:, 1:]  # every node but the roots
+    forest = Forest(
         columns[features].astype(np.int64),
         first_run,
         runs,
         packed,
         first_child=np.cumsum([0, *(len(model.intercepts) for model in models)]),
-        children=np.concatenate(children, dtype=np.int32),
+        children=np.hstack([inner, orders], dtype=np.int32).ravel(),
         intercepts=np.concatenate([model.intercepts for model in models]),
         slope=options.slope,
         n_trees=options.n_trees,
         n_levels=len(shape.level_depths(labels.n_labels)),
         n_labels=labels.n_labels,
     )
+    search = BeamSearch(forest, USUAL_BEAM, options.n_jobs)
+    return search.widened_for(X) if share else search

@@ -1,16 +1,18 @@
 """The kernels that build a label tree. `search` describes the stored form of the weights."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from javelina._data.row_algebra import row_axpy, row_dot
-from javelina._data.rows import Array, Rows
+from javelina._data.rows import Array, Csr, Rows, entry, span
 from javelina.multilabel._tree.search import CHILD_BITS, NODE_SHIFT
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
+
+_GOLDEN = 0x9E3779B1  # Fibonacci hashing spreads columns that are evenly spaced.
 
 
 class NodeWeights(NamedTuple):
@@ -32,6 +34,30 @@ def add_rows(X: Rows, rows: Array, scales: Array, first: int, last: int, vector:
 def row_dots(X: Rows, rows: Array, vector: Array, first: int, last: int, out: Array) -> None:
     for index in range(first, last):
         out[index] = row_dot(X, rows[index], vector, 0)
+
+
+@kernel
+def gather_rows(X: Csr, rows: Array, table: Array, out: Any, columns: Array) -> int:
+    """Copy the rows' entries, numbering their `columns` as they appear. Returns how many do.
+
+    `out` is the values and the numbers. `table` has more zeros than that, a power of two of them.
+    """
+    at = count = 0
+    for row in rows:
+        start, stop = span(X, row)
+        for position in range(start, stop):
+            column, value = entry(X, start, position)
+            slot = column * _GOLDEN >> 16 & len(table) - 1
+            while read(table, slot) and read(columns, read(table, slot) - 1) != column:
+                slot = slot + 1 & len(table) - 1
+            if not read(table, slot):
+                write(columns, count, column)
+                count += 1
+                write(table, slot, count)
+            write(out[0], at, value)
+            write(out[1], at, read(table, slot) - 1)
+            at += 1
+    return count
 
 
 @kernel
@@ -86,15 +112,17 @@ def count_by_feature(node: NodeWeights, n_runs: Array, n_weights: Array) -> None
 
 @kernel
 def file_by_feature(
-    node: NodeWeights, number: int, next_run: Array, next_weight: Array, runs: Array, packed: Array
+    node: NodeWeights, number: int, own: tuple[int, int], ends: Any, runs: Array, packed: Array
 ) -> None:
-    """Append each run of the node to its feature's, and advance that feature's two positions."""
-    source = 0
+    """Append the node's runs for a range of features to theirs, and advance those in `ends`."""
+    source, (next_run, next_weight) = 0, ends
     for index, feature in enumerate(node.features):
-        at, count = read(next_weight, feature), np.int64(node.counts[index])
-        write(runs, read(next_run, feature), number << NODE_SHIFT | at)
-        for step in range(count):
-            write(packed, at + step, read(node.packed, source + step))
-        write(next_run, feature, read(next_run, feature) + 1)
-        write(next_weight, feature, at + count)
+        count = np.int64(node.counts[index])
+        if own[0] <= feature < own[1]:
+            at = read(next_weight, feature)
+            write(runs, read(next_run, feature), number << NODE_SHIFT | at)
+            for step in range(count):
+                write(packed, at + step, read(node.packed, source + step))
+            write(next_run, feature, read(next_run, feature) + 1)
+            write(next_weight, feature, at + count)
         source += int(count)

@@ -23,6 +23,8 @@ from javelina.runtime.parallel.team import SHARD_WORK, Team
 
 Part = TypeVar("Part")
 
+USUAL_BEAM = 10
+_SAMPLE_ROWS, _MOST_MISSED = 512, 0.005
 _BLOCK_CANDIDATES = 1 << 16  # of 12 bytes each, so that a block's stay in cache
 
 
@@ -56,6 +58,16 @@ class BeamSearch(NamedTuple):
 
         self._map_blocks(fill, X, k)
         return labels, best
+
+    def widened_for(self, X: Matrix) -> "BeamSearch":
+        """With the beam doubled until it seldom misses the best label of one of these rows."""
+        n_leaves, search = 2 ** halvings(self.forest.n_labels), self
+        if n_leaves > self.beam_size:
+            sample = X[np.random.default_rng(0).integers(X.shape[0], size=_SAMPLE_ROWS)]
+            best = self._replace(beam_size=n_leaves).top_k(sample, 1)[1]
+            while np.mean(search.top_k(sample, 1)[1] < best) > _MOST_MISSED:
+                search = search._replace(beam_size=2 * search.beam_size)
+        return search
 
     def all_scores(self, X: Matrix) -> Array:
         """(rows, labels), with 0 for the labels that the beam misses."""

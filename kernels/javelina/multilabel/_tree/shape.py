@@ -17,7 +17,7 @@ HALVINGS_PER_LEVEL = 4
 
 class Node(NamedTuple):
     edges: Array  # of its children's ranges. A leaf's children are single labels.
-    has_all_rows: bool  # as the root has, and not only those with a label below it
+    share: float  # that it learns from, of the rows with no label below it. The root's is 1.
     is_leaf: bool
 
 
@@ -40,13 +40,13 @@ def smallest_leaf(n_labels: int) -> int:
     return n_labels >> halvings(n_labels)
 
 
-def nodes(n_labels: int) -> list[Node]:
+def nodes(n_labels: int, leaf_share: float = 0.0) -> list[Node]:
     """Level by level, and from left to right: the children of all nodes follow in this order."""
     depths = level_depths(n_labels)
     found = []
     for above, below in pairwise(depths):
         edges, fan = part_edges(n_labels, below), 2 ** (below - above)
-        firsts = range(0, 2**below, fan)
-        found += [Node(edges[first : first + fan + 1], above == 0, False) for first in firsts]
+        found += [Node(edges[at : at + fan + 1], 0.0, False) for at in range(0, 2**below, fan)]
     leaves = pairwise(part_edges(n_labels, depths[-1]))
-    return found + [Node(np.arange(a, b + 1), len(depths) == 1, True) for a, b in leaves]
+    found += [Node(np.arange(first, last + 1), leaf_share, True) for first, last in leaves]
+    return [found[0]._replace(share=1.0), *found[1:]]

@@ -5,23 +5,28 @@ Maximization using Sparse Probability Estimates": a row reaches a node if it has
 and every row reaches the root. A node is binary relevance over its children, on those rows alone.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array
+from javelina._data.layouts import csr_from
+from javelina._data.rows import Array, as_rows
 from javelina._data.sparse_weights import Pruning
 from javelina.linear._estimators.labels import Batch, BatchFitter
-from javelina.linear._used_columns import without_unused
+from javelina.multilabel._targets import label_pattern
 from javelina.multilabel._tree import kernels
 from javelina.multilabel._tree.kernels import NodeWeights
 from javelina.multilabel._tree.shape import Node
 from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.team import Team
+from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
 from javelina.runtime.simd import LANES
 
 _LEAST_WEIGHT = float(np.finfo(np.float32).tiny)
 _FILLED_FROM = 0.4  # of a node's children; a weight in a full run is several times as quick
+_LARGE_NODE = 50_000  # entries, from which a block is worth a call of its own
+_WIDE_AT_ONCE = 3  # A block has a second copy of its weights while it is solved.
+_MOST_FILERS = 8  # Each one passes over the runs of the others.
 _ROW_BYTES = 48  # in a batch: a row's number, target, cost and norm, and their temporaries
 
 
@@ -36,51 +41,67 @@ class TreeData(NamedTuple):
 class NodeModel(NamedTuple):
     weights: NodeWeights
     intercepts: Array
-    kept_square: float  # the sum of the squared weights after pruning
-    whole_square: float  # and before
+    squares: Array  # the sums of the squared weights after pruning, and before
 
 
-def _listed(pattern: Any, labels: Array, children: Array) -> tuple[Array, Array]:
-    """The rows that `pattern` lists for these labels, and beside each the label's child."""
-    starts = pattern.indptr[labels].astype(np.int64)
-    counts = pattern.indptr[labels + 1] - starts
-    shifts = starts - (np.cumsum(counts) - counts)
-    return pattern.indices[shifts.repeat(counts) + np.arange(counts.sum())], children.repeat(counts)
+def block_bytes(n_rows: Any, n_features: Any) -> Any:
+    """What a node needs for each block of 16 children."""
+    return 4 * LANES * n_features + _ROW_BYTES * n_rows
+
+
+def _gathered(X: Any, rows: Array) -> tuple[Any, Array]:
+    """Some rows of a CSR matrix on only the columns that they use, and those columns, unsorted."""
+    indptr = np.zeros(len(rows) + 1, X.indices.dtype)
+    size = int(np.cumsum(X.indptr[rows + 1] - X.indptr[rows], out=indptr[1:]).max(initial=0))
+    entries = np.empty(size, X.data.dtype), np.empty(size, indptr.dtype)
+    columns = np.empty(min(size, X.shape[1]), np.int64)
+    table = np.zeros(1 << (len(columns) * 3 // 2).bit_length(), np.int32)
+    count = kernels.gather_rows(as_rows(X), rows, table, entries, columns)
+    return csr_from(*entries, indptr, (len(rows), max(count, 1))), columns[:count].copy()
 
 
 def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Batch, Array]:
-    """The rows that reach a node, its problems on them, and the children that any row has.
+    """The rows that a node learns from, its problems on them, and the children that any row has.
 
     A child is unknown only if all its labels are. Otherwise a few gaps in each row would leave the
     upper nodes without negatives.
     """
-    sizes = np.diff(node.edges)
-    labels = order[node.edges[0] : node.edges[-1]]
-    children = np.arange(len(sizes)).repeat(sizes)
-    listed, child = _listed(data.positives, labels, children)
-    rows, places = (
-        (np.arange(data.X.shape[0]), listed)
-        if node.has_all_rows
-        else np.unique(listed.astype(np.int64), return_inverse=True)
-    )
-    n_blocks = -(-len(sizes) // LANES)
-    is_seen = np.bincount(child, minlength=n_blocks * LANES) > 0
-    seen = (is_seen.reshape(n_blocks, LANES) << np.arange(LANES)).sum(axis=1)
-    positive, known = (
-        np.zeros(n_blocks * len(rows), np.uint32),
-        seen.astype(np.uint32).repeat(len(rows)),
-    )
-    bits = (1 << np.arange(len(sizes)) % LANES).astype(np.uint32)
-    np.bitwise_or.at(positive, child // LANES * len(rows) + places, bits[child])
+    labels, edges = order[node.edges[0] : node.edges[-1]], node.edges - node.edges[0]
+    positives, rows = _gathered(data.positives, labels)
+    places, counts = positives.indices, np.diff(positives.indptr[edges])
+    if node.share:
+        is_used = np.random.default_rng(0).random(data.X.shape[0]) < node.share
+        is_used[rows] = True
+        places, rows = (is_used.cumsum() - 1)[rows][places], np.flatnonzero(is_used)
+    children = np.arange(len(counts))
+    starts, bits = children // LANES * len(rows), np.uint32(1 << children % LANES)
+    known = np.add.reduceat(bits * (counts > 0), children[::LANES], dtype=np.uint32)
+    offsets, own = np.arange(len(known) + 1) * len(rows), np.tile(np.arange(len(rows)), len(known))
+    positive, known = np.zeros(len(own), np.uint32), known.repeat(len(rows))
+    np.bitwise_or.at(positive, starts.repeat(counts) + places, bits.repeat(counts))
     if data.unknowns.nnz:
-        listed, child = _listed(data.unknowns, labels, children)
-        pairs, counts = np.unique(child * data.X.shape[0] + listed, return_counts=True)
-        child, listed = np.divmod(pairs, data.X.shape[0])
-        is_unknown = (counts == sizes[child]) & np.isin(listed, rows)
-        child, places = child[is_unknown], np.searchsorted(rows, listed[is_unknown])
-        np.bitwise_and.at(known, child // LANES * len(rows) + places, ~bits[child])
-    offsets, own = np.arange(n_blocks + 1) * len(rows), np.tile(np.arange(len(rows)), n_blocks)
-    return rows, Batch(offsets, own, positive, known), is_seen[: len(sizes)]
+        members = label_pattern(edges, np.arange(len(labels)), len(labels), np.int32)
+        gaps = (members @ data.unknowns[labels][:, rows]).tocoo()
+        child, places = np.array(gaps.coords)[:, gaps.data == np.diff(edges)[gaps.row]]
+        np.bitwise_and.at(known, starts[child] + places, ~bits[child])
+    return rows, Batch(offsets, own, positive, known), counts > 0
+
+
+def _solve(learner: BatchFitter, X: Any, batch: Batch, row_weights: Array | None) -> Array:
+    """The weights of a node's blocks. If the node is large and has several threads, they share."""
+    n_blocks = len(batch.offsets) - 1
+    if min(n_blocks, thread_count(None)) == 1 or X.nnz < _LARGE_NODE:
+        return learner(X, batch, LANES, row_weights, np.float32)
+    weights = np.empty((n_blocks, X.shape[1] + 1, LANES), np.float32)
+
+    def solve(block: int) -> None:
+        own = slice(*batch.offsets[block : block + 2])
+        alone = Batch(batch.offsets[:2], batch.rows[own], batch.positive[own], batch.known[own])
+        weights[block] = learner(X, alone, LANES, row_weights, np.float32)[0]
+
+    with Team(None) as team:
+        team.map(solve, range(n_blocks), workers=_WIDE_AT_ONCE if X.shape[1] > X.shape[0] else None)
+    return weights
 
 
 def fit_node(
@@ -89,17 +110,15 @@ def fit_node(
     """A child that no row has gets no weights, and an intercept of minus infinity."""
     rows, batch, is_seen = _targets(data, node, order)
     X, columns, n_blocks = data.X, None, len(batch.offsets) - 1
-    if len(rows) < X.shape[0]:
-        with Team(1) as team:
-            X, columns = without_unused(X[rows], None, team)
+    if node.share < 1:
+        X, columns = _gathered(X, rows)
     require_memory(
-        n_blocks * (4 * LANES * X.shape[1] + _ROW_BYTES * len(rows)),
+        n_blocks * block_bytes(len(rows), X.shape[1]),
         f"A node of {len(rows):,} rows and {X.shape[1]:,} features",
         "Drop rare features, or lower n_jobs.",
     )
     if is_seen.any():
-        row_weights = None if data.weights is None else data.weights[rows]
-        weights = learner(X, batch, LANES, row_weights, np.float32)
+        weights = _solve(learner, X, batch, None if data.weights is None else data.weights[rows])
     else:
         weights = np.zeros((n_blocks, X.shape[1] + 1, LANES), np.float32)
     intercepts = np.where(is_seen, weights[:, -1].ravel()[: len(is_seen)].astype(float), -np.inf)
@@ -120,21 +139,27 @@ def fit_node(
     kept = NodeWeights(features, counts, np.empty(counts.sum(dtype=np.int64), np.uint32))
     kernels.pack_kept(weights, weights.view(np.uint32), least, len(is_seen), kept)
     kept = kept if columns is None else kept._replace(features=columns[features])
-    return NodeModel(kept, intercepts, *squares)
+    return NodeModel(kept, intercepts, squares)
 
 
-def weights_by_feature(models: list[NodeModel], n_features: int) -> tuple[Array, ...]:
+def weights_by_feature(models: list[NodeModel], n_features: int, team: Team) -> tuple[Array, ...]:
     """The features with weights, then a `Forest`'s `first_run`, `runs` and `packed`."""
     n_runs, n_weights = np.zeros((2, n_features), np.int64)
     for model in models:
         kernels.count_by_feature(model.weights, n_runs, n_weights)
-    next_run, next_weight = np.cumsum(n_runs) - n_runs, np.cumsum(n_weights) - n_weights
+    ends = next_run, next_weight = np.cumsum(n_runs) - n_runs, np.cumsum(n_weights) - n_weights
     total_runs, total_weights = int(n_runs.sum()), int(n_weights.sum())
     size = 8 * total_runs + 4 * total_weights
     require_memory(size, f"A model of {total_weights:,} weights", "Raise prune, or lower n_trees.")
     features = np.flatnonzero(n_runs)
     first_run = np.append(next_run[features], total_runs)
     runs, packed = np.full(total_runs + 1, total_weights), np.empty(total_weights, np.uint32)
-    for number, model in enumerate(models):
-        kernels.file_by_feature(model.weights, number, next_run, next_weight, runs, packed)
+
+    def file(own: tuple[int, int]) -> None:
+        for number, model in enumerate(models):
+            kernels.file_by_feature(model.weights, number, own, ends, runs, packed)
+
+    n_parts = min(team.size, _MOST_FILERS, 1 + total_weights // INLINE_WORK)
+    edges = np.searchsorted(next_weight, np.linspace(0, total_weights, n_parts + 1))
+    team.map(file, list(pairwise(edges.tolist())))
     return features, first_run, runs, packed
