@@ -89,7 +89,7 @@ def test_a_pass_and_its_factors_are_numpys(n_features, intercept):
     for output, probability in enumerate(probabilities.T):
         hessian = ridge + (0.5 * probability * (1 - probability) * rows.T) @ rows
         expected = np.linalg.solve(hessian[:used, :used], right_sides[output, :used])
-        precondition(objective.preconditioner, output, output + 1, vectors)
+        precondition(objective.preconditioner, output, output + 1, vectors[np.newaxis])
         np.testing.assert_allclose(vectors[output, :used], expected, rtol=1e-5, atol=1e-8)
         assert not vectors[output, used:].any()
 
@@ -160,4 +160,14 @@ def test_long_sparse_rows_are_not_expanded(calls):
     X = sp.random(300, 3000, density=0.005, format="csr", random_state=0)
     for n_classes in (2, 3):
         LogisticRegression().fit(X, np.arange(300) % n_classes)
-    assert calls["solvers"] == {dual, newton}
+    assert calls["solvers"] == {dual}
+
+
+def test_a_sample_holds_the_rows_of_rare_standardised_levels(calls):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 40))
+    y = (X[:, :3] + rng.gumbel(size=(len(X), 3))).argmax(axis=1)
+    LogisticRegression().fit(X, y)
+    usual = len(calls["passes"])
+    LogisticRegression().fit(np.column_stack([X, np.eye(len(X), 20) * np.sqrt(len(X))]), y)
+    assert len(calls["passes"]) - usual <= usual + 15

@@ -82,6 +82,7 @@ def _linear(generate):
         javelina.LinearSVC(C=10.0, loss="hinge", max_iter=1).fit(many, _classes(many, count))
         with mock.patch.object(choice, "_plan_descent", return_value=(2, 3)):  # as on large data
             javelina.LinearSVC(max_iter=3).fit(X, _classes(X, count))
+            javelina.LogisticRegression(max_iter=3).fit(X, _classes(X, count))
 
 
 def _sgd(generate):

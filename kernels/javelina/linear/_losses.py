@@ -109,6 +109,9 @@ Terms = tuple[Any, Any, Any]
 
 _TINY = 1e-30  # keeps a float32 divisor, or a logarithm's argument, a normal number
 _SHRINKING_MARGIN = 0.1  # how far from the margin a row at its bound must be to become inactive
+_STIFF = 4.0  # Q_ii × the sigmoid's slope, beyond which one logistic step falls far short
+_MOST_REPEATS = 12
+_SETTLED = 0.1  # a step that moves the margin less than this is not repeated
 
 
 def _vector_where(mask: Any, if_true: Any, if_false: Any) -> Any:
@@ -319,16 +322,29 @@ def smoothed(
 
 
 @inline
-def _logistic_step(margin: Any, dual: Any, q_ii: Any, exact: bool) -> Terms:
-    """One Newton step on the dual, with the steepest slope that the sigmoid has on the way.
+def _steepest_slope(one: Any, other: Any) -> Any:
+    """Of the sigmoid, between two of its values."""
+    middle = simd.minimum(simd.maximum(simd.minimum(one, other), 0.5), simd.maximum(one, other))
+    return middle * (1.0 - middle)
 
-    It cannot overshoot, it becomes exact near the optimum, and it needs no logarithm.
+
+@inline
+def _logistic_step(margin: Any, dual: Any, q_ii: Any, exact: bool) -> Terms:
+    """A Newton step on the dual, with the steepest slope that the sigmoid has on the way.
+
+    It cannot overshoot, it becomes exact near the optimum, and it needs no logarithm. But it moves
+    the margin by about 1 at most, so a long row repeats it, which is cheaper than another sweep.
     """
     odds, wrong = _odds_and_error(margin)
-    middle = simd.minimum(simd.maximum(simd.minimum(wrong, dual), 0.5), simd.maximum(wrong, dual))
-    slope = middle * (1.0 - middle)
-    miss = wrong - dual
-    best = dual + miss / simd.fma(q_ii, slope, 1.0)
+    miss, slope = wrong - dual, _steepest_slope(wrong, dual)
+    step = miss / simd.fma(q_ii, slope, 1.0)
+    best = dual + step
+    for _ in range(_MOST_REPEATS if simd.to_bits(q_ii * slope > _STIFF) else 0):
+        if not simd.to_bits(simd.abs(step) * q_ii > _SETTLED):
+            break
+        wrong = _odds_and_error(simd.fma(best - dual, q_ii, margin))[1]
+        step = (wrong - best) / simd.fma(q_ii, _steepest_slope(wrong, best), 1.0)
+        best += step
     if not exact:  # quadratics for log(1 + odds) on [0, 1], and for the gap around its zero
         value = odds * simd.fma(odds, -0.3, 1.0) + simd.maximum(-margin, 0.0)
         return best, value, miss * (miss / simd.fma(slope, 2.0, 1e-7))

@@ -94,19 +94,7 @@ class LogisticRegression(LogisticModel, LabelLearner):
     C: float = 1.0
     alpha: float = 1.0
     l1_ratio: float | None = 0.0
-    fit_intercept: bool = True
-    penalize_intercept: bool = False
-    intercept_scaling: float = 1
-    class_weight: Any = None
-    tol: float = 1e-3
-    max_iter: int = 1000
     warm_start: bool = False
-    solver: str = "auto"
-    dual: bool = False
-    multi_class: str = "auto"
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def _given_C(self) -> float:
         C, alpha = float(unless_deprecated(self.C, 1)), float(self.alpha)

@@ -1,5 +1,6 @@
 """What the two logistic estimators share: the choice of a model, and its probabilities."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,7 @@ _SOLVERS = (
 )
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LogisticModel(ExactClassifier):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactClassifier._parameter_constraints,
@@ -32,9 +34,18 @@ class LogisticModel(ExactClassifier):
         "solver": [one_of(*_SOLVERS)],
         "multi_class": [one_of("auto", "ovr", "multinomial"), DEPRECATED],
     }
-    penalize_intercept: bool
-    solver: str
-    multi_class: str
+    fit_intercept: bool = True
+    penalize_intercept: bool = False
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    solver: str = "auto"
+    dual: bool = False
+    multi_class: str = "auto"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _objective(self) -> tuple[int, bool]:
         return LOGISTIC, bool(self.penalize_intercept) or self.solver == "liblinear"

@@ -130,18 +130,6 @@ class LogisticRegressionCV(LogisticModel):
     scoring: Any = None
     refit: bool = True
     use_legacy_attributes: bool | str = "auto"
-    fit_intercept: bool = True
-    penalize_intercept: bool = False
-    intercept_scaling: float = 1
-    class_weight: Any = None
-    tol: float = 1e-3
-    max_iter: int = 1000
-    solver: str = "auto"
-    dual: bool = False
-    multi_class: str = "auto"
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from javelina._data.rows import Array, Matrix, as_rows, read_only
+from javelina._data.rows import Array, Matrix, as_rows
 from javelina.linear import _costs
 from javelina.linear._exact.block import Block
 from javelina.linear._exact.dual import solver as dual
@@ -51,11 +51,11 @@ def _descend(
     class_factors: ClassFactors | None,
 ) -> tuple[Array, Array]:
     """The float32 weights, and which blocks they do not solve."""
-    matrix, rows, sizes = as_rows(X), read_only(batch.rows), np.diff(batch.offsets)
+    matrix, sizes = as_rows(X), np.diff(batch.offsets)
     if settings.is_proximal or math.isinf(settings.C) or settings.intercept_scaling != 1:
         return np.zeros((len(sizes), X.shape[1] + 1, lanes)), np.ones(len(sizes), bool)
     with Team(1) as team:
-        costs, norms = costs_and_norms(matrix, rows, settings.C, sample_weight, team)
+        rows, costs, norms, _ = costs_and_norms(matrix, batch.rows, settings.C, sample_weight, team)
     loss, penalty = settings.loss, settings.penalty
     targets, constant = batch.encode(lanes, costs, class_factors, loss, penalty)
     problem = Problem(Block(matrix, rows, targets, loss), penalty, constant, norms, math.nan)

@@ -30,6 +30,8 @@ _MAX_CONDITION_SPARSE = 40.0
 _MAX_CONDITION_ALONE = 4.0  # one lane's passes are cheap beside its sweeps, and threads share them
 _SWEEPS = 200
 _SWEEPS_IF_NEWTON_IS_SLOW = 400  # it must smooth a corner in stages, or the rows are separable
+_STEPS_UNLESS_SEPARABLE = 15  # of Newton's method
+_SWEEPS_IF_SEPARABLE = 700
 _PATIENCE = 2  # descent may cost this many times the estimate for L-BFGS before it hands over
 # Typical counts, from the sweep of `bench/test_linear_tables.py`.
 _LEAST_SWEEPS = 5
@@ -49,8 +51,12 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
         _solve_in_stages(proximal.solve, problem, state, control)
         return
     suits_lbfgs = problem.block.loss.properties.is_smooth and lbfgs.suits(problem.block.X)
-    if np.count_nonzero(state.active) and not state.is_warm:
+    is_cold = np.count_nonzero(state.active) and not state.is_warm
+    if is_cold and dual.can_solve(problem, control.tol, problem.mean_cost, problem.mean_norm):
         n_parts, sweeps = _plan_descent(problem, state, control, suits_lbfgs)
+        if not sweeps and not suits_lbfgs and problem.may_separate:
+            _run(newton.solve, problem, state, control, _STEPS_UNLESS_SEPARABLE)
+            sweeps = _SWEEPS_IF_SEPARABLE
         _run(partial(dual.solve, n_parts=n_parts), problem, state, control, sweeps)
     is_stiff = math.isinf(problem.block.loss.properties.max_hessian)  # a corner, or an exponential
     may_turn = is_stiff and np.count_nonzero(state.active) and axes.cost(problem) < math.inf
@@ -97,20 +103,18 @@ def _plan_descent(
     is_wide = n_rows < X.shape[1]
     is_smooth = problem.block.loss.properties.is_smooth
     limit = _MAX_CONDITION_DENSE if is_dense(X) else _MAX_CONDITION_SPARSE
-    if is_smooth and len(state.active) == 1:
+    if is_smooth and len(state.active) == 1 and not problem.n_classes:
         limit = _MAX_CONDITION_ALONE
     if condition > limit and not is_wide:
         return 1, 0
-    if not dual.can_solve(problem, control.tol, mean_cost, problem.mean_norm):
-        return 1, 0
-    sweep, threads = _costs.SWEEP + n_rows * dual.row_cost(X), 1
-    if not is_smooth or (is_wide and not suits_lbfgs):
+    sweep, threads = _costs.SWEEP + n_rows * dual.row_cost(X) * problem.n_panels, 1
+    if not is_smooth or ((is_wide or problem.n_classes) and not suits_lbfgs):
         return 1, min(_SWEEPS_IF_NEWTON_IS_SLOW, (_costs.LONE_PROBLEM + axes.cost(problem)) / sweep)
     if sweep > _costs.DIVIDED_SWEEP:
         most = len(shards_of(X, n_rows, len(state.active)))
         threads = min(assured_threads(control.n_jobs), most)
     alone = min(_LEAST_SWEEPS + _SWEEPS_PER_CONDITION * condition, _MOST_SWEEPS)
-    n_parts = min(threads, MOST_PARTS)
+    n_parts = 1 if problem.n_classes else min(threads, MOST_PARTS)
     damping = max(1, DAMPING_PER_PART * n_parts)  # it multiplies the condition
     expected = (_LEAST_SWEEPS + (alone - _LEAST_SWEEPS) * damping) / n_parts
     rival = lbfgs.expected_cost(problem, state, alone) / sweep if suits_lbfgs else math.inf

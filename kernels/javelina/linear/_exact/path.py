@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, stored_entries
+from javelina.linear._exact.lbfgs import solver as lbfgs
 from javelina.linear._exact.solve import Outcome, Settings, solve
 from javelina.linear._exact.table import Table, working_memory
 from javelina.linear._exact.targets import Classes, Targets
@@ -61,7 +62,8 @@ def fit_path(
             state.active, state.n_iter = problem.constant.is_solvable, np.zeros_like(state.n_iter)
             step = problem.rescaled(C / largest if math.isfinite(C) else 1 / table.settings.C)
             outcomes.append(solve(step, state, C, settings.control(n_jobs), len(group)))
-            state.is_warm = True
+            # On long sparse rows, dual descent from nothing beats Newton's method from nearby.
+            state.is_warm = not problem.n_classes or lbfgs.suits(problem.block.X)
             coef, models[index, group, -1] = table.callers_models(state, len(group))
             models[index][group[:, np.newaxis], columns] = coef
             n_iter[index] = max(n_iter[index], state.n_iter.max())

@@ -19,9 +19,11 @@ from javelina.linear._exact.block import Block
 from javelina.linear._exact.targets import Constant
 from javelina.linear._penalties import Regulariser
 from javelina.runtime.memory import aligned_zeros, round_up
+from javelina.runtime.simd import LANES
 
-_NO_CLASS = -1e30  # the intercept of a spare lane, which gives it a probability of 0
+NO_CLASS = -1e30  # the intercept of a spare lane, which gives it a probability of 0
 _WILD_ROWS = 2
+_SEPARABLE_ROWS_PER_FEATURE = 2
 _STEEPEST = 2.0  # stands for the Hessian of a loss that has no bound on it
 _NO_MASKS = np.empty((0, 1), np.float32)
 
@@ -43,6 +45,17 @@ class Problem(NamedTuple):
     def n_classes(self) -> int:
         """Of a multinomial model, whose lanes form one problem; else 0."""
         return self.block.targets.n_classes
+
+    @property
+    def n_panels(self) -> int:
+        """Of 16 lanes, that its outputs fill."""
+        return -(-self.n_classes // LANES) or 1
+
+    @property
+    def may_separate(self) -> bool:
+        """Rows then enter and leave the loss's flat part for many steps of a Newton method."""
+        has_few_rows = len(self.norms) < _SEPARABLE_ROWS_PER_FEATURE * self.block.X.shape[1]
+        return has_few_rows and self.block.loss.properties.has_flat_part
 
     @property
     def mean_cost(self) -> float:
@@ -94,7 +107,7 @@ class State:
     @classmethod
     def at_constant(cls, problem: Problem) -> "State":
         constant, lanes = problem.constant, len(problem.constant.is_solvable)
-        intercept = np.full(round_up(len(constant.intercept), lanes), _NO_CLASS)
+        intercept = np.full(round_up(len(constant.intercept), lanes), NO_CLASS)
         intercept[: len(constant.intercept)] = constant.intercept
         shape = len(intercept) // lanes, problem.block.X.shape[1] + 1, lanes
         weights = aligned_zeros(shape, np.float64)

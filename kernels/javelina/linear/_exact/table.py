@@ -52,24 +52,30 @@ def _divided(X: Matrix, settings: Settings) -> tuple[Matrix, Settings]:
 
 
 def costs_and_norms(
-    X: Rows, rows: Array, C: float, sample_weight: Array | None, team: Team
-) -> tuple[Array, Array]:
-    """C times the weight of each of `rows`, and its squared length."""
-    costs, norms = np.empty(len(rows)), np.empty(len(rows))
+    X: Rows, rows: Array | None, C: float, sample_weight: Array | None, team: Team
+) -> tuple[Array, Array, Array, float]:
+    """The `rows` (None for all), C times their weights, their squared lengths, and the mean."""
+    listed = np.empty(X.shape[0], np.int64) if rows is None else rows
+    costs, norms = np.empty(len(listed)), np.empty(len(listed))
 
-    def fill(first: int, last: int) -> tuple[float, float]:
-        costs[first:last] = C if sample_weight is None else C * sample_weight[rows[first:last]]
-        squared_norms(X, rows, first, last, norms)
-        return float(costs[first:last].max(initial=0)), float(norms[first:last].max(initial=0))
+    def fill(first: int, last: int) -> tuple[float, float, float]:
+        own = slice(first, last)
+        if rows is None:
+            listed[own] = np.arange(first, last)
+        costs[own] = C if sample_weight is None else C * sample_weight[listed[own]]
+        squared_norms(X, read_only(listed), first, last, norms)
+        with np.errstate(over="ignore"):
+            return costs[own].max(initial=0), norms[own].max(initial=0), norms[own].sum()
 
-    peaks = team.map_rows(fill, len(rows), stored_entries(X) / X.shape[0] * len(rows))
-    max_cost = max(cost for cost, _ in peaks)
-    if not all(max_cost * (norm + 1) < _LARGEST_SCALE for _, norm in peaks):
+    parts = team.map_rows(fill, len(listed), stored_entries(X) / X.shape[0] * len(listed))
+    max_costs, max_norms, sums = zip(*parts, strict=True)
+    if not float(max(max_costs)) * float(max(max_norms) + 1) < _LARGEST_SCALE:
         raise ValueError(
             "X, C or sample_weight holds values so large that the fit would overflow. "
             "Scale them down."
         )
-    return read_only(costs), read_only(norms)
+    mean = float(sum(sums)) / max(len(listed), 1)
+    return read_only(listed), read_only(costs), read_only(norms), mean
 
 
 def working_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: bool) -> int:
@@ -103,15 +109,15 @@ class Table:
             )
             self._lanes = settings.lanes_for(X, targets.n_outputs)
             self.groups = targets.groups(self._lanes)
-            rows = np.arange(X.shape[0]) if rows is None else rows
-            rows = read_only(rows if sample_weight is None else rows[sample_weight[rows] > 0])
-            self._X, self._rows, self._by_column = as_rows(X), rows, None
+            if sample_weight is not None:
+                rows = sample_weight.nonzero()[0] if rows is None else rows[sample_weight[rows] > 0]
+            self._X, self._by_column = as_rows(X), None
             C = self.settings.C if math.isfinite(settings.C) else 1
-            self._costs, self._norms = costs_and_norms(self._X, rows, C, sample_weight, team)
+            measured = costs_and_norms(self._X, rows, C, sample_weight, team)
+            self._rows, self._costs, self._norms, self._mean_norm = measured
             if settings.is_proximal:
                 may_centre = settings.penalty.has_free_intercept
-                self._by_column = columns_of(self._X, rows, may_centre, team)
-        self._mean_norm = float(self._norms.sum()) / max(len(rows), 1)
+                self._by_column = columns_of(self._X, self._rows, may_centre, team)
 
     def set_up(self, group: Array) -> tuple[Problem, State]:
         """The problem of one of `groups`, and a start at its constant model."""

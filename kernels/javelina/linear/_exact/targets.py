@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from javelina._data.costs import as_work
-from javelina._data.label_sets import LabelSets, class_sets, single_label
+from javelina._data.label_sets import LabelSets, class_sets
 from javelina._data.rows import Array, read_only
 from javelina.linear import _costs
 from javelina.linear._losses import Loss, best_of_classes, derivatives
@@ -109,6 +109,8 @@ def along_rows(targets: BlockTargets, lane: int, first: int, count: int) -> tupl
         simd.where(positive, simd.full(1, np.float64), -1.0),
         simd.where(known, cost, 0.0),
     )
+    if len(targets.values) and targets.values.shape[1] == 1:
+        return simd.load_first(targets.values, first, count), cost
     for row in range(min(count, LANES) if len(targets.values) else 0):
         target = simd.where(simd.to_mask(1 << row), targets.values[first + row, lane], target)
     return target, cost
@@ -210,17 +212,17 @@ def _binary(
 
 
 class Labels(NamedTuple):
-    sets: LabelSets
+    sets: LabelSets | Array  # a single label may be each row's 0 or 1
     class_factors: ClassFactors | None = None
     masks: Array | None = None  # (labels, k) bool: which of the last k columns each may use
 
     @property
     def n_outputs(self) -> int:
-        return self.sets.n_labels
+        return self.sets.n_labels if isinstance(self.sets, LabelSets) else 1
 
     def groups(self, lanes: int) -> list[Array]:
         """Labels of like frequency converge together, and leave out the same rows."""
-        if (count := self.n_outputs) == 1:
+        if not isinstance(self.sets, LabelSets) or (count := self.n_outputs) == 1:
             return [np.zeros(1, np.intp)]
         ranked = np.argsort(-np.bincount(self.sets.positive_labels, minlength=count), kind="stable")
         return [ranked[first : first + lanes] for first in range(0, count, lanes)]
@@ -234,7 +236,10 @@ class Labels(NamedTuple):
 
         def encode_rows(first: int, last: int) -> Array:
             totals, used = np.empty((2, 1, lanes)), (1 << count) - 1
-            label_codes(self.sets, bit_of_label, used, rows[first:last], codes[first:last])
+            if isinstance(self.sets, LabelSets):
+                label_codes(self.sets, bit_of_label, used, rows[first:last], codes[first:last])
+            else:
+                codes[first:last] = self.sets.take(rows[first:last]) | 1 << _KNOWN_SHIFT
             _class_totals(np.array([first, last]), codes, costs, totals)
             return totals[:, 0]
 
@@ -280,18 +285,38 @@ class Values(NamedTuple):
     def encode(
         self, group: Array, lanes: int, rows: Array, costs: Array, loss: Loss, penalty: Regulariser
     ) -> Encoded:
-        values, is_used = np.zeros((len(rows), lanes)), np.arange(lanes) < len(group)
-        values[:, : len(group)] = self.Y[:, group[0] : group[-1] + 1].take(rows, axis=0)
-        codes = np.full(len(rows), (1 << len(group)) - 1 << _KNOWN_SHIFT, np.uint32)
-        targets = BlockTargets(codes, costs, np.ones((2, lanes)), read_only(values))
-        best, least, spread = np.zeros((3, lanes))
-        for lane, own in enumerate(values.T[: len(group)]):
-            best[lane] = loss.properties.best_constant(own, costs)
-            least[lane] = _constant_loss(loss, targets, lane, best[lane])
-            spread[lane] = np.abs(own - own.mean()).mean() if np.ptp(own) else abs(own[0])
-        halves, spread = np.full((2, 1), costs.sum() / 2) * is_used, np.where(spread, spread, 1)
+        values, is_used = self.Y[:, group[0] : group[-1] + 1], np.arange(lanes) < len(group)
+        if len(rows) != len(values) or not (rows[1:] > rows[:-1]).all():
+            values = values.take(rows, axis=0)
+        if len(group) < lanes:
+            values = np.hstack([values, np.zeros((len(rows), lanes - len(group)))])
+        values, codes = (
+            read_only(np.ascontiguousarray(values, float)),
+            np.empty(len(rows), np.uint32),
+        )
+        targets = BlockTargets(codes, costs, np.ones((2, lanes)), values)
+        best, used = np.zeros(lanes), values.T[: len(group)]
+        best[is_used] = [loss.properties.best_constant(own, costs) for own in used]
+        means = used.mean(axis=1)
+
+        def measure(first: int, last: int) -> Array:
+            """By lane: the constant's loss, the deviation, the cost, and whether targets differ."""
+            own, sums = slice(first, last), np.zeros((4, lanes))
+            codes[own] = (1 << len(group)) - 1 << _KNOWN_SHIFT
+            part = BlockTargets(codes[own], costs[own], targets.factors, values[own])
+            for lane, given in enumerate(used[:, own]):
+                sums[0, lane] = _constant_loss(loss, part, lane, best[lane])
+                sums[1, lane] = np.abs(given - means[lane]).sum()
+                sums[2:, lane] = costs[own].sum(), (given != values[0, lane]).any()
+            return sums
+
+        with Team(None) as team:
+            parts = team.map_rows(measure, len(rows), as_work(_costs.LOSS * used.size))
+        least, deviation, total, differ = sum(parts[1:], parts[0])
+        spread = np.where(differ, deviation / len(rows), np.abs(values[0]))
+        halves, spread = np.stack([total, total]) / 2, np.where(spread, spread, 1)
         # A free intercept fits a constant target, and any gap would then be rounding.
-        is_open = (values != values[0]).any(axis=0) if penalty.has_free_intercept else is_used
+        is_open = differ > 0 if penalty.has_free_intercept else is_used
         return targets, Constant(best * penalty.fit_intercept, least, halves, is_open, spread)
 
 
@@ -330,6 +355,6 @@ class Batch(NamedTuple):
         return rows, lanes, LabelSets(*listed(positive & known), *listed(~known), len(lanes))
 
 
-def class_labels(codes: Array, n_classes: int) -> LabelSets:
+def class_labels(codes: Array, n_classes: int) -> LabelSets | Array:
     """A label a class; for two classes, only the second one's."""
-    return class_sets(codes, n_classes) if n_classes > 2 else single_label(codes)
+    return class_sets(codes, n_classes) if n_classes > 2 else codes

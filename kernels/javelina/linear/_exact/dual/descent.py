@@ -27,7 +27,7 @@ from javelina.runtime.simd.machine import write
 _SWEEPS_BETWEEN_CHECKS = 12  # full ones; inactive rows come back at a check
 _LEAST_SWEEP = 64  # a sweep counts as at least 1/64 of a full one, so that checks go on
 _VISITS_PER_FEATURE = 0.5  # between two sums of ‖w‖², so that wide weights cost little beside rows
-_LEAST_GAP = 1e-6  # of the objective: float32 can show no less
+LEAST_GAP = 1e-6  # of the objective: float32 can show no less
 _WEAK = 1.1  # a weak model's objective, times this, exceeds a constant model's loss
 
 RUN = np.dtype(
@@ -118,7 +118,7 @@ def _check(job: Descent, number: int, index: int, gap: float) -> None:
     """Close a lane whose gap is small enough, or as small as float32 can show."""
     run, lane, intercepts = job.runs[number], job.lanes[number, index], job.weights[number, -1]
     allowed = compiled_allowed_gaps(job.tol, lane.objective, lane.ridge, lane.baseline)[0]
-    least = _LEAST_GAP * lane.objective
+    least = LEAST_GAP * lane.objective
     lane.n_iter, lane.tol = run.sweeps, max(allowed, least) / (lane.objective + 1e-300)
     if gap <= max(allowed, least):
         run.open &= ~(1 << index)

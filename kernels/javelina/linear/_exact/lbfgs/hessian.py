@@ -31,6 +31,7 @@ from javelina.runtime.simd.machine import read, write
 _AHEAD = 8  # rows
 _CHANCE_BITS = 24  # chances are summed in fixed point, so that no row is drawn twice
 _CERTAIN = 1 << _CHANCE_BITS
+_LONG = 2.0  # times the mean squared length
 _LEAST_MASS = 1e-200  # an output without curvature must not divide by zero
 _LEAST_VARIANCE = 1e-14  # of the second moment, below which the difference is rounding
 # Of the diagonal, so that collinear columns share their weight where rounding hides the penalty.
@@ -41,9 +42,11 @@ _PANEL = 32  # rows of the factor that update the rest together
 class Sample(NamedTuple):
     """By output. The weights are written over the curvature that they are drawn from."""
 
-    rows: Array  # (outputs, rows)
+    rows: Array  # (outputs, rows) uint32
     weights: Array  # (outputs, rows)
     sizes: Array  # (outputs,)
+    shards: Array  # the first of each range of rows that is drawn from, and the end of the last
+    drawn: Array  # (shards, outputs): the rows that each range gave
 
 
 class Preconditioner(NamedTuple):
@@ -56,46 +59,65 @@ class Preconditioner(NamedTuple):
     intercept_penalty: float
 
 
+@kernel
+def draw_rows(
+    rows: Array,
+    norms: Array,
+    mean_norm: float,
+    outputs: Array,
+    thresholds: Array,
+    sample: Sample,
+    shard: int,
+) -> None:
+    """Systematic sampling in proportion to curvature. A row above the threshold is certain.
+
+    A long row is the likelier by its length, since it may be all that curves some rare column.
+    """
+    first, last = sample.shards[shard], sample.shards[shard + 1]
+    for output in outputs:
+        origin, credit = output * sample.weights.shape[1], _CERTAIN // 2
+        threshold = max(thresholds[output], _LEAST_MASS)
+        for index in range(first, last):
+            curvature = read(sample.weights, origin + index)
+            certain, at = threshold, origin + first + (credit >> _CHANCE_BITS)
+            if read(norms, index) > _LONG * mean_norm:
+                certain *= mean_norm / read(norms, index)
+            write(sample.rows, at, read(rows, index))
+            write(sample.weights, at, max(curvature, certain))
+            chance = curvature * _CERTAIN / certain
+            credit += int(chance if chance < _CERTAIN else _CERTAIN)
+        sample.drawn[shard, output] = credit >> _CHANCE_BITS
+
+
 @inline
-def _draw(rows: Array, sample: Sample, output: int, threshold: float) -> int:
-    """Systematic sampling in proportion to curvature. A row above the `threshold` is certain."""
-    origin = output * sample.weights.shape[1]
-    scale = _CERTAIN / max(threshold, _LEAST_MASS)
-    credit = _CERTAIN // 2
-    for index in range(len(rows)):
-        curvature = read(sample.weights, origin + index)
-        write(sample.rows, origin + (credit >> _CHANCE_BITS), read(rows, index))
-        write(sample.weights, origin + (credit >> _CHANCE_BITS), max(curvature, threshold))
-        chance = curvature * scale
-        credit += int(chance if chance < _CERTAIN else _CERTAIN)
-    return credit >> _CHANCE_BITS
+def _join_shards(sample: Sample, output: int) -> None:
+    rows, weights, size = sample.rows[output], sample.weights[output], 0
+    for shard, count in enumerate(sample.drawn[:, output]):
+        for at in range(sample.shards[shard], sample.shards[shard] + count):
+            rows[size], weights[size] = rows[at], weights[at]
+            size += 1
+    sample.sizes[output] = size
 
 
 @inline
 def _sampled_row(X: Rows, sample: Sample, output: int, index: int, tile: Array, at: int) -> float:
     """Copy a row of the sample into the tile, and return its weight."""
     origin, last = output * sample.rows.shape[1], read(sample.sizes, output) - 1
-    near = read(sample.rows, origin + min(index + _AHEAD, last))
-    prefetch_rows(X, near, read(sample.rows, origin + min(index + 2 * _AHEAD, last)), 128)
-    copy_row(X, read(sample.rows, origin + index), tile, at)
+    near = int(read(sample.rows, origin + min(index + _AHEAD, last)))
+    prefetch_rows(X, near, int(read(sample.rows, origin + min(index + 2 * _AHEAD, last))), 128)
+    copy_row(X, int(read(sample.rows, origin + index)), tile, at)
     return read(sample.weights, origin + index)  # type: ignore[no-any-return]
 
 
 @kernel
-def draw_samples(
-    X: Rows,
-    rows: Array,
-    outputs: Array,
-    thresholds: Array,
-    sample: Sample,
-    preconditioner: Preconditioner,
-    tile: Array,
+def form_diagonals(
+    X: Rows, outputs: Array, sample: Sample, preconditioner: Preconditioner, tile: Array
 ) -> None:
-    """Sample the rows for some outputs, and make their diagonal preconditioners."""
+    """Gather the rows drawn for some outputs, and make their diagonal preconditioners."""
     means, squares, width = preconditioner.means, preconditioner.inverse, tile.shape[1]
     for output in outputs:
         origin = output * width
-        sample.sizes[output] = _draw(rows, sample, output, read(thresholds, output))
+        _join_shards(sample, output)
         for at in range(origin, origin + width):
             write(means, at, 0)
             write(squares, at, 0)
@@ -169,38 +191,44 @@ def factorise(outputs: Array, preconditioner: Preconditioner) -> None:
             add_gram(factor[top:], _PANEL, -1.0, top + _PANEL, width, factor)
 
 
+@inline
+def _solve(preconditioner: Preconditioner, output: int, vector: Array) -> None:
+    means, inverse, factors, is_factored, n_features, _, _ = preconditioner
+    origin, width = output * len(vector), len(vector)
+    axpy(-vector[n_features], means, origin, vector, 0, width)
+    if is_factored[output]:
+        factor = factors[output]
+        for row in range(n_features):
+            start = row - row % WIDTH
+            solved = read(vector, row) * read(inverse, origin + row)
+            axpy(-solved, factor, row * width + start, vector, start, width - start)
+            write(vector, row, solved)
+        for row in range(n_features - 1, -1, -1):
+            start = row - row % WIDTH
+            known = dot(factor, row * width + start, vector, start, width - start)
+            write(vector, row, (read(vector, row) - known) * read(inverse, origin + row))
+    else:
+        for column in range(n_features):
+            write(vector, column, read(vector, column) * read(inverse, origin + column))
+    vector[n_features] *= inverse[output, n_features]
+    vector[n_features] -= dot(means, origin, vector, 0, width)
+
+
 @kernel
 def precondition(preconditioner: Preconditioner, first: int, last: int, vectors: Array) -> None:
-    """Multiply the `vectors` of a range of outputs by their inverse Hessians.
+    """Multiply `vectors` (any, outputs, width) by the inverse Hessians of a range of outputs.
 
     Several outputs are the classes of one model, whose optimum sums to zero over them. Only the
     penalty curves the directions that leave that plane, so the result is projected onto it.
     """
-    means, inverse, factors, is_factored, n_features, _, _ = preconditioner
-    width = means.shape[1]
+    width = vectors.shape[2]
     for output in range(first, last):
-        origin, vector = output * width, vectors[output]
-        axpy(-vector[n_features], means, origin, vector, 0, width)
-        if is_factored[output]:
-            factor = factors[output]
-            for row in range(n_features):
-                start = row - row % WIDTH
-                solved = read(vector, row) * read(inverse, origin + row)
-                axpy(-solved, factor, row * width + start, vector, start, width - start)
-                write(vector, row, solved)
-            for row in range(n_features - 1, -1, -1):
-                start = row - row % WIDTH
-                known = dot(factor, row * width + start, vector, start, width - start)
-                write(vector, row, (read(vector, row) - known) * read(inverse, origin + row))
-        else:
-            for column in range(n_features):
-                write(vector, column, read(vector, column) * read(inverse, origin + column))
-        vector[n_features] *= inverse[output, n_features]
-        vector[n_features] -= dot(means, origin, vector, 0, width)
-    if last - first > 1:
+        for at in range(len(vectors)):  # The factor is still in cache for the second.
+            _solve(preconditioner, output, vectors[at, output])
+    for at in range(len(vectors) if last - first > 1 else 0):
         for column in range(0, width, WIDTH):
             total = simd.full(0, np.float64, WIDTH)
             for output in range(first, last):
-                total += load(vectors, output * width + column)
+                total += load(vectors[at], output * width + column)
             for output in range(first, last):
-                add(vectors, output * width + column, total / (first - last))
+                add(vectors[at], output * width + column, total / (first - last))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -14,8 +14,9 @@ from javelina.linear._exact.lbfgs.gradient import evaluate
 from javelina.linear._exact.lbfgs.hessian import (
     Preconditioner,
     Sample,
-    draw_samples,
+    draw_rows,
     factorise,
+    form_diagonals,
     form_hessians,
 )
 from javelina.linear._exact.lbfgs.tiles import WIDTH, tile_shape
@@ -28,7 +29,7 @@ from javelina.runtime.simd import LANES
 Item = TypeVar("Item")
 
 _WIDEST_FACTOR = 3000  # one call factors it, in about half a second
-_FACTOR_BYTES = 64 << 20  # factors may take this much, or 8 bytes for each entry of `X`
+_FACTOR_BYTES = 128 << 20  # factors may take this much, or 8 bytes for each entry of `X`
 _NARROWEST_BAND = 64  # each band of a Hessian copies the rows again
 
 
@@ -92,8 +93,10 @@ class TiledObjective:
             for shard, rows in enumerate(shards)
         ]
         self._tile = tiles[0]
-        rows = np.empty(curvature.shape, np.int64)
-        self._sample = Sample(rows, curvature, np.zeros(n_outputs, np.int64))
+        self._lengths = problem.norms, problem.mean_norm
+        rows, edges = np.empty(curvature.shape, np.uint32), np.array([0, *(b for _, b in shards)])
+        counts = np.zeros((1 + len(shards), n_outputs), np.int64)
+        self.sample = Sample(rows, curvature, counts[0], edges, counts[1:])
         moments = np.zeros((2, n_outputs, width))
         self.preconditioner = Preconditioner(
             moments[0],
@@ -138,20 +141,21 @@ class TiledObjective:
     def estimate_hessians(self, outputs: Array, thresholds: Array) -> None:
         """At the point last evaluated. No entry's sum depends on how the work is divided."""
         X, rows, costs = self._block.X, self._block.rows, self._costs
-        sample, preconditioner, width = self._sample, self.preconditioner, self._tile.shape[1]
+        sample, preconditioner, width = self.sample, self.preconditioner, self._tile.shape[1]
 
-        def draw(one: Array) -> None:
-            tile = aligned_zeros((1, width), np.float64)
-            draw_samples(X, rows, one, thresholds, sample, preconditioner, tile)
+        def diagonal(some: Array) -> None:
+            form_diagonals(X, some, sample, preconditioner, aligned_zeros((1, width), np.float64))
 
         def form(task: tuple[Array, int, int]) -> None:
             tile = aligned_zeros(self._tile.shape, np.float64)
             form_hessians(X, *task, sample, preconditioner, tile)
 
+        draw = partial(draw_rows, rows, *self._lengths, outputs, thresholds, sample)
+        self._each(draw, range(len(self._passes)), len(outputs) * len(rows) * _costs.DRAWN_ROW)
         if costs.one_pass * len(outputs) < _costs.THREADED_PASS:
-            draw_samples(X, rows, outputs, thresholds, sample, preconditioner, self._tile)
+            form_diagonals(X, outputs, sample, preconditioner, self._tile)
         else:
-            self._team.map(draw, list(outputs[:, np.newaxis]))
+            self._team.map(diagonal, list(outputs[:, np.newaxis]))
         if self._masks.size:
             preconditioner.means[:, self._masked] *= self._masks
         if not self.uses_factors:
@@ -170,7 +174,7 @@ class TiledObjective:
     def _bands(self, output: int, n_outputs: int) -> list[tuple[int, int]]:
         """Ranges of a Hessian's rows with about equal parts of its upper triangle."""
         width = self._tile.shape[1]
-        work = self._sample.sizes[output] * self._costs.sampled_row
+        work = self.sample.sizes[output] * self._costs.sampled_row
         count = min(width // _NARROWEST_BAND, int(2 * work // _costs.THREADED_PASS))
         if count > 1:  # counting the cores would show in a small fit
             count = min(count, -(-self._team.size // n_outputs))

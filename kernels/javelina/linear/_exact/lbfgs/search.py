@@ -12,7 +12,7 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.linear._exact.lbfgs.hessian import Preconditioner, precondition
 from javelina.linear._exact.lbfgs.tiles import axpy, dot, rescale
-from javelina.linear._exact.line_search import MAX_TRIALS, SUFFICIENT_DECREASE
+from javelina.linear._exact.line_search import CUTS, LINE, MAX_TRIALS, ends_search
 from javelina.linear._exact.row_loss import LOSS, MASS
 from javelina.linear._exact.stopping import ROUNDING, compiled_allowed_gaps
 from javelina.runtime import simd
@@ -33,22 +33,18 @@ MODEL = np.dtype(
         ("has_backtracked", np.int64),  # likewise
         ("sample_size", np.float64),  # for the next Hessian
         ("baseline", np.float64),
-        *((name, np.float64) for name in ("value", "decrease", "slope", "least_gain", "length")),
-        # The lengths that bracket the line's minimum, with the value and the slope at each.
-        *((end + part, np.float64) for end in ("low", "high") for part in ("", "_value", "_slope")),
+        ("decrease", np.float64),
+        ("least_gain", np.float64),
+        *LINE,
     ]
 )
 
-_CURVATURE = 0.9  # Wolfe's second constant, at its usual value
-_EXPANSION = 4.0
-_NEAREST_TO_LOW = 0.01  # the part of a bracket in which a trial may fall
-_NEAREST_TO_HIGH = 0.9
 _MAX_IDLE_STEPS = 3
 _STEPS_PER_ITERATION = 10
 # A step's promised gain estimates the distance to the minimum. It must be this far under `tol`.
 _SAFETY = 1e-3
 _FAST_PROGRESS = 0.05  # the ratio of two gains at which a new Hessian is not worth its cost
-_SAMPLE_GROWTH = 2.0  # from one Hessian to the next, and again if a step was too long
+SAMPLE_GROWTH = 2.0  # from one Hessian to the next, and again if a step was too long
 # Older pairs mislead a new factor. But only pairs know how classes interact, so some stay for that.
 _PAIRS_KEPT = 4
 
@@ -72,7 +68,7 @@ class Policy(NamedTuple):
     # What a new Hessian costs, in passes.
     cost_of_a_row: float
     fixed_cost: float
-    n_rows: int
+    most_rows: float  # that its sample will have
 
 
 @inline
@@ -98,46 +94,6 @@ def _merge(
     return value
 
 
-@inline
-def _interpolate(model: Any) -> float:
-    """The minimum within the bracket, if the slope rises linearly from some point on.
-
-    That is how a row enters the squared hinge's active set. A slope that rises from the start, or
-    sooner, gives the vertex of a parabola.
-    """
-    span = model.high - model.low
-    rise = model.high_slope - model.low_slope
-    ramp = 2 * (model.high_value - model.low_value - model.low_slope * span) / (rise * span)
-    part = -model.low_slope / (rise * ramp)
-    if not ramp > 1:
-        part = 1 - max(ramp, 0.0) * model.high_slope / rise
-    part = min(part, _NEAREST_TO_HIGH) if part > _NEAREST_TO_LOW else _NEAREST_TO_LOW
-    return model.low + part * span  # type: ignore[no-any-return]
-
-
-@inline
-def _ends_line_search(model: Any, value: float, slope: float) -> bool:
-    """Test Wolfe's conditions, and if they fail, choose the next length.
-
-    Where rounding hides the decrease the slope stands in for it, as in Hager and Zhang, "A New
-    Conjugate Gradient Method with Guaranteed Descent and an Efficient Line Search".
-    """
-    change, noise = value - model.value, ROUNDING * model.value
-    is_lower = change <= SUFFICIENT_DECREASE * model.length * model.slope
-    if abs(change) <= noise:
-        is_lower = slope <= -_CURVATURE * model.slope
-    if not is_lower:
-        model.high, model.high_value, model.high_slope = model.length, value, slope
-        model.has_backtracked = 1
-    elif slope < _CURVATURE * model.slope:
-        model.low, model.low_value, model.low_slope = model.length, value, slope
-    else:
-        return True
-    model.length = _interpolate(model) if model.high else model.length * _EXPANSION
-    model.trials += 1
-    return False
-
-
 @kernel
 def _choose_direction(
     search: Search, preconditioner: Preconditioner, index: int, first: int, last: int
@@ -155,14 +111,13 @@ def _choose_direction(
         at = slot * n_outputs * width + origin
         alpha[slot] = rho[slot] * dot(steps, at, direction, origin, size)
         axpy(-alpha[slot], changes, at, direction, origin, size)
-    precondition(preconditioner, first, last, direction)
-    if (
-        model.pairs > oldest
-    ):  # scale the initial matrix to the last curvature seen, as in their (7.20)
-        slot, scratch = (model.pairs - 1) % memory, search.vectors[_SCRATCH]
-        at = slot * n_outputs * width + origin
-        rescale(1.0, changes, at, scratch, origin, size)
-        precondition(preconditioner, first, last, scratch)
+    # The initial matrix is scaled to the last curvature seen, as in their (7.20).
+    slot, scratch = (model.pairs - 1) % memory, search.vectors[_SCRATCH]
+    at, has_pairs = slot * n_outputs * width + origin, model.pairs > oldest
+    rescale(1.0, changes, at, scratch, origin, size)
+    both = search.vectors[_DIRECTION : _DIRECTION + 1 + has_pairs]
+    precondition(preconditioner, first, last, both)
+    if has_pairs:
         gamma = 1 / (rho[slot] * dot(changes, at, scratch, origin, size))
         rescale(gamma, direction, origin, direction, origin, size)
     for pair in range(oldest, model.pairs):
@@ -171,8 +126,7 @@ def _choose_direction(
         beta = rho[slot] * dot(changes, at, direction, origin, size)
         axpy(alpha[slot] - beta, steps, at, direction, origin, size)
     model.slope = dot(gradient, origin, direction, origin, size)
-    model.low, model.low_value, model.low_slope = 0.0, model.value, model.slope
-    model.high = 0.0
+    model.low = model.high = 0.0
     model.length = 1.0
     model.trials = 0
 
@@ -236,7 +190,7 @@ def _next_status(
     ):
         return CONVERGED
     # A new Hessian is bought when the passes with the old one have cost as much.
-    cost = policy.fixed_cost + policy.cost_of_a_row * min(model.sample_size, policy.n_rows)
+    cost = policy.fixed_cost + policy.cost_of_a_row * min(model.sample_size, policy.most_rows)
     is_stale = model.passes >= cost and gain > _FAST_PROGRESS * last_gain
     wants_hessian = model.steps > 0 and (is_stale or not gain > 0)
     if model.n_iter >= policy.max_iter and (
@@ -276,13 +230,15 @@ def advance(
             elif is_factored:
                 model.oldest = max(model.pairs - _PAIRS_KEPT * (members > 1), model.oldest)
             model.steps = model.passes = 0
-            model.sample_size *= _SAMPLE_GROWTH ** (is_factored + model.has_backtracked)
+            model.sample_size *= SAMPLE_GROWTH ** (is_factored + model.has_backtracked)
             model.has_backtracked = 0
         elif not has_new_hessians and model.status <= PASS:
             value = _merge(sums, search, preconditioner, first, last)
             slope = dot(vectors[_SCRATCH], origin, vectors[_DIRECTION], origin, size)
             model.passes += 1
-            has_moved = model.status == PASS and _ends_line_search(model, value, slope)
+            has_moved = model.status == PASS and ends_search(model, value, slope, CUTS)
+            model.trials += 1
+            model.has_backtracked |= model.high > 0
             if has_moved:
                 _remember_step(search, index, origin, size)
             if has_moved or model.status == FIRST_PASS:

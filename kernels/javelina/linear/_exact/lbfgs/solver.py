@@ -25,6 +25,7 @@ from javelina.linear._exact.lbfgs.search import (
     FIRST_PASS,
     MODEL,
     N_VECTORS,
+    SAMPLE_GROWTH,
     STOPPED,
     TRIAL,
     WEIGHTS,
@@ -41,9 +42,11 @@ _MEMORY = 20  # pairs of a step and the gradient's change
 # These were chosen on the everyday tables and the sweep of `bench/test_linear_tables.py`.
 _ROWS_PER_FEATURE = 6  # in the first Hessian's sample
 _LEAST_SAMPLE = 1000
+_MOST_ROWS_PER_FEATURE = 1000  # more would not save a step
 _SAMPLE_PER_PASS = 0.1  # on tall data, the first sample costs this part of a pass
 _PASSES_SAVED = 10  # by a factored Hessian over its diagonal, even where features are uncorrelated
 _PASSES_PER_DIAGONAL = 8.0
+_MOST_PASSES_PER_DIAGONAL = 24.0
 # What a Hessian is charged, as a multiple of its cost, and `Policy.last_decrease`.
 _USUAL = 0.6, 1.0
 _COUPLED = 1.5, 1e-3  # a class's own Hessian is only a part of the whole
@@ -51,7 +54,7 @@ _PARTLY_FLAT = 0.3, 0.0  # rows about to leave the Hessian make a step's gain no
 # A tall problem starts from the rough optimum of one row in `_THINNING`, if enough remain.
 _THINNING = 16
 _THIN_ROWS = 2000
-_THIN_ROWS_PER_WEIGHT = 10  # in the rarest class
+_THIN_ROWS_PER_WEIGHT = 10, 1500  # the least and the most, in the rarest class
 _THIN_TOL = 0.1
 _THIN_ITERATIONS = 10
 # A sparse row is worth expanding up to this many columns for each entry, and some more.
@@ -61,14 +64,13 @@ _FREE_COLUMNS = 64
 _PASSES_IF_FACTORED = 8
 _HESSIANS = 2
 _PASSES_PER_SWEEP = 3  # with a diagonal Hessian, beside the sweeps of dual descent
-# On separable rows, those in a loss's flat part change for many steps.
-_SEPARABLE_ROWS_PER_FEATURE = 2
 _SLOWDOWN_IF_SEPARABLE = 5
 
 
 def suits(X: Matrix | Rows) -> bool:
     n_rows, n_features = X.shape
-    return bool((n_features - _FREE_COLUMNS) * n_rows <= _COLUMNS_PER_ENTRY * stored_entries(X))
+    is_full = (n_features - _FREE_COLUMNS) * n_rows <= _COLUMNS_PER_ENTRY * stored_entries(X)
+    return bool(is_full and n_rows < 1 << 32)  # A sample's row numbers have 32 bits.
 
 
 def memory(X: Matrix, n_outputs: int) -> int:
@@ -79,11 +81,12 @@ def memory(X: Matrix, n_outputs: int) -> int:
     height, width = tile_shape(n_features)
     n_shards = len(row_shards(n_rows, n_features, n_outputs))
     vectors = n_outputs * (N_VECTORS + 2 * _MEMORY + 4) + n_shards * (n_outputs + height)
-    return int(8 * width * vectors + 16 * n_outputs * n_rows + factor_bytes(X, n_outputs))
+    return int(8 * width * vectors + 12 * n_outputs * n_rows + factor_bytes(X, n_outputs))
 
 
 def _first_sample(costs: Costs, n_features: int) -> float:
     tall = _SAMPLE_PER_PASS * costs.one_pass / costs.sampled_row
+    tall = min(tall, _MOST_ROWS_PER_FEATURE * n_features)
     return max(_ROWS_PER_FEATURE * n_features, _LEAST_SAMPLE, tall)
 
 
@@ -98,14 +101,12 @@ def _hessian_cost(problem: Problem, costs: Costs, n_outputs: int) -> float:
 def expected_cost(problem: Problem, state: State, sweeps: float) -> float:
     """In nanoseconds, for a problem on which dual descent would need so many `sweeps`."""
     n_rows, n_features = len(problem.block.rows), problem.block.X.shape[1]
-    n_active = int(np.count_nonzero(state.active))
+    n_active = problem.n_classes or int(np.count_nonzero(state.active))
     costs = costs_of(n_rows, n_features, n_active)
-    hessians = _HESSIANS * _hessian_cost(problem, costs, len(state.active))
+    hessians = _HESSIANS * _hessian_cost(problem, costs, problem.n_classes or len(state.active))
     factored = _PASSES_IF_FACTORED * costs.one_pass + hessians
     cost = n_active * min(factored, _PASSES_PER_SWEEP * sweeps * costs.one_pass)
-    is_separable = n_rows < _SEPARABLE_ROWS_PER_FEATURE * n_features
-    is_slow = is_separable and problem.block.loss.properties.has_flat_part
-    return cost * _SLOWDOWN_IF_SEPARABLE if is_slow else cost
+    return cost * _SLOWDOWN_IF_SEPARABLE if problem.may_separate else cost
 
 
 def _thinned(problem: Problem, active: Array) -> Problem | None:
@@ -114,15 +115,15 @@ def _thinned(problem: Problem, active: Array) -> Problem | None:
     if count < _THIN_ROWS:
         return None
     by_class = problem.constant.class_costs[:, problem.open_lanes(active)]
-    rarest = count * (by_class / by_class.sum(axis=0)).min()
-    if rarest < _THIN_ROWS_PER_WEIGHT * (block.X.shape[1] + 1):
+    rarest = (by_class / by_class.sum(axis=0)).min() / (block.X.shape[1] + 1)
+    if count * rarest < _THIN_ROWS_PER_WEIGHT[0]:
         return None
-    kept = stratified_rows(len(block.rows), count)
-    targets = block.targets.sample(kept, _THINNING)
+    kept = stratified_rows(len(block.rows), min(count, int(_THIN_ROWS_PER_WEIGHT[1] / rarest)))
+    targets = block.targets.sample(kept, len(block.rows) / len(kept))
     thin = block._replace(rows=read_only(block.rows[kept]), targets=targets)
     # The sample's own constant is unknown, and any gain will do.
     constant = problem.constant._replace(loss=problem.constant.loss * 2)
-    return problem._replace(block=thin, constant=constant)
+    return problem._replace(block=thin, constant=constant, norms=read_only(problem.norms[kept]))
 
 
 def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Search:
@@ -141,16 +142,18 @@ def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Sear
     return Search(models, vectors, history, np.empty((n_models, 2, _MEMORY)), np.empty(n_outputs))
 
 
-def _policy(problem: Problem, control: Control, factored: Costs | None) -> Policy:
-    """For diagonal Hessians, or for `factored` ones at these costs."""
+def _policy(problem: Problem, control: Control, costs: Costs, until_factors: float) -> Policy:
+    """For factored Hessians, or for diagonal ones if those are still some passes away."""
     alone = _PARTLY_FLAT if problem.block.loss.properties.has_flat_part else _USUAL
     price, last_decrease = _COUPLED if problem.n_classes else alone
-    a_row, fixed = 0.0, _PASSES_PER_DIAGONAL
-    if factored is not None:
-        price /= factored.one_pass
-        a_row, fixed = price * factored.sampled_row, price * factored.factor
-    n_rows = len(problem.block.rows)
-    return Policy(control.tol, control.max_iter, last_decrease, a_row, fixed, n_rows)
+    a_row, fixed = price * costs.sampled_row / costs.one_pass, price * costs.factor / costs.one_pass
+    if until_factors:
+        # A new diagonal misleads the pairs that couple the classes, so they wait for the factors.
+        wait = min(until_factors, _MOST_PASSES_PER_DIAGONAL) * bool(problem.n_classes)
+        a_row, fixed = 0.0, max(wait, _PASSES_PER_DIAGONAL)
+    return Policy(
+        control.tol, control.max_iter, last_decrease, a_row, fixed, float(len(problem.norms))
+    )
 
 
 def solve(problem: Problem, state: State, control: Control) -> None:
@@ -174,8 +177,8 @@ def _solve(problem: Problem, state: State, control: Control, team: Team) -> None
     costs = costs_of(n_rows, problem.block.X.shape[1], n_outputs)
     search = _start(problem, state, n_outputs, costs)
     objective = TiledObjective(problem, search.vectors[TRIAL], costs, team)
-    passes_until_factors = _hessian_cost(problem, costs, n_outputs) / costs.one_pass
-    policy = _policy(problem, control, None)
+    until_factors = _hessian_cost(problem, costs, n_outputs) / costs.one_pass - _PASSES_SAVED
+    policy = _policy(problem, control, costs, max(until_factors, 1))
     waiting = np.empty((2, n_outputs), np.int64)
 
     def take_in(has_new_hessians: bool) -> tuple[int, int]:
@@ -187,14 +190,17 @@ def _solve(problem: Problem, state: State, control: Control, team: Team) -> None
         objective.evaluate(outputs)
         for_pass, for_hessian = take_in(False)
         if for_hessian:
-            if not objective.uses_factors and passes_until_factors <= _PASSES_SAVED:
+            if not objective.uses_factors and until_factors <= 0:
                 objective.use_factors()
-                policy = _policy(problem, control, costs)
+                policy = _policy(problem, control, costs, 0)
             objective.estimate_hessians(waiting[1, :for_hessian], search.thresholds)
+            if problem.n_classes:  # As they separate, few rows curve each, and samples stay small.
+                drawn = int(objective.sample.sizes.sum()) / n_outputs
+                policy = policy._replace(most_rows=min(SAMPLE_GROWTH * drawn, float(n_rows)))
             for_pass, _ = take_in(True)
             control.on_step()
         outputs = waiting[0, :for_pass]
-        passes_until_factors -= 1
+        until_factors -= 1
     state.put(0, search.vectors[WEIGHTS, :, : state.weights.shape[1]])
     state.n_iter += search.models["n_iter"]
     state.active = state.active & (search.models["status"] == STOPPED)

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from javelina._data.rows import Array, Matrix
-from javelina.linear._exact.line_search import backtrack
+from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.newton.objective import SUMS_PER_SHARD, Objective, shards_of
 from javelina.linear._exact.problem import Control, Problem, State
 from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
@@ -77,8 +77,9 @@ def _iterate(problem: Problem, objective: Objective, state: State, control: Cont
             system = objective.system()
 
         step = objective.newton_direction(system, value, state.active)
-        before, slope = value, objective.inner(objective.gradient, step)
-        value = backtrack(partial(move, weights.copy(), step), before, slope)
+        slope_there = partial(objective.inner, objective.gradient, step)
+        before, slope, along = value, slope_there(), partial(move, weights.copy(), step)
+        value = search_line(along, before, slope, slope_there=slope_there)
         noise = np.where(value < before, ROUNDING * before, _NOISE * np.maximum(before, baseline))
         idle_steps += -slope <= noise
         state.n_iter += state.active

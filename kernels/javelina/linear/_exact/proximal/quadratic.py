@@ -9,7 +9,7 @@ Programming Problems with Bound Constraints".
 import numpy as np
 
 from javelina._data.rows import Array, Rows
-from javelina.linear._exact.line_search import backtrack
+from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.proximal.kernels import (
     ABOVE,
     BELOW,
@@ -70,8 +70,25 @@ def minimise(model: Model, forcing: float, seed: int, team: Team) -> None:
                 return
         if progress[-1] > _CRAWLING**2 * progress[-3]:
             for _ in range(_MAX_FACES):
+                _shift_classes(model)
                 if _minimise_on_face(model, enough / 4, passes_per_call):
                     break
+
+
+def _shift_classes(model: Model) -> None:
+    """Add to all classes' weights of a column the constant that gives them the least penalty.
+
+    The multinomial loss does not feel it, so descent crawls that way, and a face has no minimum.
+    The best constant is a median, after Li and Osher, "A New Median Formula with Applications to
+    PDE Based Denoising".
+    """
+    if count := len(model.coupling):
+        is_whole = np.bincount(model.members)[model.members] == count
+        at = is_whole.nonzero()[0].reshape(count, -1)
+        weights, l2, l1 = model.terms[WEIGHTS, at], *model.terms[[L2, ABOVE]][:, at[0]]
+        offsets = np.arange(-count, count + 1, 2)[:, np.newaxis] * l1 / (count * l2 + 1e-100)
+        shift = np.median(np.vstack([weights, weights.mean(axis=0) + offsets]), axis=0)
+        model.terms[WEIGHTS, at] -= shift
 
 
 def _minimise_on_face(model: Model, enough: float, passes_per_call: int) -> bool:
@@ -115,7 +132,7 @@ def _projected_search(model: Model, step: Array, slope: Array) -> bool:
         form = apply_hessian(model.hessian, model.coupling, scores, model.work)
         return dot(slope, move) + (form + dot(terms[L2] * move, move)) / 2
 
-    if not backtrack(change_at, 0.0, dot(slope, step), _MAX_BACKTRACKS, _CUTS) < 0:
+    if not search_line(change_at, 0.0, dot(slope, step), _MAX_BACKTRACKS, _CUTS) < 0:
         return True
     weights += move
     np.add(model.change, scores, out=model.change)

@@ -12,7 +12,7 @@ searches the line to that point. Weights outside the working set stay exactly ze
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.linear._exact.line_search import backtrack
+from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.problem import Control, Problem, State
 from javelina.linear._exact.proximal.columns import Columns
 from javelina.linear._exact.proximal.kernels import (
@@ -136,7 +136,7 @@ class _Iterate:
             return self._loss.evaluate(self._scores) + penalty(weights)
 
         slope = penalty(end) - penalty(start) + dot(model.terms[GRADIENT], end - start)
-        self.value = backtrack(move, self.value, slope, cuts=(0.5, 0.5))
+        self.value = search_line(move, self.value, slope, cuts=(0.5, 0.5))
         return -slope <= ROUNDING * self.value or np.array_equal(self._scores, scores)
 
 
