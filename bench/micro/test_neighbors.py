@@ -12,9 +12,12 @@ from javelina.neighbors._brute.sparse import columns_ascend, sparse_scan
 from javelina.neighbors._brute.tile import seed_sample, tile_scan
 from javelina.neighbors._collectors import TopK, merge_neighbors_kernel
 from javelina.neighbors._metrics import METRICS
+from javelina.neighbors._metrics.dtypes import as_dense
 from javelina.neighbors._metrics.euclidean import EUCLIDEAN
+from javelina.neighbors._selection import ALL_ROWS
 
 K = 10
+BOUNDED = [name for name, metric in METRICS.items() if metric.exact and metric.name == name]
 
 
 def normal(n_rows, width, dtype, seed=0):
@@ -36,11 +39,11 @@ def run(benchmark, scan_for, X, queries):
     benchmark(lambda: scan_for(queries, TopK.empty(n_queries, K))(0, X.shape[0]))
 
 
-@pytest.mark.parametrize("metric", sorted(METRICS.keys() - {"haversine"}))
+@pytest.mark.parametrize("metric", [name for name in BOUNDED if name != "haversine"])
 def test_direct_scan(benchmark, metric):
     X = normal(200_000, 28, np.float32)
     queries = round_queries(X, METRICS[metric], normal(1, 28, np.float64, 1))
-    run(benchmark, lambda *args: direct_scan(X, METRICS[metric], *args), X, queries)
+    run(benchmark, lambda *args: direct_scan(X, METRICS[metric], ALL_ROWS, *args), X, queries)
 
 
 @pytest.mark.parametrize("shape", [(100_000, 28), (5000, 784)], ids=["narrow", "wide"])
@@ -54,29 +57,42 @@ def test_tile_scan(benchmark, metric, max_code, shape):
     setup = (
         X,
         METRICS[metric],
+        ALL_ROWS,
         quantizer_for(METRICS[metric], shape[1], max_code, half_range),
-        seed_sample(X, K),
+        seed_sample(X, K, ALL_ROWS),
     )
-    run(benchmark, lambda *args: tile_scan(*setup, *args), X, encode_queries(setup[2], queries))
+    run(
+        benchmark, lambda *args: tile_scan(*setup, *args), X, encode_queries(setup[3], 2.0, queries)
+    )
 
 
 def test_tile_scan_of_bytes(benchmark):
     points = np.random.default_rng(0).integers(256, size=(5256, 784), dtype=np.uint8)
     X, queries = as_rows(points[:5000]), as_rows(points[5000:].astype(np.float64))
-    setup = X, EUCLIDEAN, lossless_quantizer(X, EUCLIDEAN.embedding), seed_sample(X, K)
-    run(benchmark, lambda *args: tile_scan(*setup, *args), X, encode_queries(setup[2], queries))
+    setup = (
+        X,
+        EUCLIDEAN,
+        ALL_ROWS,
+        lossless_quantizer(X, EUCLIDEAN.embedding),
+        seed_sample(X, K, ALL_ROWS),
+    )
+    run(
+        benchmark, lambda *args: tile_scan(*setup, *args), X, encode_queries(setup[3], 2.0, queries)
+    )
 
 
 def test_encode_rows(benchmark):
     X = normal(20_000, 28, np.float32)
     codes, offsets = np.empty((len(X), 32), np.uint8), np.empty(len(X), np.int32)
-    benchmark(encode_rows, X, 0, len(X), quantizer_for(EUCLIDEAN, 28, 255), codes, offsets, 0)
+    benchmark(
+        encode_rows, as_dense(X), 0, len(X), quantizer_for(EUCLIDEAN, 28, 255), codes, offsets, 0
+    )
 
 
-@pytest.mark.parametrize("metric", [name for name in METRICS if METRICS[name].sparse])
+@pytest.mark.parametrize("metric", [name for name in BOUNDED if METRICS[name].sparse])
 def test_sparse_scan(benchmark, metric):
     X = sparse(5000)
-    run(benchmark, lambda *args: sparse_scan(X, METRICS[metric], *args), X, sparse(64, 1))
+    run(benchmark, lambda *args: sparse_scan(X, METRICS[metric], ALL_ROWS, *args), X, sparse(64, 1))
 
 
 def test_columns_ascend(benchmark):

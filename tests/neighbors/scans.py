@@ -23,7 +23,11 @@ def search_within(X, queries, radius, metric="euclidean", *, p=2, n_jobs=1, code
     index = BruteForce(as_rows(X), metric_named(metric, p), codes)
     with Team(n_jobs) as team:
         return within_radius(
-            index, as_rows(queries), np.full(queries.shape[0], radius, float), team
+            index.search,
+            X.shape[0],
+            as_rows(queries),
+            np.full(queries.shape[0], radius, float),
+            team,
         )
 
 

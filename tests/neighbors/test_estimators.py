@@ -44,10 +44,14 @@ def test_contract(name):
 @pytest.mark.parametrize("name", neighbors.__all__)
 def test_arguments_and_attributes_are_scikit_learns(name):
     def arguments(function):
-        return [(p.name, p.kind, p.default) for p in signature(function).parameters.values()]
+        ordered = sorted(
+            signature(function).parameters.values(),
+            key=lambda p: p.name * (p.kind == p.KEYWORD_ONLY),
+        )
+        return [(p.name, p.kind, p.default) for p in ordered if p.name not in ("copy", "where")]
 
     ours, reference = getattr(neighbors, name), getattr(theirs, name)
-    assert [each for each in arguments(ours) if each[0] != "copy"] == arguments(reference)
+    assert arguments(ours) == arguments(reference)
     methods = [method for method in dir(reference) if not method.startswith(("_", "set_"))]
     for method in set(methods) - {"fit_transform"}:
         assert arguments(getattr(ours, method)) == arguments(getattr(reference, method)), method
@@ -193,8 +197,8 @@ def classifier(**settings):
         (lambda: classifier().kneighbors(QUERIES, 2.5), TypeError, "n_neighbors"),
         (lambda: classifier().kneighbors_graph(mode="edges"), ValueError, "mode must be"),
         (lambda: classifier(p=None), ValueError, "p above zero"),
-        (lambda: classifier(metric="hamming"), ValueError, "haversine"),
-        (lambda: classifier(metric=np.subtract), ValueError, "haversine"),
+        (lambda: classifier(metric="canberra"), ValueError, "haversine"),
+        (lambda: classifier(metric=np.subtract).predict(X), ValueError, "return a number"),
         (lambda: classifier(metric="haversine"), ValueError, "(?i)haversine"),
         (lambda: classifier(metric_params={"V": 1}), ValueError, "takes p and w"),
         (lambda: classifier(metric_params={"w": [1, 2]}), ValueError, "6 finite numbers"),

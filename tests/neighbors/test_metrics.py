@@ -11,7 +11,8 @@ from javelina import NearestNeighbors
 from javelina._data.rows import as_rows
 from javelina.neighbors._brute.quantizer import scalar_quantizer
 from javelina.neighbors._metrics import metric_named
-from javelina.neighbors._metrics.definition import Embedding, same_radius
+from javelina.neighbors._metrics.definition import Embedding
+from javelina.neighbors._metrics.manhattan import same_radius
 from tests.neighbors.scans import KINDS, assert_same_lists, search
 from tests.reference.neighbors import nearest
 
@@ -98,8 +99,8 @@ def test_float16_rows_give_the_bits_of_their_values():
 
 def test_a_stored_model_with_an_unknown_metric_is_refused():
     model = NearestNeighbors(n_neighbors=1).fit(np.eye(3))
-    model.effective_metric_ = "hamming"
-    with pytest.raises(ValueError, match=r"metric must be one of .*'cosine'.*got 'hamming'"):
+    model.effective_metric_ = "canberra"
+    with pytest.raises(ValueError, match=r"metric must be one of .*'cosine'.*got 'canberra'"):
         pickle.loads(pickle.dumps(model)).kneighbors(np.eye(3))
 
 

@@ -45,7 +45,7 @@ def test_no_queries_give_empty_lists():
         (lambda: nearest_neighbors(X[:, :0], None, 1), "one column"),
         (lambda: nearest_neighbors(X, X[0], 1), "two dimensions"),
         (lambda: nearest_neighbors(X, X * np.nan, 1), "queries contains NaN"),
-        (lambda: nearest_neighbors(X, X, 1, metric="hamming"), "metric must be"),
+        (lambda: nearest_neighbors(X, X, 1, metric="canberra"), "metric must be"),
         (lambda: merge_neighbors([], 1), "k must be"),
         (lambda: merge_neighbors([([[2, 1]], [[0, 1]])], 1), "ascend"),
         (lambda: merge_neighbors([([[1, 1]], [[1, 0]])], 1), "ascend"),

@@ -15,7 +15,9 @@ from javelina.neighbors._brute.scores import encode_queries
 from javelina.neighbors._brute.tile import seed_sample, tile_scan
 from javelina.neighbors._collectors import TopK
 from javelina.neighbors._metrics import metric_named
+from javelina.neighbors._metrics.dtypes import as_dense
 from javelina.neighbors._metrics.euclidean import EUCLIDEAN
+from javelina.neighbors._selection import ALL_ROWS
 from javelina.ops._neighbors import nearest_neighbors
 from javelina.runtime.memory import round_up
 from tests.contract import assert_same_bits
@@ -89,9 +91,8 @@ def test_any_quantizer_gives_the_same_neighbors(max_code, metric):
     for scale in (1e-3, 1, 40, 700, 1e5, 1e17, 1e308):
         heaps = TopK.empty(33, 4)
         quantizer = scalar_quantizer(metric.embedding, rng.normal(size=5), 1 / scale, max_code)
-        tile_scan(X, metric, quantizer, X[100:120], encode_queries(quantizer, queries), heaps)(
-            0, 400
-        )
+        panel = encode_queries(quantizer, metric.p, queries)
+        tile_scan(X, metric, ALL_ROWS, quantizer, X[100:120], panel, heaps)(0, 400)
         heaps.finish()
         assert_same_bits(heaps.rows, expected)
 
@@ -100,7 +101,7 @@ def test_far_apart_clusters_do_not_blunt_the_filter():
     X = read_only(far_clusters(np.random.default_rng(4), (8000, 28)))
     quantizer = fit_quantizer(X, EUCLIDEAN.embedding, 10, lambda: nearest(X[4:], X[:4], 16)[0])
     codes = np.zeros((len(X), round_up(28, 16)), np.int16)
-    error = encode_rows(X, 0, len(X), quantizer, codes, np.empty(len(X), np.int32), 0)
+    error = encode_rows(as_dense(X), 0, len(X), quantizer, codes, np.empty(len(X), np.int32), 0)
     radius = nearest(X, X[9:10], 10)[0].max()
     coded = distances_to(codes.astype(float), codes[9], "euclidean")
     assert 10 <= (coded <= radius * quantizer.scale + 2 * error).sum() < 50
@@ -111,14 +112,8 @@ def test_rows_stored_by_cluster_are_bounded_before_the_scan():
     X = read_only(X[np.argsort(X[:, 0])])
     quantizer = fit_quantizer(X, EUCLIDEAN.embedding, 10, lambda: nearest(X, X[:4], 16)[0])
     heaps = TopK.empty(40, 10)
-    tile_scan(
-        X,
-        EUCLIDEAN,
-        quantizer,
-        seed_sample(X, 10),
-        encode_queries(quantizer, read_only(X[::200].copy())),
-        heaps,
-    )
+    panel = encode_queries(quantizer, 2.0, read_only(X[::200].copy()))
+    tile_scan(X, EUCLIDEAN, ALL_ROWS, quantizer, seed_sample(X, 10, ALL_ROWS), panel, heaps)
     assert heaps.distances.max() < 20
 
 

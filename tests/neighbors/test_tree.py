@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from javelina import NearestNeighbors, ops
 from javelina._data.rows import read_only
 from javelina.neighbors._collectors import TopK
+from javelina.neighbors._selection import ALL_ROWS
 from javelina.neighbors._tree import build
 from javelina.runtime.parallel.team import Team
 from tests.contract import assert_same_bits
@@ -27,7 +28,15 @@ SHAPES = {
     "far away": lambda rng, n, d: 1e9 + rng.random((n, d)),
     "tiny": lambda rng, n, d: 1e-162 * rng.random((n, d)),
 }
-METRICS = [{}, {"p": 1}, {"p": 3}, {"p": 0.5}, {"p": np.inf}, {"metric": "cosine"}]
+METRICS = [
+    {},
+    {"p": 1},
+    {"p": 3},
+    {"p": 0.5},
+    {"p": np.inf},
+    {"metric": "cosine"},
+    {"metric": "sqeuclidean"},
+]
 
 
 def assert_as_the_scan(X, queries, k, **settings):
@@ -44,7 +53,7 @@ def assert_as_the_scan(X, queries, k, **settings):
 def test_the_same_bits_as_the_scan(settings):
     rng = np.random.default_rng(0)
     for name, shape in SHAPES.items():
-        if name == "tiny" and "metric" in settings:  # such a cosine is refused
+        if name == "tiny" and settings == {"metric": "cosine"}:  # such a cosine is refused
             continue
         for width, k, leaf_size in ((1, 70, 30), (3, 4, 1), (19, 9, 12)):
             X = shape(rng, 400, width)
@@ -97,7 +106,7 @@ def test_no_shape_makes_the_tree_deep_or_its_search_long(shape):
         tree = NearestNeighbors(algorithm="kd_tree").fit(X)._index._tree
         with Team(1) as team:
             return tree.depth, tree.search(
-                read_only(tree.rows[::100].copy()), TopK.empty(300, 10), team, 0
+                read_only(tree.rows[::100].copy()), TopK.empty(300, 10), team, ALL_ROWS, 0
             )
 
     depth, cost = depth_and_cost(shape)
@@ -115,12 +124,12 @@ def has_tree_after(X, queries, calls=1):
 def test_auto_goes_by_the_queries_and_the_data():
     rng = np.random.default_rng(6)
     narrow, wide = rng.random((20_000, 2)), rng.random((20_000, 24))
-    assert has_tree_after(narrow, narrow[:2000])
-    assert not has_tree_after(narrow, narrow[:1])
-    assert has_tree_after(narrow, narrow[:1], calls=300)
+    assert has_tree_after(narrow, None, calls=0)
     assert not has_tree_after(wide, wide[:3000])
     flat = narrow @ rng.normal(size=(2, 24))
     assert has_tree_after(flat, flat[:3000])
+    assert not has_tree_after(flat, flat[:1])
+    assert has_tree_after(flat, flat[:1], calls=500)
 
 
 def test_a_tree_is_not_pickled_and_ignores_the_callers_later_edits():

@@ -22,6 +22,18 @@ def distances_to(X, query, metric, p=2):
         return 2 * np.arcsin(np.sqrt(np.clip(haversines, 0, 1)))
     if metric == "euclidean":
         return np.sqrt(((X - query) ** 2).sum(axis=1))
+    if metric == "sqeuclidean":
+        return ((X - query) ** 2).sum(axis=1)
+    if metric == "nan_euclidean":
+        gaps = np.ma.masked_invalid(X - query)
+        return np.sqrt((gaps**2).mean(axis=1) * len(query)).filled(np.nan)
+    if metric == "hamming":
+        return np.mean(query != X, axis=1)
+    if metric == "jaccard":
+        X, query = X != 0, query != 0
+        return (X ^ query).sum(axis=1) / np.maximum((X | query).sum(axis=1), 1)
+    if metric == "correlation":
+        return distances_to(X - X.mean(axis=1, keepdims=True), query - query.mean(), "cosine")
     if metric == "manhattan":
         return np.abs(X - query).sum(axis=1)
     if metric != "cosine":

@@ -133,19 +133,18 @@ def _search(searcher, X):
 def _neighbors(generate):
     X = generate(_ROWS)
     _use(javelina.KNeighborsClassifier(n_jobs=2), X, _classes(X))
-    if isinstance(X, np.ndarray):  # fractions are searched on a fitted grid
-        _use(javelina.NearestNeighbors(), np.sqrt(X))
-    _search(javelina.NearestNeighbors(algorithm="brute"), X)
     javelina.NearestNeighbors(n_neighbors=_ROWS // 2).fit(X).kneighbors(X)  # radii by a sample
-    for metric, algorithm in product(METRICS, ("brute", "kd_tree")):
-        if metric != "haversine" or isinstance(X, np.ndarray):
-            rows = np.sqrt(X[:, :2].clip(0, 2) if metric == "haversine" else X)
-            p = 3 if metric == "minkowski" else 2
-            _search(javelina.NearestNeighbors(metric=metric, p=p, algorithm=algorithm), rows)
-    if isinstance(X, np.ndarray):  # whether codes are bytes otherwise depends on the data and CPU
-        with mock.patch.multiple(quantizer, HAS_BYTE_DOT=True, _max_safe_code=lambda width: 255):
-            for metric in ("euclidean", "cosine"):
-                _search(javelina.NearestNeighbors(metric=metric, algorithm="brute"), np.sqrt(X))
+    for name, algorithm in product(METRICS, ("brute", "kd_tree")):
+        metric = METRICS[name]
+        if isinstance(X, np.ndarray) or (metric.exact and not (metric.columns or metric.transform)):
+            rows = np.sqrt(X[:, :2].clip(0, 2) if name == "haversine" else X)
+            _search(javelina.NearestNeighbors(metric=name, p=3, algorithm=algorithm), rows)
+    if isinstance(X, np.ndarray):  # Whether codes are bytes otherwise depends on the data and CPU.
+        for name, has_bytes in product(("euclidean", "cosine", "inner_product"), (False, True)):
+            with mock.patch.multiple(
+                quantizer, HAS_BYTE_DOT=has_bytes, _max_safe_code=lambda _: 255
+            ):
+                _search(javelina.NearestNeighbors(metric=name, algorithm="brute"), np.sqrt(X))
     distances = generate(_FEATURES)
     searcher = javelina.NearestNeighbors(n_neighbors=1, metric="precomputed").fit(distances)
     searcher.kneighbors(distances)

@@ -1,6 +1,6 @@
-"""Whether rows of zeros mislead a neighbour search, and the index that leaves them out."""
+"""Whether rows of zeros mislead a neighbour search."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,23 +26,11 @@ def is_filled(rows: Rows) -> Array:
 
 def is_zero_special(index: Index, reach: Array, k: int, n_jobs: int | None) -> bool:
     """Whether zero is a hub, or as far from one row as from any. `reach` is to each one's k-th."""
-    if index.metric is None or (filled := is_filled(index.rows)).sum() <= _HUB * k:
+    if index.metric is None or not (index.metric.exact or index.metric.counts_bits):
+        return False  # Such a metric need not have a distance from zero.
+    if (filled := is_filled(index.rows)).sum() <= _HUB * k:
         return False
     zero = ChosenIndex(searchable(_matrix(index.rows)[:1] * 0), index.metric, "brute")
     to_zero = k_nearest(zero, index.rows, 1, n_jobs)[0][filled, 0]
     is_near = reported(index.metric, to_zero) <= reported(index.metric, reach[filled])
     return bool(is_near.sum() > _HUB * k or np.ptp(to_zero) <= _ALIKE * to_zero.max())
-
-
-class Voters(NamedTuple):
-    rows: Array  # the numbers of the training rows that are not empty
-    search: Index
-
-    @staticmethod
-    def among(index: Index, algorithm: str, leaf_size: int) -> "Voters | None":
-        """None if all rows vote."""
-        rows = np.flatnonzero(is_filled(index.rows))
-        if index.metric is None or len(rows) == index.rows.shape[0]:
-            return None
-        filled = searchable(_matrix(index.rows)[rows])
-        return Voters(rows, ChosenIndex(filled, index.metric, algorithm, leaf_size))

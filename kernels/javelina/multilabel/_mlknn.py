@@ -22,12 +22,12 @@ from javelina._core.validation import COUNT, between, require_fitted
 from javelina._data.fitted import misfit, require_array, require_offsets
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array
-from javelina.multilabel._empty_rows import Voters, is_filled, is_zero_special
+from javelina.multilabel._empty_rows import is_filled, is_zero_special
 from javelina.multilabel._one_sided import NEVER, settle
 from javelina.multilabel._tags import tag_lists
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, label_pattern
 from javelina.neighbors._queries import NeighborSearch, neighbor_graph
-from javelina.neighbors._search import k_nearest, k_nearest_others
+from javelina.neighbors._selection import ALL_ROWS
 
 _BELOW_ONE = np.nextafter(1, 0)
 
@@ -68,15 +68,8 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         Must be below the number of training rows.
     smoothing : float from 1e-100 to 1e100, default=1.0
         Added to every count; 1 is Laplace smoothing.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
 
     Attributes
     ----------
@@ -88,14 +81,6 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         The labels' column numbers.
     label_names_ : array of shape (n_labels,)
         Only if `Y` has tag names or column names.
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -138,11 +123,12 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
             usual = _frequencies(positive, unknown, 0.5, smoothing)
             usual[never] = 0
             self._of_empty_rows = _frequencies(positive[~filled], unknown[~filled], usual, 1)
-            positive, unknown = positive[filled], unknown[filled]
         self._choose_voters()
-        if self._voters is not None:
-            _, indices = k_nearest_others(self._voters.search, k, self.n_jobs)
+        if self._voters.n_excluded:
+            indices = self._nearest(None, k, self._voters)[1][filled]
         counts = _votes(indices, positive)
+        if self._voters.n_excluded:
+            positive, unknown = positive[filled], unknown[filled]
         with_label, with_unknown = (
             _histograms(counts.multiply(rows).tocsr(), rows.sum(axis=0), k)
             for rows in (positive, unknown)
@@ -155,9 +141,13 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         self.prior_[never] = 0
 
     def _choose_voters(self) -> None:
-        self._voters = None
+        self._voters = ALL_ROWS.without(self._selection.excluded())
         if self._of_empty_rows is not None:
-            self._voters = Voters.among(self._index, self.algorithm, self.leaf_size)
+            self._voters = self._voters.without(np.flatnonzero(~is_filled(self._index.rows)))
+
+    def _forget(self, rows: Array) -> None:
+        super()._forget(rows)
+        self._voters = self._voters.without(rows)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_voters"}
@@ -210,12 +200,8 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         require_fitted(self)
         table = of_posteriors(self._posteriors())
         self._require_room(X, len(table))
-        k = table.shape[1] - 1
-        queries = None if self._of_empty_rows is None else self._checked_queries(X)
-        if self._voters is None or queries is None:
-            _, indices = self._search(X, k)
-        else:
-            indices = self._voters.rows[k_nearest(self._voters.search, queries, k, self.n_jobs)[1]]
+        queries = self._checked_queries(X)
+        _, indices = self._nearest(queries, table.shape[1] - 1, self._voters)
         counts = _votes(indices, label_pattern(*self._positives, len(table), np.int32)).tocoo()
         result = np.tile(table[:, 0], (counts.shape[0], 1))
         result[counts.row, counts.col] = table[counts.col, counts.data]

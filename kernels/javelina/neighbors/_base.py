@@ -1,24 +1,28 @@
 """The stored rows, their metric and their index, which every neighbour estimator builds on."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from javelina._core.base import Estimator
-from javelina._core.validation import COUNT, N_JOBS, between, check_features, one_of
+from javelina._core.validation import COUNT, FLOATS, N_JOBS, between, check_features, one_of
+from javelina._data.fitted import require_array
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina._data.structure import checked_matrix
 from javelina.neighbors._choice import ALGORITHMS, LEAF_SIZE, ChosenIndex
 from javelina.neighbors._metrics import ALIASES, METRICS, effective_metric, metric_named
 from javelina.neighbors._metrics.definition import Metric
+from javelina.neighbors._metrics.plain import callable_metric
 from javelina.neighbors._precomputed import PRECOMPUTED, Precomputed, checked_distances
 from javelina.neighbors._search import searchable
+from javelina.neighbors._selection import ALL_ROWS, Selection
 from javelina.neighbors._store import (
     appended_rows,
     callers_arrays,
@@ -28,9 +32,11 @@ from javelina.neighbors._store import (
 )
 
 
-def _resolved_metric(name: str, p: Any, given: dict[str, Any] | None) -> tuple[str, dict[str, Any]]:
+def _resolved_metric(name: Any, p: Any, given: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
     """scikit-learn's `effective_metric_` and `effective_metric_params_`."""
     params = dict(given or {})
+    if callable(name):
+        return name, params
     known = ("p", "w") if name == "minkowski" else ()
     if unknown := [key for key in params if key not in known]:
         takes = " and ".join(known) or "none"
@@ -47,10 +53,15 @@ def _resolved_metric(name: str, p: Any, given: dict[str, Any] | None) -> tuple[s
     return name, {"p": p, "w": None} if name == "minkowski" else {}
 
 
-def _metric(name: str, params: dict[str, Any]) -> Metric | None:
+def _metric(name: Any, params: dict[str, Any]) -> Metric | None:
+    if callable(name):
+        return callable_metric(name, params)
     if name == PRECOMPUTED:
         return None
-    return metric_named(name, float(params.get("p", 2)))
+    metric = metric_named(name, float(params.get("p", 2)))
+    if params.get("w") is None:
+        return metric
+    return replace(metric, transform=partial(_weighted, weights=params["w"], p=params["p"]))
 
 
 def _weighted(X: Any, weights: Array, p: float) -> Any:
@@ -81,7 +92,7 @@ class StoredRows(Estimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "algorithm": [one_of(*ALGORITHMS)],
         "leaf_size": [COUNT],
-        "metric": [one_of(PRECOMPUTED, *METRICS, *ALIASES)],
+        "metric": [one_of(PRECOMPUTED, *METRICS, *ALIASES), callable],
         "p": [between(0, None, "right", Real), None],
         "metric_params": [dict, None],
         "copy": ["boolean"],
@@ -90,24 +101,66 @@ class StoredRows(Estimator):
 
     algorithm: str = "auto"
     leaf_size: int = LEAF_SIZE
-    metric: str = "minkowski"
+    metric: str | Callable[..., float] = "minkowski"
     p: float = 2
     metric_params: dict[str, Any] | None = None
     copy: bool = True
     n_jobs: int | None = None
 
+    _selection = ALL_ROWS  # until a row is removed
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == PRECOMPUTED
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_index"}
+        state = super().__getstate__()
+        state.pop("_index", None)
+        if "_selection" in state:
+            state["_removed"] = state.pop("_selection").excluded()
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_rows" in state:
             self._index: ChosenIndex | Precomputed = self._new_index()
+        if (removed := self.__dict__.pop("_removed", None)) is not None:
+            require_array(
+                removed, "the removed rows", (None,), (np.int64,), below=self.n_samples_fit_
+            )
+            self._selection = ALL_ROWS.without(np.unique(removed))
+
+    def remove(self, indices: Any) -> Self:
+        """Leave some training rows out of every later search. All rows keep their numbers.
+
+        `indices` is a row number or a list of them. Removing a row twice changes nothing.
+        """
+        n_rows, rows = self._fitted_index().rows.shape[0], np.unique(indices)
+        if rows.size and rows.dtype.kind not in "iu":
+            raise TypeError(
+                f"indices must be row numbers, not {rows.dtype}. For a mask, use np.flatnonzero."
+            )
+        if rows.size and not 0 <= rows[0] <= rows[-1] < n_rows:
+            wrong = rows[0] if rows[0] < 0 else rows[-1]
+            raise ValueError(f"indices must be from 0 to {n_rows - 1}, but one is {wrong}.")
+        self._forget(self._selection.admitted(rows.astype(np.int64)))
+        return self
+
+    def _forget(self, rows: Array) -> None:
+        self._selection = self._selection.without(rows)
+
+    def _selected(self, where: Any) -> Selection:
+        if where is None:
+            return self._selection
+        mask = np.asarray(where)
+        if mask.dtype != bool or mask.shape != (self._fitted_index().rows.shape[0],):
+            raise ValueError(
+                f"where must hold a boolean for each of the {self.n_samples_fit_} training rows, "
+                f"removed ones included, but it is {mask.dtype} of shape {mask.shape}."
+            )
+        return self._selection.within(mask)
 
     def _check_private_arrays(self) -> None:
         if "_rows" in vars(self):
@@ -121,18 +174,20 @@ class StoredRows(Estimator):
         """The metric that the parameters stand for. None is "precomputed"."""
         return _metric(*_resolved_metric(self.metric, self.p, self.metric_params))
 
-    def _checked_matrix(self, X: Any, *, reset: bool) -> Matrix:
+    def _checked_matrix(self, X: Any, metric: Metric | None, *, reset: bool) -> Matrix:
         if hasattr(X, "kneighbors") or type(X).__name__ in ("KDTree", "BallTree", "cKDTree"):
             raise TypeError(
                 f"X must be rows, not a {type(X).__name__}. Pass the rows that it holds."
             )
-        if self.effective_metric_ == PRECOMPUTED:
+        if metric is None:
             return checked_distances(self, X, reset=reset)
+        if metric.allows_nan:
+            X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+            options = {"dtype": FLOATS, "order": "C", "ensure_all_finite": "allow-nan"}
+            rows: Array = np.require(validate_data(self, X, reset=reset, **options), None, "A")
+            return rows
         matrix = checked_rows(partial(check_features, self, reset=reset), X, "X")
-        params = self.effective_metric_params_
-        if params.get("w") is not None:
-            matrix = _weighted(matrix, params["w"], params["p"])
-        return matrix
+        return metric.transform(matrix) if metric.transform else matrix
 
     def _as_rows(self, matrix: Matrix) -> Rows:
         return as_rows(matrix) if self.effective_metric_ == PRECOMPUTED else searchable(matrix)
@@ -142,7 +197,8 @@ class StoredRows(Estimator):
         if reset:
             resolved = _resolved_metric(self.metric, self.p, self.metric_params)
             self.effective_metric_, self.effective_metric_params_ = resolved
-            matrix = self._checked_matrix(X, reset=True)
+            matrix = self._checked_matrix(X, _metric(*resolved), reset=True)
+            self.__dict__.pop("_selection", None)
             rows = self._as_rows(matrix)
             callers = callers_arrays(X, matrix) if self.copy else []
             keep = partial(owned, callers=callers, n_jobs=self.n_jobs)
@@ -175,13 +231,22 @@ class StoredRows(Estimator):
 
     def _training_set(self) -> tuple[Matrix, Array | None]:
         """What scikit-learn's class of the same name must be fitted on to answer alike."""
-        rows = self._fitted_index().rows
+        rows, y = self._fitted_index().rows, self._training_targets()
         X: Any = rows if isinstance(rows, np.ndarray) else csr_from(*rows)
-        X = X.astype(np.float64)
-        if (weights := self.effective_metric_params_.get("w")) is not None:
-            inverse = np.divide(1, weights, out=np.zeros_like(weights), where=weights > 0)
-            X = _weighted(X, inverse, self.effective_metric_params_["p"])
-        return X, None
+        if self._selection.n_excluded:
+            if y is None or self.effective_metric_ == PRECOMPUTED:
+                raise ValueError(
+                    "Rows were removed, and the others' numbers would shift. Fit again."
+                )
+            kept = self._selection.admitted(np.arange(len(y)))
+            X, y = X[kept], y[kept]
+        params = self.effective_metric_params_
+        if self.effective_metric_ == "minkowski" and (w := params.get("w")) is not None:
+            X = _weighted(X, np.divide(1, w, out=np.zeros_like(w), where=w > 0), params["p"])
+        return X.astype(np.float64), y
+
+    def _training_targets(self) -> Array | None:
+        return None
 
     def _new_index(self) -> ChosenIndex | Precomputed:
         rows = self._stored_rows()
@@ -199,7 +264,8 @@ class StoredRows(Estimator):
         return None if X is None else self._rows_like_fitted(X)
 
     def _rows_like_fitted(self, X: Any) -> Rows:
-        rows = self._as_rows(self._checked_matrix(X, reset=False))
-        if rows.shape[1] != self._fitted_index().rows.shape[1]:
+        index = self._fitted_index()
+        rows = self._as_rows(self._checked_matrix(X, index.metric, reset=False))
+        if rows.shape[1] != index.rows.shape[1]:
             raise ValueError("n_features_in_ is not the width of the fitted rows; fit again.")
         return rows

@@ -1,7 +1,7 @@
 """Collectors, which keep what a search finds, and say how far from each query it must look.
 
 An index knows a collector by `Collector` in Python, and by `radius` and `push` in compiled code.
-A new kind has those methods, and a named tuple of arrays with an entry in `_COMPILED`.
+Every collector reaches a kernel as `Pairs`, so that each scan is compiled once.
 """
 
 from collections.abc import Callable
@@ -11,16 +11,15 @@ import numpy as np
 
 from javelina._data.rows import Array, Rows
 from javelina.neighbors._order import Lists, precedes, sift_down, sort_heaps
-from javelina.runtime.compiler.dispatch import overload
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import INLINE_WORK, Team
 from javelina.runtime.simd.machine import read, write
 
 NO_ROW = np.iinfo(np.int64).max
-_RADIX_K = 24  # from here on a radix sort is quicker than emptying a heap,
-_RADIX_NEIGHBORS = 1000  # and for this many in all it repays its set-up
+_RADIX_K = 24  # From here on a radix sort is quicker than emptying a heap.
+_RADIX_NEIGHBORS = 1000  # For this many in all, a radix sort repays its set-up.
 _FILL_WORK = 4  # An empty slot costs this much in page faults, which threads can share.
-_OVERFLOWING = 1e154  # a distance above this may have come out as infinity
+_OVERFLOWING = 1e154  # A distance above this may have come out as infinity.
 
 # `scan(start, stop)` pushes a range of rows to a collector. It serves one thread. Ranges of
 # sparse rows must ascend.
@@ -71,18 +70,8 @@ def scan_by(kernel: Callable[..., None], collector: Collector, *arguments: Any) 
     return lambda start, stop: collector.fill(lambda own: kernel(*arguments, own, start, stop))
 
 
-def radius(collector: Collector, query: int) -> float:
-    """The distance beyond which a query needs no row. It never grows."""
-    raise TypeError("radius can only be called from compiled code.")
-
-
-def push(collector: Collector, query: int, distance: float, row: int) -> bool:
-    """Hand over a row, which is kept if the query needs it. True if its radius may have shrunk."""
-    raise TypeError("push can only be called from compiled code.")
-
-
 def require_finite(distances: Array) -> None:
-    if not np.isfinite(distances).all():
+    if np.count_nonzero(np.isfinite(distances)) < distances.size:  # `all` starts more slowly.
         raise ValueError(
             "The values are too large or too small for distances in float64; rescale them."
         )
@@ -104,7 +93,7 @@ class TopK(NamedTuple):
         return TopK(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)).cleared()
 
     def cleared(self) -> "TopK":
-        self.distances.fill(np.inf)  # `np.full` shows in a one-row prediction
+        self.distances.fill(np.inf)  # `np.full` would show in a one-row prediction.
         self.rows.fill(NO_ROW)
         return self
 
@@ -132,10 +121,10 @@ class TopK(NamedTuple):
         return True
 
     def fill(self, call: Callable[[Any], object]) -> None:
-        call(self)
+        call(Pairs(self, *_NO_PAIRS))
 
-    def for_bounds(self) -> "TopK":
-        return self.empty_like()
+    def for_bounds(self) -> "Pairs":
+        return Pairs(self.empty_like(), *_NO_PAIRS)
 
     def for_queries(self, start: int, stop: int) -> "TopK":
         return TopK(self.distances[start:stop], self.rows[start:stop])
@@ -159,62 +148,50 @@ class TopK(NamedTuple):
         merge_neighbors_kernel(*self, *other)
 
 
-class Limits(NamedTuple):
-    """For each query, the first neighbour that it does not need."""
-
-    distances: Array
-    rows: Array
-
-    @staticmethod
-    def inclusive(radii: Array) -> "Limits":
-        return Limits(np.nextafter(radii, np.inf), np.zeros(len(radii), np.int64))
-
-    def for_queries(self, start: int, stop: int) -> "Limits":
-        return Limits(self.distances[start:stop], self.rows[start:stop])
+def inclusive_limits(radii: Array) -> TopK:
+    return TopK(np.nextafter(radii, np.inf)[:, None].copy(), np.zeros((len(radii), 1), np.int64))
 
 
 class Pairs(NamedTuple):
-    """The pairs of a query and a row that precedes its limit, as they were pushed."""
+    """The pairs of a query and a row that precedes its limit, as they were pushed.
 
-    limits: Limits
+    A query's limit is the first neighbour that it does not need. Without a counter, that is the
+    root of a heap, which takes the row instead.
+    """
+
+    limits: TopK
     n_pushed: Array  # one int64, which goes on counting when the next three are full
     queries: Array
     distances: Array
     rows: Array
 
     @staticmethod
-    def empty(limits: Limits, capacity: int) -> "Pairs":
+    def empty(limits: TopK, capacity: int) -> "Pairs":
         queries, rows = np.empty((2, capacity), np.int64)
         return Pairs(limits, np.zeros(1, np.int64), queries, np.empty(capacity), rows)
 
 
-@inline
-def _heap_radius(heaps: TopK, query: int) -> float:
-    distance: float = read(heaps.distances, query * heaps.distances.shape[1])
-    return distance
+_NO_PAIRS = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64)
 
 
 @inline
-def _heap_push(heaps: TopK, query: int, distance: float, row: int) -> bool:
-    k = heaps.distances.shape[1]
-    is_kept = precedes(distance, row, read(heaps.distances, query * k), read(heaps.rows, query * k))
-    if is_kept:
-        sift_down(heaps.distances, heaps.rows, query * k, k, query * k, distance, row)
-    return is_kept
-
-
-@inline
-def _pairs_radius(pairs: Pairs, query: int) -> float:
-    limit: float = read(pairs.limits.distances, query)
+def radius(pairs: Any, query: int) -> float:
+    """The distance beyond which a query needs no row. It never grows."""
+    limit: float = read(pairs.limits.distances, query * pairs.limits.rows.shape[1])
     return limit
 
 
 @inline
-def _pairs_push(pairs: Pairs, query: int, distance: float, row: int) -> bool:
-    limit = read(pairs.limits.distances, query)
-    if precedes(distance, row, limit, read(pairs.limits.rows, query)) or (
-        distance == np.inf and limit > _OVERFLOWING
-    ):
+def push(pairs: Any, query: int, distance: float, row: int) -> bool:
+    """Hand over a row, which is kept if the query needs it. True if its radius may have shrunk."""
+    distances, rows = pairs.limits
+    root = query * rows.shape[1]
+    is_within = precedes(distance, row, read(distances, root), read(rows, root))
+    if len(pairs.n_pushed) == 0:
+        if is_within:
+            sift_down(distances, rows, root, rows.shape[1], root, distance, row)
+        return is_within
+    if is_within or (distance == np.inf and read(distances, root) > _OVERFLOWING):
         count = read(pairs.n_pushed, 0)
         write(pairs.n_pushed, 0, count + 1)
         if count < len(pairs.rows):
@@ -246,7 +223,7 @@ def merge_neighbors_kernel(
             ):
                 break
             kept, taken = kept - 1, taken + 1
-        while taken > 0:  # from the back, so that nothing is overwritten before it has moved
+        while taken > 0:  # Filling from the back overwrites nothing before it has moved.
             slot = kept + taken - 1
             distance, index = other_distances[query, taken - 1], other_indices[query, taken - 1]
             if kept > 0 and precedes(
@@ -257,23 +234,3 @@ def merge_neighbors_kernel(
             else:
                 taken -= 1
             distances[query, slot], indices[query, slot] = distance, index
-
-
-_COMPILED: dict[type, tuple[Any, Any]] = {
-    TopK: (_heap_radius, _heap_push),
-    Pairs: (_pairs_radius, _pairs_push),
-}
-
-
-def _radius(collector, query):  # type: ignore[no-untyped-def]
-    own, _ = _COMPILED[collector.instance_class]
-    return lambda collector, query: own(collector, query)  # noqa: PLW0108 (must be plain Python)
-
-
-def _push(collector, query, distance, row):  # type: ignore[no-untyped-def]
-    _, own = _COMPILED[collector.instance_class]
-    return lambda collector, query, distance, row: own(collector, query, distance, row)  # noqa: PLW0108
-
-
-overload(radius, _radius)
-overload(push, _push)

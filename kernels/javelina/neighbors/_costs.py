@@ -15,10 +15,14 @@ SPARSE_PAIR = 10.0
 POSTED_ENTRY = 1.7  # A strip of queries shares this cost.
 MERGED_ENTRY = 3.3  # Merging two sparse rows costs this for each entry, and twenty terms.
 PRECOMPUTED_ENTRY = 2.0
+PLAIN_TERM = 0.2
+CALLED_PAIR = 2000  # A metric that the user wrote runs in Python.
+PACKED_WORD = 0.06
+TESTED_ROW = 0.5  # A selection is asked once for each row, whatever the queries.
 ENCODED_VALUE = 1.0
-KEPT_CODE = 0.083  # A code that was kept has only to be read.
+KEPT_CODE = 0.04  # A code that was kept has only to be read.
 QUANTIZER = 330_000  # Fitting one costs this, and the search of its sample queries.
-KEPT_QUERIES = 200_000  # The queries and the seeds must be encoded even if the rows are.
+KEPT_QUERIES = 100_000  # The queries must be encoded even if the rows are.
 
 # A search pays these for each neighbour.
 NEIGHBOR = 67  # A neighbour is pushed to a heap and then sorted.

@@ -9,7 +9,7 @@ fewer is searched again with a heap, so a poor sample costs time and never a nei
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,16 @@ from javelina._data.random import stratified_rows
 from javelina._data.rows import Array, Rows
 from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import scan_cost
-from javelina.neighbors._collectors import NO_ROW, Limits, Search, TopK
+from javelina.neighbors._collectors import NO_ROW, Search, TopK, inclusive_limits
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._order import Lists
 from javelina.neighbors._pair_buffer import PairBuffer
 from javelina.neighbors._search import Index
+from javelina.neighbors._selection import Selection
 from javelina.neighbors._store import take_rows
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
-
-IndexMaker: TypeAlias = Callable[[Rows], Index]
 
 _RESCANNED = 0.05  # of the scan's cost, for the queries that are searched again
 _FEW_NEIGHBORS = 1000  # in all lists together, which cannot repay the set-up
@@ -50,13 +49,13 @@ class Sampling(NamedTuple):
 
 def sampling_that_pays(X: Array, metric: Metric, n_queries: int, k: int) -> Sampling | None:
     n_rows, width = X.shape
-    if n_queries * k < _FEW_NEIGHBORS:
+    if n_queries * k < _FEW_NEIGHBORS or metric.exact is None:
         return None
     rank, n_within, _ = sampling = Sampling.of(n_rows, k)
     cost = n_within * (_costs.APPENDED + _costs.exact_cost(width)) + _costs.SAMPLING / n_queries
     if n_within < n_rows:
         cost += _costs.heap_cost(n_rows * rank // n_within, width, rank)
-        cost += scan_cost(X, metric, n_queries) * (rank / n_within + _RESCANNED)
+        cost += scan_cost(X, metric, n_queries, 1) * (rank / n_within + _RESCANNED)
     return sampling if cost < _costs.heap_cost(n_rows, width, k) else None
 
 
@@ -65,7 +64,7 @@ class _FirstWithin(PairBuffer):
 
     _way_out = "Pass fewer queries at a time."
 
-    def __init__(self, limits: Limits, sampling: Sampling, nearest: TopK) -> None:
+    def __init__(self, limits: TopK, sampling: Sampling, nearest: TopK) -> None:
         super().__init__(limits)
         self._sampling = sampling
         self.n_neighbors = sampling.n_within
@@ -103,33 +102,34 @@ def _copy_first(lists: Lists, nearest: TopK) -> None:
             write(nearest.rows, query * k + rank, NO_ROW)
 
 
-def _guessed_limits(
-    X: Array, index_of: IndexMaker, queries: Rows, sampling: Sampling, team: Team
-) -> Limits | None:
-    """The sampled row's number limits too, so that ties do not flood a query. None at overflow."""
-    if sampling.n_within == len(X):
-        return Limits.inclusive(np.full(queries.shape[0], np.inf))
-    picks = stratified_rows(len(X), len(X) * sampling.rank // sampling.n_within)
-    sample = index_of(take_rows(X, picks))
-    distances, rows = TopK.found_by(sample.search, queries, sampling.rank, team)
-    if not np.isfinite(distances[:, -1]).all():
-        return None
-    return Limits(distances[:, -1].copy(), picks[rows[:, -1]] + 1)
-
-
 def many_nearest(
-    X: Array, search: Search, index_of: IndexMaker, queries: Rows, k: int, team: Team
+    X: Array,
+    selection: Selection,
+    search: Search,
+    index_of: Callable[[Rows], Index],
+    queries: Rows,
+    k: int,
+    team: Team,
 ) -> TopK:
-    """`search` is among `X`, and `index_of` makes the sample's index."""
+    """`search` is among the selected rows of `X`, and `index_of` makes the sample's index."""
     sampling = Sampling.of(len(X), k)
-    with suppress(MemoryError):  # heaps need no more than the result
-        if limits := _guessed_limits(X, index_of, queries, sampling, team):
+    picks = selection.admitted(stratified_rows(len(X), len(X) * sampling.rank // sampling.n_within))
+    with suppress(MemoryError):  # Heaps need no more than the result.
+        if sampling.n_within == len(X):
+            limits = inclusive_limits(np.full(queries.shape[0], np.inf))
             return _first_within(search, queries, k, limits, sampling, team)
+        if len(picks) >= sampling.rank:
+            sample = index_of(take_rows(X, picks))
+            distances, rows = TopK.found_by(sample.search, queries, sampling.rank, team)
+            if np.isfinite(distances[:, -1]).all():
+                # The sampled row's number limits too, so that ties do not flood a query.
+                limits = TopK(distances[:, -1:].copy(), picks[rows[:, -1:]] + 1)
+                return _first_within(search, queries, k, limits, sampling, team)
     return TopK.found_by(search, queries, k, team)
 
 
 def _first_within(
-    search: Search, queries: Rows, k: int, limits: Limits, sampling: Sampling, team: Team
+    search: Search, queries: Rows, k: int, limits: TopK, sampling: Sampling, team: Team
 ) -> TopK:
     shape = queries.shape[0], k
     nearest = TopK(np.empty(shape), np.empty(shape, np.int64))

@@ -12,8 +12,8 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
-HEAP_SORTED = 12  # neighbours; up to here the counters of a radix sort cost more than it saves
-_DIGIT_BITS = 11  # at most, so that the counters of both digits stay in L1
+HEAP_SORTED = 12  # Up to this many neighbours, a radix sort's counters cost more than it saves.
+_DIGIT_BITS = 11  # With no more, the counters of both digits stay in L1.
 _POSITION_BITS = 40
 
 
@@ -119,7 +119,7 @@ def _radix_sort(distances: Array, rows: Array, first: int, size: int, scratch: _
         write(counts, digit, 0)
     for at in range(size):
         scaled = (read(distances, first + at) - low) * scale
-        key = int(scaled) if scaled < base * base else 0  # NaN if all tie, or one is infinite
+        key = int(scaled) if scaled < base * base else 0  # It is NaN if all tie, or at infinity.
         key = key if scale < np.inf else 0
         write(keys, at, key << _POSITION_BITS | at)
         write(counts, key & (base - 1), read(counts, key & (base - 1)) + 1)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.neighbors._collectors import Limits, Pairs
+from javelina.neighbors._collectors import Pairs, TopK
 from javelina.neighbors._order import Lists
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import require_memory
@@ -27,7 +27,7 @@ class PairBuffer:
     shrinks = False
     _way_out: str  # when memory is short
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: TopK) -> None:
         self._pairs = Pairs.empty(limits, 0)
 
     def for_bounds(self) -> Pairs:

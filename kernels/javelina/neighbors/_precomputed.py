@@ -15,6 +15,7 @@ from javelina._data.costs import as_work
 from javelina._data.rows import Matrix, Rows, entry, span, stored_entries
 from javelina.neighbors import _costs
 from javelina.neighbors._collectors import Collector, TopK, push
+from javelina.neighbors._selection import ALL_ROWS, Selection, is_excluded
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 
@@ -40,40 +41,30 @@ def checked_distances(estimator: Any, X: Any, *, reset: bool) -> Matrix:
 
 
 @kernel
-def _push_entries(queries: Rows, first: int, last: int, collector: Collector) -> None:
+def _push_entries(
+    queries: Rows, selection: Selection, first: int, last: int, collector: Collector
+) -> None:
     for query in range(first, last):
         start, stop = span(queries, query)
         for position in range(start, stop):
             row, distance = entry(queries, start, position)
-            push(collector, query - first, distance + 0.0, row)
+            if not is_excluded(selection, row):
+                push(collector, query - first, distance + 0.0, row)
 
 
 class Precomputed(NamedTuple):
     rows: Rows
     metric: None = None
 
-    def require_edges(self, queries: Rows | None, k: int) -> None:
-        """Raise unless each query, or with None each row, has distances to `k` (other) rows."""
-        graph = self.rows if queries is None else queries
-        if isinstance(graph, np.ndarray):
-            return
-        counts = np.diff(graph.indptr)
-        if queries is None:
-            owners = np.repeat(np.arange(len(counts)), counts)
-            counts[owners[owners == graph.indices]] -= 1
-        if counts.min() < k:
-            raise ValueError(
-                f"{k} neighbors per sample are required, but row {counts.argmin()} has only "
-                f"{counts.min()} in the precomputed graph. Lower n_neighbors, or add edges."
-            )
+    def nearest(self, queries: Rows, k: int, team: Team, selection: Selection) -> TopK:
+        return TopK.found_by(partial(self.search, selection=selection), queries, k, team)
 
-    def nearest(self, queries: Rows, k: int, team: Team) -> TopK:
-        return TopK.found_by(self.search, queries, k, team)
-
-    def search(self, queries: Rows, collector: Collector, team: Team) -> None:
+    def search(
+        self, queries: Rows, collector: Collector, team: Team, selection: Selection = ALL_ROWS
+    ) -> None:
         def search_range(first: int, last: int) -> None:
             part = collector.for_queries(first, last)
-            part.fill(partial(_push_entries, queries, first, last))
+            part.fill(partial(_push_entries, queries, selection, first, last))
             part.finish()
 
         n_queries = queries.shape[0]

@@ -8,12 +8,12 @@ import scipy.sparse as sp
 from sklearn import get_config
 
 from javelina._core.validation import COUNT
-from javelina._data.rows import Array
+from javelina._data.rows import Array, Rows
 from javelina.neighbors._base import StoredRows
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._order import Lists
-from javelina.neighbors._precomputed import Precomputed
-from javelina.neighbors._search import k_nearest, k_nearest_others, neighborhoods
+from javelina.neighbors._search import k_nearest, neighborhoods
+from javelina.neighbors._selection import Selection
 from javelina.runtime.memory import require_result
 
 MODES = ("connectivity", "distance")
@@ -48,7 +48,7 @@ def check_radius(radius: Any, n_queries: int, metric: Metric | None) -> Array:
     return np.full(n_queries, radii, np.float64)
 
 
-def check_mode(mode: str, metric: str | None) -> None:
+def check_mode(mode: str, metric: Any) -> None:
     if mode not in MODES:
         raise ValueError(f'mode must be "connectivity" or "distance", got {mode!r}.')
     if mode == "distance" and metric == "inner_product":
@@ -81,25 +81,35 @@ class NeighborSearch(StoredRows):
         if isinstance(self.n_neighbors, Integral):
             require_result(n_queries, 5 * int(self.n_neighbors) + 2 * n_outputs)
 
-    def _search(self, X: Any, n_neighbors: int | None = None) -> tuple[Array, Array]:
-        index = self._fitted_index()
-        queries = self._checked_queries(X)
+    def _search(
+        self, X: Any, n_neighbors: int | None = None, where: Any = None
+    ) -> tuple[Array, Array]:
         k = check_n_neighbors(self.n_neighbors if n_neighbors is None else n_neighbors)
+        return self._nearest(self._checked_queries(X), k, self._selected(where))
+
+    def _nearest(self, queries: Rows | None, k: int, selection: Selection) -> tuple[Array, Array]:
+        index = self._fitted_index()
         n_rows = index.rows.shape[0]
+        if selection.n_excluded and k + (queries is None) > n_rows - selection.n_excluded:
+            raise ValueError(
+                f"n_neighbors = {k} needs {k + (queries is None)} rows, but only "
+                f"{n_rows - selection.n_excluded} are neither removed nor ruled out."
+            )
         if queries is None and k >= n_rows:
             raise ValueError(
                 f"Expected n_neighbors < n_samples_fit, since a row is not its own neighbor, "
                 f"but n_neighbors = {k} and fit was given {n_rows} sample(s)."
             )
         require_enough_rows(k, n_rows)
-        if isinstance(index, Precomputed):
-            index.require_edges(queries, k)
-        if queries is None:
-            return k_nearest_others(index, k, self.n_jobs)
-        return k_nearest(index, queries, k, self.n_jobs)
+        return k_nearest(index, queries, k, self.n_jobs, selection)
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        where: Any = None,
     ) -> Any:
         """Find each query's nearest training rows.
 
@@ -111,6 +121,8 @@ class NeighborSearch(StoredRows):
             Overrides the estimator's `n_neighbors`.
         return_distance : bool, default=True
             Whether to return the distances too.
+        where : bool array of shape (n_samples_fit,), default=None
+            Only the training rows for which it is True can be neighbours.
 
         Returns
         -------
@@ -119,30 +131,23 @@ class NeighborSearch(StoredRows):
         indices : int64 array of shape (n_queries, n_neighbors)
             Nearest first, and the lower index first at equal distance.
         """
-        distances, indices = self._search(X, n_neighbors)
+        distances, indices = self._search(X, n_neighbors, where)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
+        *,
+        where: Any = None,
     ) -> Any:
-        """Return `kneighbors` as a sparse graph.
+        """Return `kneighbors` as a CSR graph of shape (n_queries, n_samples_fit), nearest first.
 
-        Parameters
-        ----------
-        X : array or sparse matrix of shape (n_queries, n_features), default=None
-            With None the training rows are the queries, and none is its own neighbour.
-        n_neighbors : int, default=None
-            Overrides the estimator's `n_neighbors`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or its length. A length of zero is stored.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit)
-            Each row's entries are stored nearest first.
+        An edge holds 1, or with `mode="distance"` its length. A length of zero is stored.
         """
         check_mode(mode, vars(self).get("effective_metric_"))
-        distances, indices = self._search(X, n_neighbors)
+        distances, indices = self._search(X, n_neighbors, where)
         edges = distances if mode == "distance" else np.ones(indices.shape)
         return _as_configured(neighbor_graph(edges, indices, self.n_samples_fit_))
 
@@ -150,7 +155,7 @@ class NeighborSearch(StoredRows):
 class RadiusSearch(StoredRows):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StoredRows._parameter_constraints,
-        "radius": [Real, None],  # its range depends on the metric
+        "radius": [Real, None],  # Its range depends on the metric.
     }
     radius: float
 
@@ -160,12 +165,12 @@ class RadiusSearch(StoredRows):
             check_radius(self.radius, 1, self._fitted_index().metric)
         return n_rows
 
-    def _neighborhoods(self, X: Any, radius: Any = None) -> Lists:
+    def _neighborhoods(self, X: Any, radius: Any = None, where: Any = None) -> Lists:
         index = self._fitted_index()
         queries = self._checked_queries(X)
         n_queries = (index.rows if queries is None else queries).shape[0]
         radii = check_radius(self.radius if radius is None else radius, n_queries, index.metric)
-        return neighborhoods(index, queries, radii, self.n_jobs)
+        return neighborhoods(index, queries, radii, self.n_jobs, self._selected(where))
 
     def radius_neighbors(
         self,
@@ -173,6 +178,8 @@ class RadiusSearch(StoredRows):
         radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
+        *,
+        where: Any = None,
     ) -> Any:
         """Find the training rows within a radius of each query, its boundary included.
 
@@ -188,6 +195,8 @@ class RadiusSearch(StoredRows):
             Whether to return the distances too.
         sort_results : bool, default=False
             Has no effect: the lists are always sorted.
+        where : bool array of shape (n_samples_fit,), default=None
+            Only the training rows for which it is True can be neighbours.
 
         Returns
         -------
@@ -196,7 +205,7 @@ class RadiusSearch(StoredRows):
         indices : object array of shape (n_queries,)
             An int64 array for each query: nearest first, and the lower index at equal distance.
         """
-        found = self._neighborhoods(X, radius)
+        found = self._neighborhoods(X, radius, where)
         indices = found.split(found.rows)
         return (found.split(found.distances), indices) if return_distance else indices
 
@@ -206,27 +215,15 @@ class RadiusSearch(StoredRows):
         radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
+        *,
+        where: Any = None,
     ) -> Any:
-        """Return `radius_neighbors` as a sparse graph.
+        """Return `radius_neighbors` as a CSR graph of shape (n_queries, n_samples_fit).
 
-        Parameters
-        ----------
-        X : array or sparse matrix of shape (n_queries, n_features), default=None
-            With None the training rows are the queries, and none is its own neighbour.
-        radius : float or array of shape (n_queries,), default=None
-            Overrides the estimator's `radius`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or its length. A length of zero is stored.
-        sort_results : bool, default=False
-            Has no effect.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit)
-            Each row's entries are stored nearest first.
+        An edge holds 1, or with `mode="distance"` its length. A length of zero is stored.
         """
         check_mode(mode, vars(self).get("effective_metric_"))
-        distances, rows, indptr = self._neighborhoods(X, radius)
+        distances, rows, indptr = self._neighborhoods(X, radius, where)
         edges = distances if mode == "distance" else np.ones(len(rows))
         shape = len(indptr) - 1, self.n_samples_fit_
         return _as_configured(sp.csr_array((edges, rows, indptr), shape=shape))

@@ -57,17 +57,10 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
     weights : "uniform", "distance" or callable, default="uniform"
         "distance" weighs a row by the inverse of its distance; if some neighbours are at zero,
         only they count. A callable gets an object array with each query's distances.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
     outlier_label : label, list with one for each output, or "most_frequent", default=None
         The class of a query with no neighbour. With None such a query raises `ValueError`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
 
     Attributes
     ----------
@@ -77,14 +70,6 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
         Whether `y` had several columns.
     outlier_label_ : list or None
         The outliers' class in each output.
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -110,6 +95,15 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
         self._counts: list[Array] = counts
         self.outlier_label_ = _outlier_labels(self.outlier_label, classes, counts)
 
+    def _forget(self, rows: Array) -> None:
+        super()._forget(rows)
+        classes, codes = map(list, zip(*self._classes_and_codes(), strict=True))
+        self._counts = [
+            count - np.bincount(output[rows], minlength=len(count))
+            for count, output in zip(self._counts, codes, strict=True)
+        ]
+        self.outlier_label_ = _outlier_labels(self.outlier_label, classes, self._counts)
+
     def _votes(self, X: Any) -> tuple[list[tuple[Array, Any, Any]], Array]:
         """Each output's classes, sparse votes and outlier label; and the outliers."""
         found = self._neighborhoods(X)
@@ -126,7 +120,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusSearch):
         for (classes, codes), label in zip(self._classes_and_codes(), labels, strict=True):
             entries = weights, codes[found.rows], found.indptr
             votes = sp.csr_array(entries, shape=(n_queries, len(classes)))
-            votes.check_format()  # `toarray` trusts the columns, and `classes_` can be edited
+            votes.check_format()  # `toarray` trusts the columns, and `classes_` can be edited.
             if outliers.size and not (classes == label).any():
                 warnings.warn(
                     f"Outlier label {label} is not in training classes, so predict_proba gives "
@@ -184,26 +178,8 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
     weights : "uniform", "distance" or callable, default="uniform"
         "distance" weighs a row by the inverse of its distance; if some neighbours are at zero,
         only they count. A callable gets an object array with each query's distances.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
-
-    Attributes
-    ----------
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = _CONSTRAINTS

@@ -4,6 +4,7 @@ For each query q, the k nearest are the first k rows i in the order of (distance
 Every index pushes the metric's exact distances, so the choice of one never changes a result.
 """
 
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +12,10 @@ import scipy.sparse as sp
 
 from javelina._data.rows import Array, Matrix, Rows, as_rows
 from javelina.neighbors._brute.sparse import columns_ascend
-from javelina.neighbors._collectors import Collector, TopK, require_finite
+from javelina.neighbors._collectors import NO_ROW, Collector, TopK, require_finite
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._order import Lists
+from javelina.neighbors._selection import ALL_ROWS, Selection
 from javelina.neighbors._within_radius import within_radius
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges
@@ -29,11 +31,13 @@ class Index(Protocol):
     def metric(self) -> Metric | None:
         """None if the queries are themselves distances."""
 
-    def search(self, queries: Rows, collector: Collector, team: Team) -> None:
-        """Push each row that is within a query's radius, and finish the collector."""
+    def search(
+        self, queries: Rows, collector: Collector, team: Team, selection: Selection = ...
+    ) -> None:
+        """Push each selected row that is within a query's radius, and finish the collector."""
 
-    def nearest(self, queries: Rows, k: int, team: Team) -> TopK:
-        """Each query's `k` nearest rows, in order."""
+    def nearest(self, queries: Rows, k: int, team: Team, selection: Selection) -> TopK:
+        """Each query's `k` nearest selected rows, in order."""
 
 
 def searchable(X: Matrix) -> Rows:
@@ -55,35 +59,44 @@ def reported(metric: Metric | None, values: Array) -> Array:
     return 0.0 - values if metric is not None and metric.is_similarity else values
 
 
-def _lists(index: Index, queries: Rows, k: int, n_jobs: int | None) -> TopK:
-    n_queries = queries.shape[0]
-    require_memory(16 * n_queries * k, "The lists of neighbors", "Pass fewer queries at a time.")
+def k_nearest(
+    index: Index, queries: Rows | None, k: int, n_jobs: int | None, selection: Selection = ALL_ROWS
+) -> tuple[Array, Array]:
+    """Each query's `k` nearest rows as (distances, row numbers). That many must be selected.
+
+    With None the index's rows are the queries, and none is its own neighbour.
+    """
+    asked, n_listed = (index.rows, k + 1) if queries is None else (queries, k)
+    needed = 16 * asked.shape[0] * n_listed
+    require_memory(needed, "The lists of neighbors", "Pass fewer queries at a time.")
     with Team(n_jobs) as team:
-        return index.nearest(queries, k, team)
-
-
-def k_nearest(index: Index, queries: Rows, k: int, n_jobs: int | None) -> tuple[Array, Array]:
-    """Each query's `k` nearest rows as (distances, row numbers), for 1 <= k <= the row count."""
-    distances, rows = _lists(index, queries, k, n_jobs)
-    require_finite(distances)
+        distances, rows = index.nearest(asked, n_listed, team, selection)
+    if queries is None:
+        is_other = rows != np.arange(len(rows))[:, None]
+        is_other[is_other.all(axis=1), -1] = False  # Others, such as its copies, filled the list.
+        distances, rows = distances[is_other].reshape(-1, k), rows[is_other].reshape(-1, k)
+    try:
+        require_finite(distances)
+    except ValueError:
+        counts = (rows != NO_ROW).sum(axis=1)
+        if counts.min() == k or (index.metric and not index.metric.allows_nan):
+            raise
+        lack = "a column in common with it" if index.metric else "an edge in the precomputed graph"
+        raise ValueError(
+            f"{k} neighbors per sample are required, but row {counts.argmin()} has only "
+            f"{counts.min()}: no other training row has {lack}. Lower n_neighbors."
+        ) from None
     return reported(index.metric, distances), rows
 
 
-def k_nearest_others(index: Index, k: int, n_jobs: int | None) -> tuple[Array, Array]:
-    """`k_nearest` of the index's own rows, none being its own neighbour. Needs k < their count."""
-    distances, rows = _lists(index, index.rows, k + 1, n_jobs)
-    is_other = rows != np.arange(len(rows))[:, None]
-    is_other[is_other.all(axis=1), -1] = False  # others, such as its duplicates, filled the list
-    distances = distances[is_other].reshape(-1, k)
-    require_finite(distances)
-    return reported(index.metric, distances), rows[is_other].reshape(-1, k)
-
-
-def neighborhoods(index: Index, queries: Rows | None, radii: Array, n_jobs: int | None) -> Lists:
+def neighborhoods(
+    index: Index, queries: Rows | None, radii: Array, n_jobs: int | None, selection: Selection
+) -> Lists:
     """The rows within each query's radius. With None, the others around each of the index's."""
+    asked, radii = index.rows if queries is None else queries, reported(index.metric, radii)
+    search = partial(index.search, selection=selection)
     with Team(n_jobs) as team:
-        asked = index.rows if queries is None else queries
-        distances, rows, indptr = within_radius(index, asked, reported(index.metric, radii), team)
+        distances, rows, indptr = within_radius(search, index.rows.shape[0], asked, radii, team)
     if queries is None:
         is_other = rows != np.repeat(np.arange(len(radii)), np.diff(indptr))
         indptr = indptr - np.searchsorted(np.flatnonzero(~is_other), indptr)

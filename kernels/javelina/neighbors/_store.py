@@ -19,16 +19,18 @@ from javelina.runtime.parallel.team import Team
 
 Stored: TypeAlias = Array | tuple[Array, Array, Array]  # dense, or CSR's (data, indices, indptr)
 
-_GROWTH = 1.5  # so a row is copied about three times, and at most a third of a buffer is spare
-_FLOATS = (np.float64, np.float32)  # a dtype that is not listed becomes the first
+_GROWTH = 1.5  # A row is then copied about three times, and at most a third of a buffer is spare.
+_FLOATS = (np.float64, np.float32)  # A dtype that is not listed becomes the first.
 _BYTES = (np.uint8, np.int8)
-_HALF_EXPONENT = 0x7C00  # all ones in NaN and infinity
-_CHECKED_VALUES = 1 << 18  # at a time, so that the temporary stays in the cache
-_THREADED_COPY_BYTES = 4 << 20  # a smaller copy is over before a thread has started
+_HALF_EXPONENT = 0x7C00  # These bits are all set in NaN and infinity.
+_CHECKED_VALUES = 1 << 18  # The temporary of this many stays in the cache.
+_THREADED_COPY_BYTES = 4 << 20  # A smaller copy is over before a thread has started.
 
 
 def checked_rows(check: Callable[..., Matrix], X: Any, name: str) -> Matrix:
     """`check(X, dtypes=...)`, with the dtypes that are searched as they are."""
+    if isinstance(X, np.ndarray) and X.dtype == bool:
+        X = X.view(np.uint8)
     if not (isinstance(X, np.ndarray) and X.dtype == np.float16):
         return check(X, dtypes=_FLOATS if sp.issparse(X) else _FLOATS + _BYTES)
     # The common test for finite values is a kernel, and no kernel takes float16.
@@ -105,7 +107,7 @@ def appended(array: Array, more: Array) -> Array:
     if array.shape[1:] != more.shape[1:]:
         raise ValueError(f"Cannot add rows of shape {more.shape[1:]} to ones of {array.shape[1:]}.")
     dtype = np.result_type(array, more)
-    if dtype.hasobject:  # NumPy makes no array of objects over another's memory
+    if dtype.hasobject:  # NumPy makes no array of objects over another's memory.
         return np.concatenate([array, more])
     n_rows = len(array) + len(more)
     buffer = _claim(array, n_rows, dtype)
@@ -128,7 +130,7 @@ def _storable(stored: Array, more: Array) -> Array:
         narrowed = more.astype(stored.dtype)
     if np.array_equal(narrowed, more):
         return narrowed
-    return more.astype(np.result_type(more, np.float16), copy=False)  # int8 with uint8 is int16
+    return more.astype(np.result_type(more, np.float16), copy=False)  # int8 and uint8 make int16.
 
 
 def appended_rows(stored: Stored, rows: Rows) -> Stored:
@@ -144,7 +146,7 @@ def appended_rows(stored: Stored, rows: Rows) -> Stored:
     assert isinstance(rows, Csr)
     data, indices, indptr = stored
     used, added = int(indptr[-1]), int(rows.indptr[-1])
-    if len(data) > used:  # SciPy allows entries past the last row
+    if len(data) > used:  # SciPy allows entries past the last row.
         data, indices = data[:used], indices[:used]
     index_dtype = indptr.dtype if used + added <= np.iinfo(indptr.dtype).max else np.int64
     return (

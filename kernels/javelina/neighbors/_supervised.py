@@ -77,9 +77,8 @@ class _NearestVote(Supervised, NeighborSearch):
             raise ValueError("n_neighbors must hold at least one count.")
         distances, indices = self._search(X, max(counts))
         predictions = (self._predict_from(distances[:, :k], indices[:, :k]) for k in counts)
-        return np.array(
-            [self._score_predictions(y, predicted, sample_weight) for predicted in predictions]
-        )
+        weights = self._scored_weights(X, sample_weight)
+        return np.array([self._score_predictions(y, each, weights) for each in predictions])
 
 
 @public("javelina.neighbors")
@@ -93,15 +92,8 @@ class KNeighborsClassifier(Classifier, _NearestVote):
     weights : "uniform", "distance" or callable, default="uniform"
         "distance" weighs a vote by the inverse of its distance; if some neighbours are at zero,
         only they vote. A callable maps an array of distances to weights of the same shape.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
 
     Attributes
     ----------
@@ -109,14 +101,6 @@ class KNeighborsClassifier(Classifier, _NearestVote):
         The sorted classes. A tied vote goes to the first.
     outputs_2d_ : bool
         Whether `y` had several columns.
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
     """
 
     def _store_targets(self, targets: Targets) -> None:
@@ -124,7 +108,7 @@ class KNeighborsClassifier(Classifier, _NearestVote):
         self._store_classes(targets.classes, [np.searchsorted(*output) for output in outputs], 0)
 
     def __javelina_targets__(self) -> Targets:
-        values = np.column_stack([classes[codes] for classes, codes in self._classes_and_codes()])
+        values = outputs_of(self._training_targets()).T
         return Targets(values, [classes for classes, _ in self._classes_and_codes()])
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
@@ -158,26 +142,8 @@ class KNeighborsRegressor(Regressor, _NearestVote):
     weights : "uniform", "distance" or callable, default="uniform"
         "distance" weighs a row by the inverse of its distance; if some neighbours are at zero,
         only they count. A callable maps an array of distances to weights of the same shape.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
-
-    Attributes
-    ----------
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
     """
 
     def _store_targets(self, targets: Targets) -> None:

@@ -22,7 +22,7 @@ from javelina._core.validation import (
 )
 from javelina._data.classes import ClassCodes
 from javelina._data.fitted import require_array
-from javelina._data.rows import Array, Matrix
+from javelina._data.rows import Array
 from javelina.neighbors._base import StoredRows, can_grow
 from javelina.neighbors._store import appended
 from javelina.neighbors._votes import Weighting
@@ -76,6 +76,14 @@ class Supervised(StoredRows):
 
     def _score_predictions(self, y: Any, predicted: Array, sample_weight: Any) -> float:
         raise NotImplementedError
+
+    def _scored_weights(self, X: Any, sample_weight: Any) -> Any:
+        """A removed row has no part in a leave-one-out score."""
+        if X is not None or not self._selection.n_excluded:
+            return sample_weight
+        is_kept = ~np.isin(np.arange(self.n_samples_fit_), self._selection.excluded())
+        weights = check_sample_weight(sample_weight, len(is_kept))
+        return is_kept * (1.0 if weights is None else weights)
 
 
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
@@ -157,10 +165,9 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         for codes, count in zip(self._codes, self._n_classes, strict=True):
             require_array(codes, "the rows' classes", (self.n_samples_fit_,), below=count)
 
-    def _training_set(self) -> tuple[Matrix, Array]:
-        X, _ = super()._training_set()
+    def _training_targets(self) -> Array:
         y = np.column_stack([classes[codes] for classes, codes in self._classes_and_codes()])
-        return X, y if self.outputs_2d_ else y[:, 0]
+        return y if self.outputs_2d_ else y[:, 0]
 
     def _classes_and_codes(self) -> Iterable[tuple[Array, Array]]:
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
@@ -183,7 +190,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The proportion of rows with every output right. `X` may be None, as in `predict`."""
-        return self._score_predictions(y, self.predict(X), sample_weight)
+        return self._score_predictions(y, self.predict(X), self._scored_weights(X, sample_weight))
 
 
 class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
@@ -210,8 +217,8 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
         self._targets = targets if is_first else appended(self._targets, targets)
         return self
 
-    def _training_set(self) -> tuple[Matrix, Array]:
-        return super()._training_set()[0], self._targets
+    def _training_targets(self) -> Array:
+        return self._targets
 
     def _checked_targets(self, y: Any, n_rows: int) -> Array:
         targets = _target_array(y, self)
@@ -224,4 +231,4 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the outputs. `X` may be None, as in `predict`."""
-        return self._score_predictions(y, self.predict(X), sample_weight)
+        return self._score_predictions(y, self.predict(X), self._scored_weights(X, sample_weight))

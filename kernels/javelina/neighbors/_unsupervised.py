@@ -49,20 +49,20 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
     radius : float, default=1.0
         Likewise for `radius_neighbors`.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-        "auto" builds a k-d tree once the queries repay it, and uses it where it is cheaper than a
-        scan. Both names of trees build the k-d tree in `fit`. Sparse rows, inner products and
-        precomputed distances are always scanned.
+        "auto" takes a k-d tree where it is cheaper than a scan. Both names of trees build the k-d
+        tree in `fit`. Sparse rows, and metrics that a tree cannot bound, are always scanned.
     leaf_size : int, default=30
         A leaf of the tree holds up to twice as many rows.
-    metric : str, default="minkowski"
-        "minkowski", "euclidean" (or "l2"), "manhattan" (or "l1", "cityblock"), "chebyshev",
-        "cosine", "haversine" (latitude and longitude in radians), "inner_product" (largest first)
-        or "precomputed". With the last, `X` holds distances to the training rows, as an array or a
-        sparse graph.
+    metric : str or callable, default="minkowski"
+        "minkowski", "euclidean" (or "l2"), "sqeuclidean", "manhattan" (or "l1", "cityblock"),
+        "chebyshev", "cosine", "correlation", "hamming", "jaccard", "nan_euclidean", "haversine"
+        (latitude and longitude in radians), "inner_product" (largest first) or "precomputed". With
+        the last, `X` holds distances to the training rows, as an array or a sparse graph. A
+        callable gets a query and a row, as float64 arrays, and returns their distance.
     p : float, default=2
         The power of "minkowski": above zero, or infinite.
     metric_params : dict, default=None
-        Only for "minkowski": "p" overrides `p`, and "w" gives each feature's term a weight.
+        A callable's keywords. For "minkowski", "p" overrides `p`, and "w" weighs each feature.
     copy : bool, default=True
         With False, `fit` borrows rows that need no conversion, and you must not change them
         afterwards. A read-only memory map is always borrowed.
@@ -77,7 +77,7 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
     effective_metric_params_ : dict
         "p" and "w" for "minkowski", and else empty.
     n_samples_fit_ : int
-        The number of training rows.
+        The number of training rows, removed ones included.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : array of shape (n_features_in_,)
@@ -116,26 +116,8 @@ class KNeighborsTransformer(_GraphTransformer, NeighborSearch):
         Whether an edge holds its length or 1.
     n_neighbors : int, default=5
         With "distance" a row gets one edge more, since a training row is its own nearest.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
-
-    Attributes
-    ----------
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -163,26 +145,8 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusSearch):
         Whether an edge holds its length or 1.
     radius : float, default=1.0
         The boundary is included. For `DBSCAN` it must be at least `eps`.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-    leaf_size : int, default=30
-    metric : str, default="minkowski"
-    p : float, default=2
-    metric_params : dict, default=None
-    copy : bool, default=True
-        These six are as in `NearestNeighbors`.
-    n_jobs : int, default=None
-        Threads. None uses every core.
-
-    Attributes
-    ----------
-    effective_metric_ : str
-    effective_metric_params_ : dict
-    n_samples_fit_ : int
-        The number of training rows.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
+    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
+        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -32,60 +32,48 @@ class Voter(Protocol):
 
 
 def neighbor_weights(distances: Array, weighting: Weighting) -> Array:
-    """A weight for each neighbour. By distance, those at zero share the whole weight."""
+    """A weight for each neighbour. Those whose weight is infinite share the whole of it."""
     if weighting is None or weighting == "uniform":
         return np.ones(distances.shape)
-    if weighting == "distance":
-        with np.errstate(divide="ignore", over="ignore"):
-            inverse = 1 / distances
-        coincides = np.isinf(inverse)
-        return _rescaled(np.where(coincides.any(axis=1, keepdims=True), coincides, inverse))
-    weights = np.asarray(_function(weighting)(distances.copy()), np.float64)
+    weights = np.asarray(_weighed(distances.copy(), weighting), np.float64)
     if weights.shape != distances.shape:
         raise ValueError(f"weights returned shape {weights.shape}, expected {distances.shape}.")
-    _check_weights(weights, weights.max(axis=1))
-    return _rescaled(weights)
+    return _rescaled(weights, weights.max(axis=1, keepdims=True))
 
 
 def neighborhood_weights(found: Lists, weighting: Weighting) -> Array:
     """`neighbor_weights` for lists of any length. A callable gets an array of arrays."""
     if weighting is None or weighting == "uniform":
         return np.ones(len(found.rows))
-    lengths = np.diff(found.indptr)
-    firsts, lengths = found.indptr[:-1][lengths > 0], lengths[lengths > 0]
     if weighting == "distance":
-        nearest = np.repeat(found.distances[firsts], lengths)
-        ones = np.ones(len(nearest))
-        ratios: Array = np.divide(nearest, found.distances, out=ones, where=found.distances > 0)
-        return ratios
-    given = found.split(found.distances.copy())
-    parts = [np.asarray(part, np.float64) for part in _function(weighting)(given)]
-    if [part.shape for part in parts] != [part.shape for part in given]:
-        raise ValueError("weights must return an array for each query, as long as its distances.")
-    weights = np.concatenate(parts)
-    largest = np.maximum.reduceat(weights, firsts)
-    _check_weights(weights, largest)
-    scaled: Array = weights / np.repeat(largest, lengths)
-    return scaled
+        weights = _weighed(found.distances, weighting)
+    else:
+        given = found.split(found.distances.copy())
+        parts = [np.asarray(part, np.float64) for part in _weighed(given, weighting)]
+        if [part.shape for part in parts] != [part.shape for part in given]:
+            raise ValueError("weights must return an array for each query, of its length.")
+        weights = np.concatenate(parts)
+    lengths = np.diff(found.indptr)
+    largest = np.maximum.reduceat(weights, found.indptr[:-1][lengths > 0])
+    return _rescaled(weights, np.repeat(largest, lengths[lengths > 0]))
 
 
-def _function(weighting: Weighting) -> Callable[[Array], Array]:
-    if not callable(weighting):  # set after `fit`, which checks it
+def _weighed(distances: Array, weighting: Weighting) -> Array:
+    function = np.reciprocal if weighting == "distance" else weighting
+    if not callable(function):  # It was set after `fit`, which checks it.
         raise ValueError(f'weights must be "uniform", "distance" or a callable, got {weighting!r}.')
-    return weighting
+    with np.errstate(divide="ignore", over="ignore"):
+        return function(distances)
 
 
-def _check_weights(weights: Array, largest: Array) -> None:
-    if not np.isfinite(weights).all() or (weights < 0).any():
-        raise ValueError("weights must return finite numbers that are not negative.")
+def _rescaled(weights: Array, largest: Array) -> Array:
+    """Each query's largest weight near one, so that no sum overflows. A power of two is exact."""
+    if not (weights >= 0).all():
+        raise ValueError("weights must return numbers that are not negative or NaN.")
     if not largest.all():
         raise ValueError("All neighbors of some sample get zero weights; change `weights`.")
-
-
-def _rescaled(weights: Array) -> Array:
-    """Each query's largest weight near one, so that no sum overflows. A power of two is exact."""
-    scaled: Array = np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1])
-    return scaled
+    scaled = np.ldexp(weights, -np.frexp(largest)[1])
+    return np.where(largest == np.inf, weights == np.inf, scaled)
 
 
 def class_proportions(codes: Array, weights: Array, n_classes: int) -> Array:

@@ -4,12 +4,11 @@ Each part of a search sorts its own pairs, and the parts' lists are merged at th
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from javelina._data.rows import Array, Rows
-from javelina.neighbors._collectors import NO_ROW, Limits, require_finite
+from javelina.neighbors._collectors import NO_ROW, Search, TopK, inclusive_limits, require_finite
 from javelina.neighbors._order import Lists, precedes
 from javelina.neighbors._pair_buffer import PairBuffer
 from javelina.neighbors._store import take_rows
@@ -39,17 +38,17 @@ class WithinRadius(PairBuffer):
     """A `Collector` of the rows at a distance of at most each query's radius."""
 
     n_neighbors = _USUAL_NEIGHBORS
-    most_neighbors = NO_ROW // 2  # no limit, yet a row number can be added to it
+    most_neighbors = NO_ROW // 2  # This is no limit, yet row numbers can be added to it.
     _way_out = _WAY_OUT
 
-    def __init__(self, limits: Limits, numbers: Array, found: _Found) -> None:
+    def __init__(self, limits: TopK, numbers: Array, found: _Found) -> None:
         super().__init__(limits)
         self._numbers = numbers
         self._found = found
 
     @staticmethod
     def empty(radii: Array) -> "WithinRadius":
-        return WithinRadius(Limits.inclusive(radii), np.arange(len(radii)), _Found())
+        return WithinRadius(inclusive_limits(radii), np.arange(len(radii)), _Found())
 
     def for_queries(self, start: int, stop: int) -> "WithinRadius":
         limits = self._pairs.limits.for_queries(start, stop)
@@ -112,28 +111,28 @@ def _merge_lists(numbers: Array, part: Lists, result: Lists, ends: Array) -> Non
             write(result.rows, slot, row)
 
 
-def _refuse_by_sample(index: Any, queries: Rows, radii: Array, team: Team) -> None:
+def _refuse_by_sample(search: Search, queries: Rows, radii: Array, team: Team) -> None:
     """Refuse a result that is surely too large, before it has filled the memory."""
     n_queries = queries.shape[0]
     picks = np.sort(np.random.default_rng(0).choice(n_queries, _SAMPLE_QUERIES, replace=False))
     sample = WithinRadius.empty(radii[picks])
-    index.search(take_rows(queries, picks), sample, team)
+    search(take_rows(queries, picks), sample, team)
     counts = np.diff(sample.lists().indptr)
     at_least = counts.mean() - 3 * counts.std() / math.sqrt(_SAMPLE_QUERIES)
     _require_room(_PEAK_BYTES * at_least * n_queries)
 
 
-def within_radius(index: Any, queries: Rows, radii: Array, team: Team) -> Lists:
-    """Each query's rows within its radius, by distance and then by row, in a `_search.Index`."""
+def within_radius(search: Search, n_rows: int, queries: Rows, radii: Array, team: Team) -> Lists:
+    """Each query's rows within its radius, by distance and then by row."""
     n_queries = queries.shape[0]
     if n_queries > 4 * _SAMPLE_QUERIES:
         try:
-            _require_room(_PEAK_BYTES * n_queries * index.rows.shape[0])
+            _require_room(_PEAK_BYTES * n_queries * n_rows)
             may_not_fit = False
         except MemoryError:
             may_not_fit = True
         if may_not_fit:
-            _refuse_by_sample(index, queries, radii, team)
+            _refuse_by_sample(search, queries, radii, team)
     collector = WithinRadius.empty(radii)
-    index.search(queries, collector, team)
+    search(queries, collector, team)
     return collector.lists()

@@ -13,15 +13,17 @@ from javelina._data.structure import checked_matrix
 from javelina.neighbors._choice import ChosenIndex
 from javelina.neighbors._collectors import TopK, merge_neighbors_kernel
 from javelina.neighbors._metrics import metric_named
-from javelina.neighbors._search import k_nearest, k_nearest_others, searchable
+from javelina.neighbors._metrics.definition import Metric
+from javelina.neighbors._search import k_nearest, searchable
 from javelina.neighbors._store import checked_rows
 from javelina.runtime.memory import require_result
 
 __all__ = ["merge_neighbors", "merge_neighbors_kernel", "nearest_neighbors"]
 
 
-def _checked_rows(X: Any, name: str, n_jobs: int | None) -> Rows:
-    return searchable(checked_rows(partial(checked_matrix, name=name, n_jobs=n_jobs), X, name))
+def _checked_rows(X: Any, name: str, metric: Metric, n_jobs: int | None) -> Rows:
+    matrix = checked_rows(partial(checked_matrix, name=name, n_jobs=n_jobs), X, name)
+    return searchable(metric.transform(matrix) if metric.transform else matrix)
 
 
 def _checked_k(k: Any, available: int) -> int:
@@ -54,9 +56,8 @@ def nearest_neighbors(
         With None the rows of `X` are the queries, and none is its own neighbour.
     k : int
     metric : str
-        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" or
-        "inner_product". The last gives the products, largest first: negate them for
-        `merge_neighbors`.
+        As in `NearestNeighbors`, but not "precomputed", and NaN is refused. "inner_product" gives
+        the products, largest first: negate them for `merge_neighbors`.
     p : float
         The power of "minkowski".
     algorithm : {"auto", "brute", "kd_tree"}
@@ -70,14 +71,15 @@ def nearest_neighbors(
     indices : int64 array of shape (n_queries, k)
         Nearest first, and the lower index first at equal distance.
     """
-    rows = _checked_rows(X, "X", n_jobs)
-    index = ChosenIndex(rows, metric_named(metric, p), algorithm)
+    measure = metric_named(metric, p)
+    rows = _checked_rows(X, "X", measure, n_jobs)
+    index = ChosenIndex(rows, measure, algorithm)
     n_rows, width = rows.shape
     if width == 0:
         raise ValueError("X must have at least one column.")
     if queries is None:
-        return k_nearest_others(index, _checked_k(k, n_rows - 1), n_jobs)
-    asked = _checked_rows(queries, "queries", n_jobs)
+        return k_nearest(index, None, _checked_k(k, n_rows - 1), n_jobs)
+    asked = _checked_rows(queries, "queries", measure, n_jobs)
     if asked.shape[1] != width:
         raise ValueError(f"queries has {asked.shape[1]} columns, but X has {width}.")
     return k_nearest(index, asked, _checked_k(k, n_rows), n_jobs)

@@ -12,6 +12,7 @@ import numpy as np
 
 from javelina._data.rows import Array
 from javelina.neighbors._brute.quantizer import ScalarQuantizer, encode_rows, uses_bytes
+from javelina.neighbors._metrics.dtypes import Dense
 from javelina.runtime import simd
 from javelina.runtime.compiler.deferred import types
 from javelina.runtime.compiler.jit import kernel
@@ -57,6 +58,7 @@ class KeptCodes:
         self.encoding: Encoding | None = None
         self.lost_time = 0.0  # that kept codes would have saved so far
         self.declined_rows = 0  # how many there were when codes were found not to suit them
+        self.packed: tuple[Array, int] | None = None  # the rows' bits, and how many rows they hold
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeptCodes, ()
@@ -80,21 +82,20 @@ def _fence(typing: Any) -> Any:
 
 @kernel
 def encode_chunk(
-    X: Array,
+    X: Dense,
     start: int,
     stop: int,
     quantizer: ScalarQuantizer,
     into: Codes,
     slot: int,
     is_kept: bool,
-) -> None:
-    """Make chunk `slot` of `into` hold the codes of a range of rows."""
-    if is_kept:
-        is_current = read_relaxed(into.is_encoded, slot)
-        _fence()
-        if is_current:
-            return
-    first = slot * (stop - start)
-    into.errors[slot] = encode_rows(X, start, stop, quantizer, into.codes, into.offsets, first)
+) -> float:
+    """Make chunk `slot` of `into` hold the codes of a range of rows. Returns their error."""
+    is_current = is_kept and read_relaxed(into.is_encoded, slot) > 0
     _fence()
-    write_relaxed(into.is_encoded, slot, 1)
+    if not is_current:
+        first = slot * (stop - start)
+        into.errors[slot] = encode_rows(X, start, stop, quantizer, into.codes, into.offsets, first)
+        _fence()
+        write_relaxed(into.is_encoded, slot, 1)
+    return float(into.errors[slot])

@@ -6,21 +6,17 @@ Each pair is first measured in the rows' own precision (float32 for narrower row
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from javelina._data.rows import Array, read_only
 from javelina.neighbors._collectors import Collector, Scan, push, radius, scan_by
 from javelina.neighbors._metrics import METRICS
-from javelina.neighbors._metrics.definition import (
-    Metric,
-    RoundedBound,
-    Vector,
-    unit_rows,
-)
+from javelina.neighbors._metrics.definition import Metric, RoundedBound, Vector, unit_rows
+from javelina.neighbors._metrics.dtypes import Dense, as_dense, load_dense
 from javelina.neighbors._metrics.exact import dense_distance
-from javelina.neighbors._metrics.half import half_bits, widened
+from javelina.neighbors._selection import Selection, list_admitted
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.memory import aligned_zeros, round_up
@@ -30,6 +26,7 @@ from javelina.runtime.simd.machine import lowest_bit, prefetch, read
 GROUP = 4  # queries that share the loads of a row, and whose sums hide each other's latency
 _CHUNK_BYTES = 16 << 10  # rows that stay in L1 while every query passes over them
 _MIN_CHUNK_ROWS = 4
+_LEAD_BYTES = 2048  # Among scattered rows, the prefetch runs this far ahead.
 _EPSILON = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 
 
@@ -42,11 +39,6 @@ class _Panel(NamedTuple):
     p: float
 
 
-@inline
-def _chunk_rows(X: Array) -> int:
-    return int(max(_MIN_CHUNK_ROWS, _CHUNK_BYTES // (X.shape[1] * X.itemsize)))
-
-
 def _filter(bound: RoundedBound, is_grouped: bool) -> Callable[..., int]:
     """The filter of one query, or of `GROUP`. It sets a bit for each that may need the row."""
     accumulate = bound.accumulate
@@ -57,10 +49,12 @@ def _filter(bound: RoundedBound, is_grouped: bool) -> Callable[..., int]:
         return accumulate(sums, row, simd.load(panel.rounded, at), panel.p)
 
     @inline
-    def add_columns(sums: Vector, stored: Vector, panel: _Panel, at: int) -> Vector:
+    def add_columns(
+        sums: Vector, X: Dense, here: int, count: int, panel: _Panel, at: int
+    ) -> Vector:
         """The compiler drops the squares if `exceeds` does not read them."""
         a, b, c, d, squares = sums
-        row = simd.cast(widened(stored), squares)
+        row = load_dense(X, here, count, squares)
         a = add_to_one(a, row, panel, at)
         if is_grouped:
             stride = panel.rounded.shape[1]
@@ -71,22 +65,22 @@ def _filter(bound: RoundedBound, is_grouped: bool) -> Callable[..., int]:
 
     @inline
     def passing(
-        X: Array, row: int, panel: _Panel, query: int, thresholds: Any, ahead: int, pace: int
+        X: Dense, row: int, panel: _Panel, query: int, thresholds: Any, ahead: int, pace: int
     ) -> int:
-        """Prefetches from position `ahead` on, and moves by `pace` for each vector."""
+        """Prefetches from byte `ahead` on, and moves by `pace` for each vector."""
         width = X.shape[1]
         rest = width & (LANES - 1)
         here, there = row * width, query * panel.rounded.shape[1]
         zeros = simd.full(0, panel.rounded)
         sums = zeros, zeros, zeros, zeros, zeros
         for _ in range(width // LANES):
-            prefetch(X, ahead)
-            sums = add_columns(sums, simd.load(X, here), panel, there)
+            prefetch(X.raw, ahead)
+            sums = add_columns(sums, X, here, LANES, panel, there)
             here, there = here + LANES, there + LANES
             ahead += pace
         if rest:
-            prefetch(X, ahead)
-            sums = add_columns(sums, simd.load_first(X, here, rest), panel, there)
+            prefetch(X.raw, ahead)
+            sums = add_columns(sums, X, here, rest, panel, there)
         square = simd.sum(sums[4])
         hits = int(not exceeds(sums[0], square, thresholds[0]))
         if is_grouped:
@@ -100,7 +94,7 @@ def _filter(bound: RoundedBound, is_grouped: bool) -> Callable[..., int]:
 
 @kernel_factory
 def _scan_kernel(metric: str, has_groups: bool) -> Callable[..., None]:
-    exact, bound = METRICS[metric].exact, METRICS[metric].rounded
+    exact, bound = METRICS[metric].exact, cast(RoundedBound, METRICS[metric].rounded)
     passing_one = _filter(bound, is_grouped=False)
     passing_group = _filter(bound, is_grouped=True)
     threshold_at = bound.threshold
@@ -123,20 +117,37 @@ def _scan_kernel(metric: str, has_groups: bool) -> Callable[..., None]:
         return first, second, third, threshold_of(panel, collector, query + 3)
 
     @kernel
-    def scan_directly(X: Array, panel: _Panel, collector: Collector, start: int, stop: int) -> None:
-        chunk = _chunk_rows(X)
-        n_queries = len(panel.exact)
+    def scan_directly(
+        X: Dense,
+        selection: Selection,
+        panel: _Panel,
+        chunk: Array,
+        collector: Collector,
+        start: int,
+        stop: int,
+    ) -> None:
+        """`chunk` is scratch for the numbers of a chunk's rows."""
+        n_queries, row_bytes = len(panel.exact), X.raw.shape[1]
         # The next chunk is fetched evenly over the passes, so that memory is never idle.
         n_passes = -(-n_queries // group)
-        pace = -(-LANES // n_passes)
-        row_pace = -(-X.shape[1] // n_passes)
-        for first in range(start, stop, chunk):
-            ahead = (first + chunk) * X.shape[1]
+        row_pace = -(-row_bytes // n_passes)
+        lead = 1 + _LEAD_BYTES // row_bytes
+        while start < stop:
+            first, count = start, min(len(chunk), stop - start)
+            start += count
+            if selection.n_excluded:
+                count, start = list_admitted(selection, first, stop, chunk)
+            is_scattered = start - first > 2 * count
+            pace = -(-LANES * X.itemsize // (1 if is_scattered else n_passes))
+            ahead = (start - 1) * row_bytes
             for base in range(0, n_queries, group):
                 members = (1 << min(group, n_queries - base)) - 1
                 thresholds = thresholds_from(panel, collector, base)
-                for row in range(first, min(first + chunk, stop)):
+                for at in range(count):
+                    row = read(chunk, at) if selection.n_excluded else first + at
                     ahead += row_pace
+                    if is_scattered:
+                        ahead = read(chunk, min(at + lead, count - 1)) * row_bytes
                     if has_groups and members > 1:
                         hits = passing_group(X, row, panel, base, thresholds, ahead, pace) & members
                     else:
@@ -174,7 +185,7 @@ def _round_rows(rows: Array, error_norm: int, panel: _Panel) -> None:
 
 
 def round_queries(X: Array, metric: Metric, queries: Array) -> _Panel:
-    bound = metric.rounded
+    bound = cast(RoundedBound, metric.rounded)
     n_queries, width = queries.shape
     precision = np.float64 if X.dtype == np.float64 else np.float32
     rounded = aligned_zeros((round_up(n_queries, GROUP), round_up(width, LANES)), precision)
@@ -185,6 +196,9 @@ def round_queries(X: Array, metric: Metric, queries: Array) -> _Panel:
     return panel
 
 
-def direct_scan(X: Array, metric: Metric, panel: _Panel, collector: Collector) -> Scan:
+def direct_scan(
+    X: Array, metric: Metric, selection: Selection, panel: _Panel, collector: Collector
+) -> Scan:
     scan = _scan_kernel(metric.name, has_groups(X, metric))
-    return scan_by(scan, collector, half_bits(X), panel)
+    chunk = np.empty(max(_MIN_CHUNK_ROWS, _CHUNK_BYTES // (X.shape[1] * X.itemsize)), np.int64)
+    return scan_by(scan, collector, as_dense(X), selection, panel, chunk)

@@ -6,7 +6,7 @@ pushes the same distances, so no choice made here changes a result.
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,43 +14,48 @@ import scipy.sparse as sp
 from javelina._data.costs import LONGEST_CALL, WORTH_THREADS
 from javelina._data.rows import Array, Csr, Rows, as_rows, read_only, stored_entries
 from javelina.neighbors import _costs
+from javelina.neighbors._brute.bits import bit_scan, is_boolean, packed_blocks
 from javelina.neighbors._brute.codes import Encoding, KeptCodes, chunk_rows, empty_codes
 from javelina.neighbors._brute.direct import direct_scan, has_groups, round_queries
+from javelina.neighbors._brute.plain import plain_scan
 from javelina.neighbors._brute.postings import STRIP
 from javelina.neighbors._brute.quantizer import ScalarQuantizer, fit_quantizer, lossless_quantizer
 from javelina.neighbors._brute.scores import encode_queries
 from javelina.neighbors._brute.sparse import sparse_scan
 from javelina.neighbors._brute.tile import HALF_TILE, seed_sample, tile_scan
 from javelina.neighbors._collectors import Collector, Scan, TopK
-from javelina.neighbors._metrics.definition import Metric
+from javelina.neighbors._metrics.definition import Embedding, Metric
+from javelina.neighbors._metrics.plain import CALLABLE
+from javelina.neighbors._selection import ALL_ROWS, Selection
 from javelina.runtime.limits import available_memory
 from javelina.runtime.memory import round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
-_MIN_DIRECT_PANEL = 24  # queries; each thread with a panel of its own reads all rows
-_GROUPED_SHARE = 0.5  # of a term in a group of the direct scan, as a proportion of one alone
-_UNSEEDED_QUERIES = 1024  # with kept codes; seeds made a batch of 400 no quicker
-_KEPT_ROOM = 1.5  # times the rows, once they have grown
-_KEPT_MEMORY = 0.25  # at most this proportion of what is available
-_TILED_ROWS_PER_NEIGHBOR = 8  # with fewer, the filter has too little to rule out
-_MIN_TILED_PANEL = 256  # queries; each thread with a panel of its own encodes all rows
-_MIN_KEPT_PANEL = 64  # with fewer, reading all rows costs a thread more than its own heaps do
-_RANGES_PER_THREAD = 16  # so that the threads finish together
-_SAMPLE_QUERIES = 4  # whose distances to their neighbours set the quantiser's step
-_SAMPLE_NEIGHBORS = 16
-_MAX_SAMPLE_NEIGHBORS = 64  # more would only allow a coarser step
-_PANEL_QUERIES = 1024  # a panel is the queries that one pass over the rows serves
+# A panel is the queries that one pass over the rows serves. A thread with a panel of its own reads
+# or encodes all rows, so it needs at least this many.
+_MIN_DIRECT_PANEL = 24
+_MIN_TILED_PANEL = 256
+_MIN_KEPT_PANEL = 64
+_PANEL_QUERIES = 1024
 _PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
 _PANEL_NEIGHBORS = 1 << 18
-_CACHED_NEIGHBORS = 1 << 16  # a panel has no more, unless a pass over the rows is the greater cost
+_CACHED_NEIGHBORS = 1 << 16  # A panel has no more, unless a pass over the rows costs more.
+_GROUPED_SHARE = 0.5  # A term in a group of the direct scan costs this part of one alone.
+_KEPT_ROOM = 1.5  # Once the rows have grown, the codes get room for this many times as many.
+_KEPT_MEMORY = 0.25  # The codes take at most this part of what is available.
+_TILED_ROWS_PER_NEIGHBOR = 8  # With fewer, the filter has too little to rule out.
+_RANGES_PER_THREAD = 16  # The threads then finish together.
+_SAMPLE_QUERIES = 4  # Their distances to their neighbours set the quantiser's step.
+_SAMPLE_NEIGHBORS = 16
+_MAX_SAMPLE_NEIGHBORS = 64  # More would only allow a coarser step.
 
 
 class _Plan(NamedTuple):
-    prepare: Callable[[Any], Any]  # a panel, once for all threads
-    scan_for: Callable[[Any, Collector], Scan]  # takes that and a thread's empty collector
+    scan_for: Callable[[Any, Collector], Scan]  # of a prepared panel and a thread's collector
     pair_cost: float  # of one row and one query
-    min_panel: int  # with fewer queries for each thread, the threads split the rows
+    min_panel: int  # With fewer queries for each thread, the threads split the rows.
+    prepare: Callable[[Any], Any] = lambda queries: queries  # a panel, once for all threads
     row_multiple: int = 1  # of the start of a range
 
 
@@ -59,16 +64,21 @@ class BruteForce(NamedTuple):
     metric: Metric
     codes: KeptCodes | None = None
 
-    def search(self, queries: Rows, collector: Collector, team: Team) -> None:
+    def search(
+        self, queries: Rows, collector: Collector, team: Team, selection: Selection = ALL_ROWS
+    ) -> None:
         X, metric, codes = self
-        if isinstance(X, np.ndarray):
-            plan = _dense_plan(team, X, metric, codes, queries, collector)
+        if not isinstance(X, np.ndarray):
+            plan = _sparse_plan(X, metric, selection, queries)
+        elif metric.exact is None:
+            plan = _boundless_plan(team, X, metric, selection, codes or KeptCodes(), queries)
         else:
-            plan = _sparse_plan(X, metric, queries)
-        _run(team, plan, X, queries, collector)
+            plan = _dense_plan(team, X, metric, selection, codes, queries, collector)
+        # A function that the user wrote holds the GIL, and need not be safe on threads.
+        _run(Team(1) if metric.name == CALLABLE else team, plan, X, queries, collector)
 
 
-def _sparse_plan(X: Csr, metric: Metric, queries: Rows) -> _Plan:
+def _sparse_plan(X: Csr, metric: Metric, selection: Selection, queries: Rows) -> _Plan:
     n_queries = max(queries.shape[0], 1)
     entries = stored_entries(X) / X.shape[0]
     if metric.sparse is None:
@@ -78,29 +88,47 @@ def _sparse_plan(X: Csr, metric: Metric, queries: Rows) -> _Plan:
         )
     else:
         pair_cost = (_costs.SPARSE_PAIR + _costs.POSTED_ENTRY * entries) / min(n_queries, 2 * STRIP)
-    return _Plan(lambda queries: queries, partial(sparse_scan, X, metric), pair_cost, STRIP)
+    return _Plan(partial(sparse_scan, X, metric, selection), pair_cost, STRIP)
 
 
-def _direct_pair_cost(X: Array, metric: Metric, n_queries: int) -> float:
+def _boundless_plan(
+    team: Team, X: Array, metric: Metric, selection: Selection, codes: KeptCodes, queries: Rows
+) -> _Plan:
+    values = queries if isinstance(queries, np.ndarray) else queries.data
+    has_bits = metric.counts_bits and (metric.plain is None or is_boolean(values))
+    if has_bits and (blocks := packed_blocks(X, metric, codes, team)) is not None:
+        pair_cost = _costs.PACKED_WORD * (1 + blocks.shape[1]) * (1 + 2 / max(queries.shape[0], 1))
+        scan_for = partial(bit_scan, blocks, metric, selection)
+        return _Plan(scan_for, pair_cost, _MIN_DIRECT_PANEL, row_multiple=LANES)
+    terms = _costs.CALLED_PAIR if metric.name == CALLABLE else _costs.PLAIN_TERM * X.shape[1]
+    scan_for = partial(plain_scan, X, metric, selection)
+    return _Plan(scan_for, _costs.DIRECT_PAIR + terms, _MIN_DIRECT_PANEL)
+
+
+def _direct_pair_cost(X: Array, metric: Metric, n_queries: int, share: float) -> float:
+    """`share` of the rows are selected."""
     terms = X.shape[1] * _costs.TERM * metric.slowness
-    share = _GROUPED_SHARE if n_queries > 1 and has_groups(X, metric) else 1
-    return float(_costs.DIRECT_PAIR + terms * share)
+    terms *= _GROUPED_SHARE if n_queries > 1 and has_groups(X, metric) else 1
+    return float((_costs.DIRECT_PAIR + terms) * share + (share < 1) * _costs.TESTED_ROW / n_queries)
 
 
-def _direct_plan(X: Array, metric: Metric, n_queries: int) -> _Plan:
-    prepare = partial(round_queries, X, metric)
-    pair_cost = _direct_pair_cost(X, metric, n_queries)
-    return _Plan(prepare, partial(direct_scan, X, metric), pair_cost, _MIN_DIRECT_PANEL)
+def _direct_plan(X: Array, metric: Metric, selection: Selection, n_queries: int) -> _Plan:
+    pair_cost = _direct_pair_cost(X, metric, n_queries, selection.share(len(X)))
+    scan_for = partial(direct_scan, X, metric, selection)
+    return _Plan(scan_for, pair_cost, _MIN_DIRECT_PANEL, partial(round_queries, X, metric))
 
 
 def is_brief(X: Array, metric: Metric, n_queries: int) -> bool:
     """Whether a direct scan is over before a better search has been planned."""
-    return 0 < n_queries * len(X) * _direct_pair_cost(X, metric, n_queries) < _costs.PLANNING
+    cost = n_queries and n_queries * len(X) * _direct_pair_cost(X, metric, n_queries, 1)
+    return metric.exact is not None and 0 < cost < _costs.PLANNING
 
 
-def scan_briefly(X: Array, metric: Metric, queries: Rows, collector: Collector) -> None:
+def scan_briefly(
+    X: Array, metric: Metric, selection: Selection, queries: Rows, collector: Collector
+) -> None:
     prepared = round_queries(X, metric, panel(X, queries, 0, queries.shape[0]))
-    direct_scan(X, metric, prepared, collector)(0, len(X))
+    direct_scan(X, metric, selection, prepared, collector)(0, len(X))
     collector.finish()
 
 
@@ -118,9 +146,9 @@ class _Costs(NamedTuple):
     kept: float  # tiled, with kept codes
 
 
-def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
+def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float) -> _Costs:
     n_rows, width = X.shape
-    one_query = n_rows * _direct_pair_cost(X, metric, n_queries)
+    one_query = n_rows * _direct_pair_cost(X, metric, n_queries, share)
     if metric.embedding is None or _TILED_ROWS_PER_NEIGHBOR * _sampled_k(k) > n_rows:
         return _Costs(n_queries * one_query, np.inf, np.inf)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
@@ -132,9 +160,9 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int) -> _Costs:
     )
 
 
-def scan_cost(X: Array, metric: Metric, n_queries: int) -> float:
+def scan_cost(X: Array, metric: Metric, n_queries: int, share: float) -> float:
     """The cost of a query in a dense scan that starts without codes, before any push."""
-    costs = _dense_costs(X, metric, n_queries, 0)
+    costs = _dense_costs(X, metric, n_queries, 0, share)
     return min(costs.direct, costs.tiled) / n_queries
 
 
@@ -142,33 +170,27 @@ def _dense_plan(
     team: Team,
     X: Array,
     metric: Metric,
+    selection: Selection,
     codes: KeptCodes | None,
     queries: Rows,
     collector: Collector,
 ) -> _Plan:
-    n_queries = queries.shape[0]
-    k = collector.n_neighbors
-    costs = _dense_costs(X, metric, n_queries, k)
+    n_queries, k = max(queries.shape[0], 1), collector.n_neighbors
+    costs = _dense_costs(X, metric, n_queries, k, selection.share(len(X)))
     encoding = None
     if codes is not None and costs.kept < costs.direct:
-        encoding = codes.for_rows(X)
-        if encoding is None:
-            encoding = _start_keeping(team, X, metric, codes, k, costs)
+        encoding = codes.for_rows(X) or _start_keeping(team, X, metric, codes, k, costs)
     if encoding is None and costs.direct <= costs.tiled:
-        return _direct_plan(X, metric, n_queries)
-    # Kept chunks are visited in a scattered order, which is enough for a small batch.
-    is_seeded = collector.shrinks and (encoding is None or n_queries > _UNSEEDED_QUERIES)
-    seeds = seed_sample(X, k) if is_seeded else X[:0]
+        return _direct_plan(X, metric, selection, n_queries)
+    quantizer = encoding.quantizer if encoding else _quantizer_for(team, X, metric, queries, k)
+    # Kept codes are scanned in long runs, whose best rows do the work of seeds.
+    seeds = seed_sample(X, k, selection) if collector.shrinks and not encoding else X[:0]
+    scan_for = partial(tile_scan, X, metric, selection, quantizer, seeds)
+    prepare = partial(encode_queries, quantizer, metric.p)
     if encoding is None:
-        quantizer = _quantizer_for(team, X, metric, queries, k)
-        scan_for = partial(tile_scan, X, metric, quantizer, seeds)
-        return _Plan(
-            partial(encode_queries, quantizer), scan_for, _tile_pair_cost(X), _MIN_TILED_PANEL
-        )
-    scan_for = partial(tile_scan, X, metric, encoding.quantizer, seeds, kept=encoding.codes)
-    pair_cost = costs.kept / n_queries / len(X)
-    prepare = partial(encode_queries, encoding.quantizer)
-    return _Plan(prepare, scan_for, pair_cost, _MIN_KEPT_PANEL, chunk_rows(X))
+        return _Plan(scan_for, _tile_pair_cost(X), _MIN_TILED_PANEL, prepare)
+    scan_for = partial(scan_for, kept=encoding.codes)
+    return _Plan(scan_for, costs.kept / n_queries / len(X), _MIN_KEPT_PANEL, prepare, chunk_rows(X))
 
 
 def _start_keeping(
@@ -200,18 +222,18 @@ def _start_keeping(
 
 
 def _quantizer_for(team: Team, X: Array, metric: Metric, queries: Rows, k: int) -> ScalarQuantizer:
-    def sample_distances() -> Array:
+    embedding = cast(Embedding, metric.embedding)
+
+    def sample_radii() -> Array:
         picks = [
             (queries.shape[0] - 1) * i // (_SAMPLE_QUERIES - 1) for i in range(_SAMPLE_QUERIES)
         ]
         sample = np.vstack([panel(X, queries, query, query + 1) for query in picks])
         nearest = TopK.empty(_SAMPLE_QUERIES, _sampled_k(k))
-        _run(team, _direct_plan(X, metric, _SAMPLE_QUERIES), X, sample, nearest)
-        return nearest.distances
+        _run(team, _direct_plan(X, metric, ALL_ROWS, _SAMPLE_QUERIES), X, sample, nearest)
+        return np.asarray(embedding.radius(nearest.distances, 0.0, metric.p))
 
-    assert metric.embedding is not None
-    lossless = lossless_quantizer(X, metric.embedding)
-    return lossless or fit_quantizer(X, metric.embedding, k, sample_distances)
+    return lossless_quantizer(X, embedding) or fit_quantizer(X, embedding, k, sample_radii)
 
 
 def panel(X: Rows, queries: Rows, start: int, stop: int) -> Any:

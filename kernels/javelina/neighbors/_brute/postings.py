@@ -13,6 +13,7 @@ import numpy as np
 
 from javelina._data.rows import Array, Csr, span
 from javelina.neighbors._metrics.definition import SparseBound
+from javelina.neighbors._metrics.dtypes import either
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, require_memory, round_up
@@ -25,7 +26,7 @@ _MIN_VALUE = 2.0**-126  # of a normal float32
 _BATCH = 256  # entries of a row, which bounds the scratch arrays
 _PREFETCH_QUADS = 24
 _QUAD_OFFSETS = _QUAD * np.arange(LANES, dtype=np.int32)
-_DENSE_ONE_IN = 7  # a column that more than one in this many queries use gets a dense list
+_DENSE_ONE_IN = 7  # A column that more than one in this many queries use gets a dense list.
 
 
 class Postings(NamedTuple):
@@ -33,7 +34,7 @@ class Postings(NamedTuple):
     starts: Array  # by list, into the next two
     query_ids: Array  # the query of each listed value
     values: Array
-    overlaps: Array  # by query: the result. It begins as −0.0, which only a nonzero term changes
+    overlaps: Array  # Each query's result begins as −0.0, which only a nonzero term changes.
     # Scratch for a batch of a row's entries: where their dense lists and their quads start.
     dense_starts: Array
     dense_values: Array
@@ -64,7 +65,7 @@ def _fill_lists(queries: Csr, postings: Postings, cursors: Array) -> None:
             at = first + query if is_dense else read(cursors, list_id)
             write(postings.query_ids, at, query)
             value = read(queries.data, position)
-            if 0 < abs(value) < _MIN_VALUE:  # a zero would hide that the column is in common
+            if 0 < abs(value) < _MIN_VALUE:  # A zero would hide that the column is in common.
                 value = math.copysign(_MIN_VALUE, value)
             write(postings.values, at, value)
             cursors[list_id] += 1
@@ -136,7 +137,7 @@ def overlap_adder(
                     postings.values, read(postings.dense_starts, entry) + query, STRIP
                 )
                 value = read(postings.dense_values, entry)
-                if is_inner_product and not value > 0:  # or absent queries would add +0.0
+                if is_inner_product and not value > 0:  # Absent queries must not add +0.0.
                     sums = simd.where(others != 0, sums + overlap_term(others, value), sums)
                 else:
                     sums += overlap_term(others, value)
@@ -145,17 +146,17 @@ def overlap_adder(
     @inline
     def add_overlaps(postings: Postings, X: Csr, row: int) -> float:
         """Add a row's terms to `postings.overlaps`, and return its size."""
-        start, stop = span(X, row)
+        start, stop = either(X.indptr, row), either(X.indptr, row + 1)
         size = 0.0
         dense_length = len(postings.overlaps) - 1
         for batch in range(start, stop, _BATCH):
             n_dense = n_quads = 0
             # One flat list of quads spares a mispredicted loop an entry.
             for position in range(batch, min(batch + _BATCH, stop)):
-                list_id = read(postings.lists, read(X.indices, position))
+                list_id = read(postings.lists, either(X.indices, position))
                 first = read(postings.starts, list_id)
                 length = read(postings.starts, list_id + 1) - first
-                value = np.float64(read(X.data, position))
+                value = either(X.data, position)
                 size += size_term(value)
                 write(postings.dense_starts, n_dense, first)
                 write(postings.dense_values, n_dense, value)

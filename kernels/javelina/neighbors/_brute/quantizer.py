@@ -23,9 +23,9 @@ import numpy as np
 from javelina._data.random import stratified_rows
 from javelina._data.rows import Array
 from javelina.neighbors import _costs
-from javelina.neighbors._metrics.definition import NO_NORM, UNDERFLOW, Embedding, Vector, unit_rows
+from javelina.neighbors._metrics.definition import NO_NORM, UNDERFLOW, Embedding, unit_rows
+from javelina.neighbors._metrics.dtypes import Dense, load_dense
 from javelina.neighbors._metrics.exact import zero_partials
-from javelina.neighbors._metrics.half import widened
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import round_up
@@ -38,21 +38,21 @@ _SAMPLE_VALUES = 1 << 17  # from which the data's extent is estimated
 _MIN_SAMPLE_ROWS = 64
 _MAX_SAMPLE_ROWS = 1024
 _ROWS_PER_SAMPLED_ROW = 8
-_TO_INTEGER = 1.5 * 2.0**52  # adding and subtracting it rounds to the nearest integer
+_TO_INTEGER = 1.5 * 2.0**52  # Adding and subtracting it rounds to the nearest integer.
 _PAIR_ERROR = 0.6  # in steps, a coordinate: two roundings, each with a deviation of 1 / √12
 _LOG_OVERSHOOT = 0.7  # ln 2: a step is fine enough if it lets twice the needed rows through
-_RANGE_IN_GAPS = 16  # the codes span this many of a neighbour's typical gaps, so few are folded
+_RANGE_IN_GAPS = 16  # The codes span this many of a neighbour's typical gaps, so few are folded.
 _INNER_PRODUCT_EXTENTS = 4  # that the codes span, so that rows longer than the sample's fit too
-_MAX_EXPONENT = 50  # keeps exp finite; far less already rules bytes out
+_MAX_EXPONENT = 50  # This keeps exp finite, and far less already rules bytes out.
 
 
 class ScalarQuantizer(NamedTuple):
     origin: Array  # float64, padded with zeros to whole vectors
     scale: float  # one over the step
     max_code: int
-    norm: int  # these two are the embedding's. As values, they let all metrics use one encoder
+    norm: int  # These two are the embedding's. As values, they let all metrics use one encoder.
     normalizes: bool
-    folds: bool = False  # its step suits some queries' neighbours, and not the data's extent
+    folds: bool = False  # Its step suits some queries' neighbours, and not the data's extent.
 
 
 def scalar_quantizer(
@@ -70,12 +70,8 @@ def _max_safe_code(width: int) -> int:
     return max(1, min(np.iinfo(np.int16).max, math.isqrt(2**31 // width)))
 
 
-def _has_byte_tile(norm: int) -> bool:
-    return HAS_BYTE_DOT and norm != 1
-
-
 def uses_bytes(quantizer: ScalarQuantizer) -> bool:
-    return _has_byte_tile(quantizer.norm) and quantizer.max_code <= MAX_BYTE
+    return HAS_BYTE_DOT and quantizer.norm != 1 and quantizer.max_code <= MAX_BYTE
 
 
 def lossless_quantizer(X: Array, embedding: Embedding) -> ScalarQuantizer | None:
@@ -86,9 +82,9 @@ def lossless_quantizer(X: Array, embedding: Embedding) -> ScalarQuantizer | None
 
 
 def fit_quantizer(
-    X: Array, embedding: Embedding, k: int, sample_distances: Callable[[], Array]
+    X: Array, embedding: Embedding, k: int, sample_radii: Callable[[], Array]
 ) -> ScalarQuantizer:
-    """A quantiser for `k` neighbours. The callable gives a few queries' nearest distances."""
+    """A quantiser for `k` neighbours. The callable gives some queries' nearest embedded radii."""
     n_rows, width = X.shape
     wanted = min(_MAX_SAMPLE_ROWS, _SAMPLE_VALUES // width, n_rows // _ROWS_PER_SAMPLED_ROW)
     picks = stratified_rows(n_rows, min(n_rows, max(_MIN_SAMPLE_ROWS, wanted)))
@@ -103,7 +99,7 @@ def fit_quantizer(
             max_code = _max_safe_code(width)
             step = _INNER_PRODUCT_EXTENTS * extent / max_code
         else:
-            ordered = np.sort(embedding.radius(sample_distances(), width, 0.0), axis=0)
+            ordered = np.sort(sample_radii(), axis=0)
             radii = (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
             step, max_code = _choose_step_and_max_code(X.shape, embedding.norm, k, extent, radii)
         step = step if 1e-300 < step < 1e300 else 1.0
@@ -128,17 +124,16 @@ def _choose_step_and_max_code(
     """
     n_rows, width = shape
     max_code = _max_safe_code(width)
-    step = extent / max_code  # nothing is folded
+    step = extent / max_code  # Nothing is folded.
     radius = float(radii[-1])
     if radius > 0 and max_code != MAX_BYTE:
         dimension = _intrinsic_dimension(radii, width)
         cell_diagonal = width ** (1 / norm)
         widening = _PAIR_ERROR * cell_diagonal / radius
         byte_step = extent / MAX_BYTE
-        may_use_bytes = _has_byte_tile(norm) and max_code > MAX_BYTE and extent > 0
+        may_use_bytes = norm == 2 and HAS_BYTE_DOT and max_code > MAX_BYTE and extent > 0
         if may_use_bytes and _bytes_pay(n_rows, width, k, dimension, byte_step * widening):
-            step = byte_step
-            max_code = MAX_BYTE
+            step, max_code = byte_step, MAX_BYTE
         else:
             fine_enough = _LOG_OVERSHOOT / dimension * radius / (_PAIR_ERROR * cell_diagonal)
             spans_a_neighborhood = _RANGE_IN_GAPS * radius / cell_diagonal / max_code
@@ -155,18 +150,10 @@ def _bytes_pay(n_rows: int, width: int, k: int, dimension: float, widening: floa
 
 
 @inline
-def _load(X: Array, row: int, column: int) -> Vector:
-    position = row * X.shape[1] + column
-    left = X.shape[1] - column
-    stored = simd.load(X, position) if left >= LANES else simd.load_first(X, position, left)
-    return simd.cast(widened(stored), np.float64)
-
-
-@inline
-def _inverse_length(X: Array, row: int) -> float:
+def _inverse_length(X: Dense, row: int) -> float:
     squares = zero_partials()
     for column in range(0, X.shape[1], LANES):
-        values = _load(X, row, column)
+        values = load_dense(X, row * X.shape[1] + column, X.shape[1] - column, squares)
         squares = simd.fma(values, values, squares)
     square = simd.sum(squares)
     if square == 0:
@@ -176,7 +163,7 @@ def _inverse_length(X: Array, row: int) -> float:
 
 @kernel
 def encode_rows(
-    X: Array,
+    X: Dense,
     start: int,
     stop: int,
     quantizer: ScalarQuantizer,
@@ -200,7 +187,8 @@ def encode_rows(
         factor = _inverse_length(X, row) if quantizer.normalizes else 1.0
         errors, squares = zero_partials(), zero_partials()
         for column in range(0, X.shape[1], LANES):
-            shifted = simd.fma(_load(X, row, column), factor, -simd.load(quantizer.origin, column))
+            values = load_dense(X, row * X.shape[1] + column, X.shape[1] - column, errors)
+            shifted = simd.fma(values, factor, -simd.load(quantizer.origin, column))
             scaled = shifted * quantizer.scale
             periods = simd.fma(scaled, frequency, _TO_INTEGER) - _TO_INTEGER
             folded = simd.minimum(simd.abs(simd.fma(periods, -period, scaled)), max_code)

@@ -17,13 +17,8 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.neighbors._brute.quantizer import ScalarQuantizer, encode_rows, uses_bytes
 from javelina.neighbors._collectors import Collector, radius
-from javelina.neighbors._metrics.definition import (
-    NO_NORM,
-    ROUNDING,
-    UNDERFLOW,
-    Embedding,
-    Vector,
-)
+from javelina.neighbors._metrics.definition import NO_NORM, ROUNDING, UNDERFLOW, Embedding, Vector
+from javelina.neighbors._metrics.dtypes import as_dense
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 from javelina.runtime.memory import aligned_zeros
@@ -32,7 +27,7 @@ from javelina.runtime.simd.machine import read
 
 # Twelve accumulators: enough to hide the latency, and few enough for AVX2's sixteen registers.
 TILE_QUERIES = max(8, 2 * REGISTER_LANES)
-_ALL_PASS = -(2**31)
+ALL_PASS = -(2**31)
 NONE_PASS = 2**31 - 1
 
 
@@ -40,6 +35,7 @@ class Panel(NamedTuple):
     exact: Array  # (queries, features) float64
     words: Array  # (blocks, words a row, TILE_QUERIES) int32: the packed codes
     terms: Array  # (queries, 3): what each query's least score is made of
+    p: float
 
 
 @inline
@@ -111,11 +107,10 @@ def score_threshold(embedding: Embedding, min_score: Callable[..., float]) -> Ca
     @inline
     def threshold(panel: Panel, collector: Collector, query: int, row_error: float) -> int:
         """The least score of a row within a query's radius."""
-        width = panel.exact.shape[1]
-        rounding = (width + 16) * ROUNDING
-        distance = embedded_radius(radius(collector, query), width, rounding)
+        rounding = (panel.exact.shape[1] + 16) * ROUNDING
+        distance = embedded_radius(radius(collector, query), rounding, panel.p)
         score = min_score(distance, row_error, rounding, panel.terms, 3 * query) - 1
-        return int(min(score, NONE_PASS - 1)) if score > _ALL_PASS else _ALL_PASS
+        return int(min(score, NONE_PASS - 1)) if score > ALL_PASS else ALL_PASS
 
     return threshold
 
@@ -124,14 +119,14 @@ def _encode_for_norm(queries: Array, quantizer: ScalarQuantizer, codes: Array) -
     """Write the queries' codes, and return their terms."""
     terms = np.empty((len(codes), 3))
     terms[:, 0] = quantizer.scale
-    unused_offsets = np.empty(len(codes), np.int32)
+    rows, unused_offsets = as_dense(queries), np.empty(len(codes), np.int32)
     for start in range(0, len(queries), TILE_QUERIES):
         stop = min(start + TILE_QUERIES, len(queries))
-        error = encode_rows(queries, start, stop, quantizer, codes, unused_offsets, start)
+        error = encode_rows(rows, start, stop, quantizer, codes, unused_offsets, start)
         terms[start:stop, 1] = error
     terms[:, 2] = np.einsum("qj,qj->q", codes, codes, dtype=np.float64)
     if quantizer.norm == 2:
-        codes -= (quantizer.max_code + 1) // 2  # bytes wrap round, which is their signed form
+        codes -= (quantizer.max_code + 1) // 2  # Bytes wrap round to their signed form.
     return terms
 
 
@@ -165,7 +160,7 @@ def _encode_for_inner_product(queries: Array, quantizer: ScalarQuantizer, codes:
     return np.column_stack([gains, lengths, constants])
 
 
-def encode_queries(quantizer: ScalarQuantizer, queries: Array) -> Panel:
+def encode_queries(quantizer: ScalarQuantizer, p: float, queries: Array) -> Panel:
     n_queries, width = queries.shape
     n_blocks = -(-n_queries // TILE_QUERIES)
     dtype = np.uint8 if uses_bytes(quantizer) else np.int16
@@ -176,4 +171,4 @@ def encode_queries(quantizer: ScalarQuantizer, queries: Array) -> Panel:
     words = aligned_zeros((n_blocks, depth, TILE_QUERIES), np.int32)
     blocks = codes.view(np.int32).reshape(n_blocks, TILE_QUERIES, -1)
     words[:] = blocks[:, :, :depth].transpose(0, 2, 1)
-    return Panel(queries, words, terms)
+    return Panel(queries, words, terms, p)

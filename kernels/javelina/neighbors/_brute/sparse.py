@@ -18,14 +18,16 @@ from javelina.neighbors._brute.postings import Postings, overlap_adder, postings
 from javelina.neighbors._collectors import Collector, Scan, push, radius, scan_by
 from javelina.neighbors._metrics import METRICS
 from javelina.neighbors._metrics.definition import ExactDistance, Metric, SparseBound, Vector
+from javelina.neighbors._metrics.dtypes import as_sparse, either
 from javelina.neighbors._metrics.exact import column_accumulator, sparse_distance, take_partials
+from javelina.neighbors._selection import Selection, is_excluded
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
-_ROUNDING = 2.0**-22  # times (terms + 16): above the relative error of the float32 overlaps
-_MIN_SIZE = 1e-20  # between these two, float32 holds all of a row's terms but negligible ones
+_ROUNDING = 2.0**-22  # Times (terms + 16), it exceeds the relative error of the overlaps.
+_MIN_SIZE = 1e-20  # Between these two, float32 holds all of a row's terms but negligible ones.
 _MAX_SIZE = 1e36
 _MAX_ENTRIES = 1 << 18  # of a row whose rounding is still small
 _UNTOUCHED = -(2**63)  # the bits of −0.0
@@ -41,6 +43,7 @@ class _State(NamedTuple):
     lower_bounds: Array  # of each pair
     row: Array  # a row's values by posting list; zero between rows
     partials: Array  # of one distance
+    selection: Selection
     p: float
 
 
@@ -61,10 +64,10 @@ def _length(size: float) -> float:
 @inline
 def _scatter(postings: Postings, X: Csr, row: int, out: Array, keep: bool) -> None:
     """Write a row's values by posting list, or without `keep` clear them."""
-    start, stop = span(X, row)
+    start, stop = either(X.indptr, row), either(X.indptr, row + 1)
     for position in range(start, stop):
-        at = read(postings.lists, read(X.indices, position))
-        write(out, at, read(X.data, position) if keep else 0)
+        at = read(postings.lists, either(X.indices, position))
+        write(out, at, either(X.data, position) if keep else 0)
 
 
 @cache
@@ -72,10 +75,10 @@ def _row_size(size_term: Callable[[float], float]) -> Callable[[Csr, int, Array]
     @inline
     def row_size(X: Csr, row: int, partials: Array) -> float:
         """Summed in the exact distance's order, since an inner product's `finish` takes it."""
-        start, stop = span(X, row)
+        start, stop = either(X.indptr, row), either(X.indptr, row + 1)
         for position in range(start, stop):
-            lane = read(X.indices, position) & (LANES - 1)
-            term = size_term(np.float64(read(X.data, position)))
+            lane = either(X.indices, position) & (LANES - 1)
+            term = size_term(either(X.data, position))
             write(partials, lane, read(partials, lane) + term)
         size: float = simd.sum(take_partials(partials))
         return size
@@ -154,24 +157,26 @@ def _filter(bound: SparseBound) -> tuple[Callable[..., int], Callable[..., tuple
         estimates, scales = estimate(overlaps, simd.load(state.lengths, first), length)
         disjoint = simd.reinterpret(overlaps, np.int64) == _UNTOUCHED
         lowest = estimates - scales * rounding
-        return ~int(simd.to_bits(exceeds(lowest, scales, simd.load(state.radii, first), disjoint)))
+        radii = simd.load(state.radii, first)
+        return ~int(simd.to_bits(exceeds(lowest, scales, radii, disjoint, state.p)))
 
     @inline
     def bounds(
-        overlap: float, query_length: float, length: float, rounding: float
+        overlap: float, query_length: float, length: float, rounding: float, p: float
     ) -> tuple[float, float]:
         middle, scale = estimate(overlap, query_length, length)
         if not scale > 0:
             return -math.inf, math.inf
         error = scale * rounding
-        return to_distance(middle - error, scale), to_distance(middle + error, scale)
+        return to_distance(middle - error, scale, p), to_distance(middle + error, scale, p)
 
     return passing, bounds
 
 
 @kernel_factory
 def _scan_kernel(metric: str) -> Callable[..., None]:
-    exact, bound = METRICS[metric].exact, cast(SparseBound, METRICS[metric].sparse)
+    exact = cast(ExactDistance, METRICS[metric].exact)
+    bound = cast(SparseBound, METRICS[metric].sparse)
     add_overlaps = overlap_adder(bound, exact.is_inner_product)
     passing, bounds = _filter(bound)
     refine = _refiner(exact, bound)
@@ -187,9 +192,13 @@ def _scan_kernel(metric: str) -> Callable[..., None]:
         stop: int,
     ) -> None:
         n_queries = queries.shape[0]
-        count = simd.cast(0, np.int64)  # a literal would compile `refine` twice
+        count = simd.cast(0, np.int64)  # A literal would compile `refine` twice.
+        while stop > start and is_excluded(state.selection, stop - 1):
+            stop -= 1  # The last row must be admitted, since it has the candidates measured.
         for row in range(start, stop):
-            n_entries = read(X.indptr, row + 1) - read(X.indptr, row)
+            if is_excluded(state.selection, row):
+                continue
+            n_entries = either(X.indptr, row + 1) - either(X.indptr, row)
             size = add_overlaps(postings, X, row)
             rounding = (n_entries + 16) * _ROUNDING
             length = _length(size) if n_entries < _MAX_ENTRIES else math.nan
@@ -203,7 +212,7 @@ def _scan_kernel(metric: str) -> Callable[..., None]:
                     hits &= hits - 1
                     query = first + lane
                     overlap = simd.lane(overlaps, lane)
-                    lower, upper = bounds(overlap, state.lengths[query], length, rounding)
+                    lower, upper = bounds(overlap, state.lengths[query], length, rounding, state.p)
                     state.lower_bounds[count] = lower
                     state.candidates[count, 0], state.candidates[count, 1] = row, query
                     count += 1
@@ -222,19 +231,29 @@ def _unfiltered_kernel(metric: str) -> Callable[..., None]:
 
     @kernel
     def scan_all_pairs(
-        X: Csr, queries: Csr, partials: Array, p: float, collector: Collector, start: int, stop: int
+        X: Csr,
+        selection: Selection,
+        queries_and_partials: tuple[Csr, Array],
+        p: float,
+        collector: Collector,
+        start: int,
+        stop: int,
     ) -> None:
         for row in range(start, stop):
-            for query in range(queries.shape[0]):
-                push(collector, query, distance(X, row, (queries, partials), query, p), row)
+            if not is_excluded(selection, row):
+                for query in range(queries_and_partials[0].shape[0]):
+                    push(collector, query, distance(X, row, queries_and_partials, query, p), row)
 
     return scan_all_pairs
 
 
-def sparse_scan(X: Csr, metric: Metric, queries: Csr, collector: Collector) -> Scan:
+def sparse_scan(
+    X: Csr, metric: Metric, selection: Selection, queries: Csr, collector: Collector
+) -> Scan:
+    X = as_sparse(X)
     if metric.sparse is None:
         scan = _unfiltered_kernel(metric.name)
-        return scan_by(scan, collector, X, queries, np.zeros(LANES), metric.p)
+        return scan_by(scan, collector, X, selection, (queries, np.zeros(LANES)), metric.p)
     postings = postings_of(queries)
     max_candidates = _CANDIDATES_PER_QUERY * queries.shape[0]
     padded = len(postings.overlaps)
@@ -247,7 +266,8 @@ def sparse_scan(X: Csr, metric: Metric, queries: Csr, collector: Collector) -> S
         lower_bounds=np.empty(max_candidates),
         row=np.zeros(len(postings.starts)),
         partials=np.zeros(LANES),
+        selection=selection,
         p=metric.p,
     )
-    _query_kernel(metric.name)(queries, state.sizes, state.lengths, state.partials)
+    _query_kernel(metric.name)(as_sparse(queries), state.sizes, state.lengths, state.partials)
     return scan_by(_scan_kernel(metric.name), collector, X, queries, postings, state)

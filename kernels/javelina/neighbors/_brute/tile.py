@@ -1,14 +1,16 @@
-"""Dense search for many queries: an integer register tile, compared where it is computed.
+"""Dense search by codes: an integer register tile, compared where it is computed.
 
 Rows are encoded a cache-sized chunk at a time (see `codes`), so they are searched in place.
 Queries lie in lanes and a row's codes are broadcast, two int16s or four bytes to an instruction.
-A row whose score (see `scores`) reaches its query's threshold is measured exactly.
+A tile in which a score (see `scores`) reaches its query's threshold is logged.
+
+The log is worked off after each run of rows: one chunk, or many if their codes are kept. The rows
+that score best are measured first. That brings the radii close to their final values, so few
+other rows are measured, in whatever order the rows are stored.
 """
 
-import itertools
-import math
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,65 +18,53 @@ from javelina._data.random import stratified_rows
 from javelina._data.rows import Array, read_only
 from javelina.neighbors._brute.codes import TILE_ROWS, Codes, chunk_rows, empty_codes, encode_chunk
 from javelina.neighbors._brute.quantizer import ScalarQuantizer, uses_bytes
-from javelina.neighbors._brute.scores import NONE_PASS, SCORES, TILE_QUERIES, Panel, score_threshold
+from javelina.neighbors._brute.scores import (
+    ALL_PASS,
+    NONE_PASS,
+    SCORES,
+    TILE_QUERIES,
+    Panel,
+    score_threshold,
+)
 from javelina.neighbors._collectors import Collector, Scan, push, scan_by
 from javelina.neighbors._metrics import METRICS
-from javelina.neighbors._metrics.definition import (
-    Embedding,
-    Metric,
-    Vector,
-)
+from javelina.neighbors._metrics.definition import Embedding, Metric, Vector
+from javelina.neighbors._metrics.dtypes import Dense, as_dense
 from javelina.neighbors._metrics.exact import dense_distance
-from javelina.neighbors._metrics.half import half_bits
+from javelina.neighbors._selection import ALL_ROWS, Selection, is_excluded
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
-from javelina.runtime.memory import aligned_zeros, round_up
+from javelina.runtime.memory import round_up
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
 HALF_TILE = TILE_QUERIES // 2  # for a last block that has no more queries
-_SEEDS_PER_NEIGHBOR = 128  # so about one row in 128 is within the seeds' radius
+_SEEDS_PER_NEIGHBOR = 128  # About one row in 128 is then within the seeds' radius.
 _MIN_SEEDED_NEIGHBORS = 8
-_ROWS_PER_SEED = 32  # at least, so that the seeds add at most 3% to a scan
+_ROWS_PER_SEED = 32  # The seeds then add at most 3% to a scan.
 _SEED_BYTES = 4 << 20
-_PREFETCHING_BLOCKS = 4  # whose arithmetic takes longer than the reading of a chunk
+_PREFETCHING_BLOCKS = 4  # Their arithmetic takes longer than the reading of a chunk.
+_LEAD_BYTES = 4096  # Kept codes are prefetched this far ahead.
+_RUN_BYTES = 8 << 20  # A run's codes stay in L3 while every block passes over them.
+_RUN_ROWS = 20_000  # This bounds the log.
 
 
 class _Scratch(NamedTuple):
     chunk: Codes  # for rows whose codes are not kept
     thresholds: Array  # of one block of queries
-    scores: Array  # of one tile
+    tiles: Array  # the first row of each logged tile
+    scores: Array  # (tiles, TILE_ROWS, TILE_QUERIES)
+    bests: Array  # (tiles, TILE_QUERIES)
+    k: int  # zero if the radii are fixed
 
 
-class _Prefetch(NamedTuple):
-    """A part of the next chunk's rows and codes, which is read while a block's tiles compute."""
-
-    raw: Array  # the rows as bytes
-    raw_start: int  # where row 0 of the current codes would prefetch
-    raw_pace: int  # for each word of a tile
-    words_start: int
-    words_pace: int  # 0 for no prefetch
+class _Run(NamedTuple):
+    start: int
+    stop: int
+    is_kept: bool  # Otherwise its codes are at the front of the scratch.
+    error: float
 
 
-@inline
-def _prefetch_for(
-    raw: Array, rows: Codes, panel: Panel, block: int, first: int, following: int, size: int
-) -> _Prefetch:
-    """For the chunk of `size` rows whose codes start at `first`, which `following` comes after."""
-    n_blocks, depth, _ = panel.words.shape
-    parts = min(n_blocks, _PREFETCHING_BLOCKS)
-    start = following + block * size // parts
-    words_done = first // TILE_ROWS * depth
-    # With its codes kept, a few queries measure too few of a chunk's rows to repay reading all.
-    slot = following // size
-    skips_rows = n_blocks <= parts and 0 < slot < len(rows.is_encoded) and rows.is_encoded[slot] > 0
-    raw_pace = 0 if skips_rows else -(-TILE_ROWS * raw.shape[1] // (depth * parts))
-    words_pace = -(-TILE_ROWS * rows.words.shape[1] // (depth * parts)) if block < parts else 0
-    raw_start = start * raw.shape[1] - words_done * raw_pace
-    words_start = start * rows.words.shape[1] - words_done * words_pace
-    return _Prefetch(raw, raw_start, raw_pace, words_start, words_pace)
-
-
-def _tile_search(add: Callable[[Vector, Vector, Vector], Vector], lanes: int) -> Callable[..., int]:
+def _tile_logger(add: Callable[..., Vector], lanes: int) -> Callable[..., int]:
     @inline
     def broadcast(array: Array, position: int) -> Vector:
         return simd.full(read(array, position), np.int32, lanes)
@@ -92,167 +82,219 @@ def _tile_search(add: Callable[[Vector, Vector, Vector], Vector], lanes: int) ->
         )
 
     @inline
-    def next_tile(
-        panel: Array,
-        block: int,
-        rows: Codes,
-        scratch: _Scratch,
-        first: int,
-        end: int,
-        ahead: _Prefetch,
+    def log_tiles(
+        panel: Panel, block: int, rows: Codes, run: _Run, scratch: _Scratch, coming: Any
     ) -> int:
-        """The first tile from row `first` on with a score at its threshold, left in `scores`."""
-        words = rows.words
-        offsets = rows.offsets
-        depth = panel.shape[1]
-        stride = words.shape[1]
-        thresholds = simd.load(scratch.thresholds, 0, lanes)
-        while first < end:
-            a, b = broadcast(offsets, first), broadcast(offsets, first + 1)
-            c, d = broadcast(offsets, first + 2), broadcast(offsets, first + 3)
-            e, f = broadcast(offsets, first + 4), broadcast(offsets, first + 5)
-            sums = a, b, c, d, e, f
-            start = block * depth * TILE_QUERIES
-            if ahead.words_pace:  # LLVM would leave this branch inside a single loop
-                words_done = first // TILE_ROWS * depth
+        """Returns the count. `coming` is bytes to prefetch, a start, and how many in each tile."""
+        raw, ahead, tile_bytes = coming
+        depth, stride = panel.words.shape[1], rows.words.shape[1]
+        pace = -(-tile_bytes // depth)
+        start, offsets = block * depth * TILE_QUERIES, rows.offsets
+        n_logged = 0
+        for row in range(run.start, run.stop, TILE_ROWS):
+            at = row if run.is_kept else row - run.start
+            a, b = broadcast(offsets, at), broadcast(offsets, at + 1)
+            c, d = broadcast(offsets, at + 2), broadcast(offsets, at + 3)
+            sums = a, b, c, d, broadcast(offsets, at + 4), broadcast(offsets, at + 5)
+            if pace:  # LLVM would leave this branch inside a single loop.
                 for word in range(depth):
-                    prefetch(ahead.raw, ahead.raw_start + (words_done + word) * ahead.raw_pace)
-                    prefetch(words, ahead.words_start + (words_done + word) * ahead.words_pace)
-                    queries = simd.load(panel, start + word * TILE_QUERIES, lanes)
-                    sums = add_word(sums, words, first * stride + word, queries)
+                    prefetch(raw, ahead + word * pace)
+                    queries = simd.load(panel.words, start + word * TILE_QUERIES, lanes)
+                    sums = add_word(sums, rows.words, at * stride + word, queries)
+                ahead += tile_bytes
             else:
                 for word in range(depth):
-                    queries = simd.load(panel, start + word * TILE_QUERIES, lanes)
-                    sums = add_word(sums, words, first * stride + word, queries)
+                    queries = simd.load(panel.words, start + word * TILE_QUERIES, lanes)
+                    sums = add_word(sums, rows.words, at * stride + word, queries)
             a, b, c, d, e, f = sums
             best = simd.maximum(simd.maximum(a, b), simd.maximum(c, d))
-            if simd.to_bits(simd.maximum(best, simd.maximum(e, f)) >= thresholds):
-                simd.store(scratch.scores, 0, a)
-                simd.store(scratch.scores, TILE_QUERIES, b)
-                simd.store(scratch.scores, 2 * TILE_QUERIES, c)
-                simd.store(scratch.scores, 3 * TILE_QUERIES, d)
-                simd.store(scratch.scores, 4 * TILE_QUERIES, e)
-                simd.store(scratch.scores, 5 * TILE_QUERIES, f)
-                break
-            first += TILE_ROWS
-        return first
+            best = simd.maximum(best, simd.maximum(e, f))
+            if simd.to_bits(best >= simd.load(scratch.thresholds, 0, lanes)):
+                first = n_logged * TILE_ROWS * TILE_QUERIES
+                simd.store(scratch.scores, first, a)
+                simd.store(scratch.scores, first + TILE_QUERIES, b)
+                simd.store(scratch.scores, first + 2 * TILE_QUERIES, c)
+                simd.store(scratch.scores, first + 3 * TILE_QUERIES, d)
+                simd.store(scratch.scores, first + 4 * TILE_QUERIES, e)
+                simd.store(scratch.scores, first + 5 * TILE_QUERIES, f)
+                simd.store(scratch.bests, n_logged * TILE_QUERIES, best)
+                write(scratch.tiles, n_logged, row)
+                n_logged += 1
+        return n_logged
 
-    return next_tile
+    return log_tiles
+
+
+@inline
+def _block_at(scores: Array, place: int) -> Vector:
+    return simd.load(scores, place * TILE_QUERIES, TILE_QUERIES)
+
+
+@inline
+def _leading_scores(scratch: _Scratch, n_logged: int) -> Vector:
+    """For each query, a score that k rows reach and few more: the least of k groups' bests."""
+    least = simd.full(NONE_PASS, np.int32, TILE_QUERIES)
+    for group in range(scratch.k):
+        best = simd.full(ALL_PASS, np.int32, TILE_QUERIES)
+        for tile in range(group, n_logged, scratch.k):
+            best = simd.maximum(best, _block_at(scratch.bests, tile))
+        least = simd.minimum(least, best)
+    return least
+
+
+@inline
+def _next_run(
+    X: Dense, quantizer: ScalarQuantizer, kept: Codes, scratch: _Scratch, start: int, stop: int
+) -> _Run:
+    """Encode what the run lacks. A chunk with an unusual error would blunt it, and so ends it."""
+    size = len(scratch.chunk.codes)
+    end = min(stop // size * size, len(kept.codes), start + len(scratch.tiles) * TILE_ROWS)
+    is_kept = start < end
+    if not is_kept:
+        end = min(start + size, stop)
+    rows, error = kept if is_kept else scratch.chunk, 0.0
+    for first in range(start, end, size):
+        slot = first // size * is_kept
+        own = encode_chunk(X, first, min(first + size, end), quantizer, rows, slot, is_kept)
+        if first > start and max(own, error) > 2 * min(own, error) + 1:
+            return _Run(start, first, is_kept, error)
+        error = max(error, own)
+    return _Run(start, end, is_kept, error)
 
 
 @kernel_factory
 def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
     exact, embedding = METRICS[metric].exact, cast(Embedding, METRICS[metric].embedding)
     add, min_score = SCORES[embedding.norm, in_bytes]
-    next_tile = _tile_search(add, TILE_QUERIES)
-    next_half_tile = _tile_search(add, HALF_TILE)
+    log_tiles = _tile_logger(add, TILE_QUERIES)
+    log_half_tiles = _tile_logger(add, HALF_TILE)
     threshold_of = score_threshold(embedding, min_score)
     distance = dense_distance(exact)
 
+    @inline
+    def measure_log(
+        X: Dense,
+        selection: Selection,
+        panel: Panel,
+        base: int,
+        run: _Run,
+        scratch: _Scratch,
+        n_logged: int,
+        collector: Collector,
+    ) -> None:
+        """For the block of queries from `base` on: the leading rows, and then the others."""
+        thresholds = scratch.thresholds
+        members = (1 << min(TILE_QUERIES, len(panel.exact) - base)) - 1
+        floor = lowest = simd.full(ALL_PASS, np.int32, TILE_QUERIES)
+        ceiling = simd.full(NONE_PASS, np.int32, TILE_QUERIES)
+        has_leaders = 0 < 2 * scratch.k <= n_logged
+        if has_leaders:
+            floor = _leading_scores(scratch, n_logged)
+        for _ in range(1 + has_leaders):
+            least = simd.maximum(floor, _block_at(thresholds, 0))
+            for tile in range(n_logged):
+                if not members & simd.to_bits(_block_at(scratch.bests, tile) >= least):
+                    continue
+                first = read(scratch.tiles, tile)
+                for row in range(first, min(first + TILE_ROWS, run.stop)):
+                    scores = _block_at(scratch.scores, tile * TILE_ROWS + row - first)
+                    hits = members & simd.to_bits((scores >= least) & (scores < ceiling))
+                    while hits and not is_excluded(selection, row):
+                        query = base + lowest_bit(hits)
+                        hits &= hits - 1
+                        measured = distance(X, row, panel.exact, query, panel.p)
+                        if push(collector, query, measured, row):
+                            threshold = threshold_of(panel, collector, query, run.error)
+                            write(thresholds, query - base, threshold)
+                            least = simd.maximum(floor, _block_at(thresholds, 0))
+            floor, ceiling = lowest, floor
+
     @kernel
     def scan_tiles(
-        X: Array,
+        X: Dense,
+        selection: Selection,
         raw: Array,
         quantizer: ScalarQuantizer,
-        p: float,
         kept: Codes,
-        jump: int,
         panel: Panel,
         scratch: _Scratch,
         collector: Collector,
         start: int,
         stop: int,
     ) -> None:
-        thresholds = scratch.thresholds
-        size = len(scratch.chunk.codes)
-        n_kept = min(len(kept.codes), len(X) // size * size)
-        for position in range(start, stop, size):
-            count = min(size, stop - position)
-            is_kept = position < n_kept
-            chunk = position * jump % n_kept if is_kept else position
-            following = (chunk + jump * size) % n_kept if is_kept else chunk + size
-            rows = kept if is_kept else scratch.chunk
-            first = chunk * is_kept  # among `rows`
-            encode_chunk(X, chunk, chunk + count, quantizer, rows, first // size, is_kept)
-            error = rows.errors[first // size]
-            end = first + count
-            for block in range(len(panel.words)):
+        """`raw` is what comes from memory, as bytes: the kept codes, or else the rows."""
+        n_blocks, tile_bytes = len(panel.words), TILE_ROWS * raw.shape[1]
+        parts = min(n_blocks, _PREFETCHING_BLOCKS)
+        while start < stop:
+            run = _next_run(X, quantizer, kept, scratch, start, stop)
+            rows = kept if run.is_kept else scratch.chunk
+            for block in range(n_blocks):
                 base = block * TILE_QUERIES
-                simd.store(thresholds, 0, simd.full(NONE_PASS, np.int32, TILE_QUERIES))
+                simd.store(scratch.thresholds, 0, simd.full(NONE_PASS, np.int32, TILE_QUERIES))
                 for query in range(base, min(base + TILE_QUERIES, len(panel.exact))):
-                    write(thresholds, query - base, threshold_of(panel, collector, query, error))
-                ahead = _prefetch_for(raw, rows, panel, block, first, following, size)
-                is_half = len(panel.exact) - base <= HALF_TILE
-                tile = first
-                while tile < end:
-                    if is_half:
-                        tile = next_half_tile(panel.words, block, rows, scratch, tile, end, ahead)
-                    else:
-                        tile = next_tile(panel.words, block, rows, scratch, tile, end, ahead)
-                    for in_tile in range(min(TILE_ROWS, end - tile)):
-                        row = chunk + tile - first + in_tile
-                        scores = simd.load(scratch.scores, in_tile * TILE_QUERIES, TILE_QUERIES)
-                        hits = simd.to_bits(scores >= simd.load(thresholds, 0, TILE_QUERIES))
-                        while hits:
-                            query = base + lowest_bit(hits)
-                            hits &= hits - 1
-                            measured = distance(X, row, panel.exact, query, p)
-                            if push(collector, query, measured, row):
-                                threshold = threshold_of(panel, collector, query, error)
-                                write(thresholds, query - base, threshold)
-                    tile += TILE_ROWS
+                    threshold = threshold_of(panel, collector, query, run.error)
+                    write(scratch.thresholds, query - base, threshold)
+                if run.is_kept:
+                    coming = raw, start * raw.shape[1] + _LEAD_BYTES, tile_bytes
+                else:  # The first blocks each read a part of the next chunk.
+                    ahead = run.stop + block * (run.stop - start) // parts
+                    coming = raw, ahead * raw.shape[1], tile_bytes // parts * (block < parts)
+                if len(panel.exact) - base <= HALF_TILE:
+                    n_logged = log_half_tiles(panel, block, rows, run, scratch, coming)
+                else:
+                    n_logged = log_tiles(panel, block, rows, run, scratch, coming)
+                measure_log(X, selection, panel, base, run, scratch, n_logged, collector)
+            start = run.stop
 
     return scan_tiles
 
 
-def seed_sample(X: Array, k: int) -> Array:
+def seed_sample(X: Array, k: int, selection: Selection) -> Array:
     """A copy of some rows from all over `X`, whose k-th distance bounds a query's from the start.
 
     Without it, rows that are stored by cluster would all pass until the query's own came up.
     """
     wanted = _SEEDS_PER_NEIGHBOR * max(k, _MIN_SEEDED_NEIGHBORS)
     count = min(wanted, len(X) // _ROWS_PER_SEED, _SEED_BYTES // X[0].nbytes)
-    return read_only(X.take(stratified_rows(len(X), count), axis=0))
+    return read_only(X.take(selection.admitted(stratified_rows(len(X), count)), axis=0))
 
 
-def _coprime_jump(n_chunks: int) -> int:
-    """A jump that reaches every chunk once, and spreads the first ones evenly."""
-    golden_section = round(n_chunks * (math.sqrt(5) - 1) / 2)
-    return next(jump for jump in itertools.count(golden_section) if math.gcd(jump, n_chunks) == 1)
+def _run_rows(X: Array, kept: Codes) -> int:
+    """The most rows in a run, which are whole chunks."""
+    most = min(len(kept.codes), _RUN_ROWS, _RUN_BYTES // kept.codes.strides[0])
+    return round_up(max(1, most), chunk_rows(X))
 
 
 def tile_scan(
     X: Array,
     metric: Metric,
+    selection: Selection,
     quantizer: ScalarQuantizer,
     seeds: Array,
     panel: Panel,
     collector: Collector,
     kept: Codes | None = None,
 ) -> Scan:
-    """With `kept`, ranges must start at whole chunks, and stand for chunks all over the rows.
-
-    That order does the seeds' work, less well but at no cost.
-    """
-    assert metric.embedding is not None
-    chunk = min(chunk_rows(X), round_up(len(X), TILE_ROWS))
+    """With `kept`, ranges must start at whole chunks."""
+    chunk = chunk_rows(X) if kept else min(chunk_rows(X), round_up(len(X), TILE_ROWS))
+    n_tiles = (chunk if kept is None else _run_rows(X, kept)) // TILE_ROWS
     scratch = _Scratch(
         empty_codes(quantizer, 1, chunk),
-        aligned_zeros(TILE_QUERIES, np.int32),
-        aligned_zeros((TILE_ROWS, TILE_QUERIES), np.int32),
+        np.empty(TILE_QUERIES, np.int32),
+        np.empty(n_tiles, np.int64),
+        np.empty((n_tiles, TILE_ROWS, TILE_QUERIES), np.int32),
+        np.empty((n_tiles, TILE_QUERIES), np.int32),
+        collector.n_neighbors if collector.shrinks else 0,
     )
-    none_kept = Codes(*(part[:0] for part in scratch.chunk))
     scan = _scan_kernel(metric.name, uses_bytes(quantizer))
 
-    jump = _coprime_jump(len(X) // chunk)
-
-    def scan_of(rows: Array, codes: Codes) -> Scan:
-        raw = rows.view(np.uint8)
-        return scan_by(
-            scan, collector, half_bits(rows), raw, quantizer, metric.p, codes, jump, panel, scratch
-        )
+    def scan_of(rows: Array, among: Selection, codes: Codes | None) -> Scan:
+        raw = read_only(rows if codes is None else codes.codes).view(np.uint8)
+        codes = codes or Codes(*(part[:0] for part in scratch.chunk))
+        arguments = as_dense(rows), among, raw, quantizer, codes, panel, scratch
+        return scan_by(scan, collector, *arguments)
 
     if len(seeds):
-        scan_of(seeds, none_kept)(0, len(seeds))
+        scan_of(seeds, ALL_ROWS, None)(0, len(seeds))
         collector.keep_only_radii()
-    return scan_of(X, kept or none_kept)
+    return scan_of(X, selection, kept)

@@ -3,19 +3,19 @@
 from dataclasses import replace
 
 from javelina.neighbors._metrics.chebyshev import CHEBYSHEV
-from javelina.neighbors._metrics.cosine import COSINE
+from javelina.neighbors._metrics.cosine import CORRELATION, COSINE
 from javelina.neighbors._metrics.definition import Metric
-from javelina.neighbors._metrics.euclidean import EUCLIDEAN
+from javelina.neighbors._metrics.euclidean import EUCLIDEAN, SQEUCLIDEAN
 from javelina.neighbors._metrics.haversine import HAVERSINE
 from javelina.neighbors._metrics.inner_product import INNER_PRODUCT
 from javelina.neighbors._metrics.manhattan import MANHATTAN
 from javelina.neighbors._metrics.minkowski import MINKOWSKI
+from javelina.neighbors._metrics.plain import HAMMING, JACCARD, NAN_EUCLIDEAN
 
-METRICS = {
-    metric.name: metric
-    for metric in (MANHATTAN, EUCLIDEAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT, HAVERSINE)
-}
-
+_BOUNDED = MANHATTAN, EUCLIDEAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT, HAVERSINE
+_PLAIN = HAMMING, JACCARD, NAN_EUCLIDEAN
+_VARIANTS = {"sqeuclidean": SQEUCLIDEAN, "correlation": CORRELATION}  # They share kernels.
+METRICS = {metric.name: metric for metric in _BOUNDED + _PLAIN} | _VARIANTS
 ALIASES = {alias: name for name, metric in METRICS.items() for alias in metric.aliases}
 _OWN_DEFINITION = {metric.p: metric.name for metric in (MANHATTAN, EUCLIDEAN, CHEBYSHEV)}
 

@@ -1,10 +1,15 @@
-"""Cosine distance: 1 - x·q / (|x| |q|), clipped to [0, 2]. A row of zeros is at 1 from all."""
+"""Cosine distance: 1 - x·q / (|x| |q|), clipped to [0, 2]. A row of zeros is at 1 from all.
+
+Correlation distance is the same between rows less their own means.
+"""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from javelina._data.structure import checked_matrix
 from javelina.neighbors._metrics.definition import (
     FLOAT32_LARGE,
     FLOAT32_SMALL,
@@ -17,11 +22,13 @@ from javelina.neighbors._metrics.definition import (
     SparseBound,
     TreeBound,
     Vector,
+    require_dense,
     unit_rows,
 )
 from javelina.neighbors._metrics.euclidean import add_squares, product, square
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
+from javelina.runtime.memory import require_memory
 
 
 @inline
@@ -65,7 +72,7 @@ def _exceeds(partials: Vector, row_square: float, threshold: float) -> Any:
     return FLOAT32_SMALL < row_square < FLOAT32_LARGE and dot * abs(dot) < threshold * row_square
 
 
-def _chord(distance: Any, width: int, rounding: float) -> Any:
+def _chord(distance: Any, rounding: float, p: float) -> Any:
     """Between rows of length one, |x - q|² is twice the cosine distance."""
     return np.sqrt(2 * (distance + rounding))
 
@@ -77,13 +84,13 @@ def _estimate(dot: Any, lengths: Any, length: float) -> tuple[Any, Any]:
 
 
 @inline
-def _estimate_exceeds(lowest: Vector, scales: Vector, radii: Vector, disjoint: Vector) -> Vector:
+def _sparse_exceeds(lowest: Vector, scales: Vector, radii: Vector, apart: Any, p: float) -> Vector:
     # Rows with no common column tie at 1, often by the thousand, and a later row loses a tie.
-    return (lowest > radii * scales) | (disjoint & (radii <= 1) & (scales >= 0))
+    return (lowest > radii * scales) | (apart & (radii <= 1) & (scales >= 0))
 
 
 @inline
-def _to_distance(estimate: float, scale: float) -> float:
+def _to_distance(estimate: float, scale: float, p: float) -> float:
     return estimate / scale
 
 
@@ -92,11 +99,22 @@ def _squared_chord(radius: float, width: int, p: float) -> float:
     return 2 * (radius + (width + 16) * ROUNDING)
 
 
+def _centered(X: Any) -> Any:
+    """The first value goes first, so that a constant row becomes exact zeros."""
+    require_dense(X, "correlation")
+    require_memory(8 * X.size, "Centering X", 'Center the rows, and use metric="cosine".')
+    with np.errstate(all="ignore"):
+        rows = np.subtract(X, X[:, :1], dtype=np.float64)
+        rows -= rows.mean(axis=1, keepdims=True)
+    return checked_matrix(rows, "X, less each row's mean,")
+
+
 COSINE = Metric(
     "cosine",
     ExactDistance(add_products, _finish, is_inner_product=True),
     RoundedBound(add_products_fused, _threshold, _exceeds, normalizes=True),
     Embedding(norm=2, normalizes=True, radius=_chord),
-    SparseBound(square, product, _estimate, _estimate_exceeds, _to_distance),
+    SparseBound(square, product, _estimate, _sparse_exceeds, _to_distance),
     TreeBound(add_squares, _squared_chord, unit_rows),
 )
+CORRELATION = replace(COSINE, transform=_centered)

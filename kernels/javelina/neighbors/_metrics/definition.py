@@ -4,6 +4,8 @@ Every search ranks by the exact distance. A bound only skips rows that are surel
 radius, so a loose bound costs time and never a neighbour. The functions are `inline` ones unless
 it says otherwise; a scan closes over them, and so is compiled once for each metric. Minkowski's
 exponent `p` reaches them as an argument, so that all exponents use one compilation.
+
+A metric without bounds is one `plain` function of a query and a row, which measures every pair.
 """
 
 from collections.abc import Callable
@@ -17,10 +19,10 @@ from javelina._data.rows import Array, Rows
 Vector: TypeAlias = Any  # of `runtime.simd`, which exists only in compiled code
 Accumulate: TypeAlias = Callable[[Vector, Vector, Vector, Any], Vector]  # (partials, row, query, p)
 
-UNDERFLOW = 1e-145  # the square of a length below this loses digits in float64
-FLOAT32_SMALL = 1e-30  # float32 sums between these two have neither underflow nor overflow
+UNDERFLOW = 1e-145  # The square of a length below this loses digits in float64.
+FLOAT32_SMALL = 1e-30  # Between these two, a float32 sum neither underflows nor overflows.
 FLOAT32_LARGE = 1e30
-ROUNDING = 2.0**-48  # times (terms + 16), well above the relative error of any float64 sum here
+ROUNDING = 2.0**-48  # Times (terms + 16), it is well above the relative error of a float64 sum.
 NO_NORM: Literal[0] = 0  # of an `Embedding` that is compared by inner product
 
 
@@ -30,7 +32,7 @@ class ExactDistance(NamedTuple):
     accumulate: Accumulate
     finish: Callable[[Vector, float, float, Any], float]  # (partials, |row|², |query|², p)
     # Only the columns in which both rows are nonzero count. Only then may `finish` read the
-    # squared lengths, and `SparseBound.exceeds` its last argument. `size_term` must be the square.
+    # squared lengths, and `SparseBound.exceeds` which rows are disjoint. `size_term` is the square.
     is_inner_product: bool = False
     # Two more passes for a pair whose `finish` is NaN. The first gives a unit, and the second,
     # which gets (p, unit) in place of p, the distance.
@@ -45,7 +47,7 @@ class RoundedBound(NamedTuple):
     threshold: Callable[[float, float, float, float, float], Any]
     exceeds: Callable[[Vector, float, Any], bool]  # (partials, |row|², threshold)
     error_norm: Literal[1, 2] = 2
-    normalizes: bool = False  # the query is first scaled to length one
+    normalizes: bool = False  # The query is first scaled to length one.
 
 
 class Embedding(NamedTuple):
@@ -55,9 +57,9 @@ class Embedding(NamedTuple):
     """
 
     norm: Literal[0, 1, 2]
-    normalizes: bool  # the rows are first scaled to length one
-    # (distance, columns, the distance's rounding error). Not decorated: NumPy calls it too.
-    radius: Callable[[Any, int, float], Any]
+    normalizes: bool  # The rows are first scaled to length one.
+    # (distance, the distance's rounding error, p). Not decorated: NumPy calls it too.
+    radius: Callable[[Any, float, float], Any]
 
 
 class SparseBound(NamedTuple):
@@ -71,9 +73,9 @@ class SparseBound(NamedTuple):
     overlap_term: Callable[[Vector, float], Vector]  # (queries' values, the row's); 0 at a zero
     # (overlap, queries' lengths, the row's length) to (estimate, scale), as vectors or as floats
     estimate: Callable[[Any, Any, float], tuple[Any, Any]]
-    # (lowest estimates, scales, radii, whether no column is in common) to a mask, false at NaN
-    exceeds: Callable[[Vector, Vector, Vector, Vector], Vector]
-    to_distance: Callable[[float, float], float]  # (estimate, positive scale); never falls
+    # (lowest estimates, scales, radii, whether no column is in common, p) to a mask, false at NaN
+    exceeds: Callable[[Vector, Vector, Vector, Vector, float], Vector]
+    to_distance: Callable[[float, float, float], float]  # (estimate, scale > 0, p); never falls
 
 
 class TreeBound(NamedTuple):
@@ -93,17 +95,21 @@ class TreeBound(NamedTuple):
 class Metric:
     """A metric without one of the bounds is searched without the scan or the tree that needs it."""
 
-    name: str
-    exact: ExactDistance
-    rounded: RoundedBound
+    name: str  # of its kernels, which a variant may share
+    exact: ExactDistance | None = None  # A metric has this and `rounded`, or else `plain`.
+    rounded: RoundedBound | None = None
     embedding: Embedding | None = None
     sparse: SparseBound | None = None
     tree: TreeBound | None = None
+    plain: Callable[[Array, Array], float] | None = None  # It gives NaN for no distance.
+    counts_bits: bool = False  # Boolean rows are packed. Without `plain`, all rows count as such.
+    allows_nan: bool = False
+    transform: Callable[[Any], Any] | None = None  # of checked rows, before they are stored
     aliases: tuple[str, ...] = ()
     p: float = 0.0  # of a Minkowski distance
-    is_similarity: bool = False  # users see minus the distance, and so the largest first
+    is_similarity: bool = False  # Users see minus the distance, and so the largest first.
     columns: tuple[str, ...] = ()  # what they must hold, if the rows have a fixed form
-    check_values: Callable[[Rows], None] | None = None  # raises for rows outside its domain
+    check_values: Callable[[Rows], None] | None = None  # It raises for rows outside the domain.
     slowness: float = 1  # of a term in `rounded`, beside the Euclidean metric's
 
     def check_rows(self, rows: Rows) -> None:
@@ -115,11 +121,13 @@ class Metric:
                 f"The {self.name} metric needs a dense X with {len(self.columns)} columns "
                 f"({', '.join(self.columns)}), but X is {layout} and has {rows.shape[1]}."
             )
+        if self.exact is None:
+            require_dense(rows, self.name)
 
 
-def same_radius(distance: Any, width: int, rounding: float) -> Any:
-    """`Embedding.radius` of a metric that is the norm itself."""
-    return distance
+def require_dense(rows: Any, metric: str) -> None:
+    if not isinstance(rows, np.ndarray):
+        raise ValueError(f"The {metric} metric needs a dense X, but X is sparse. Use X.toarray().")
 
 
 def unit_rows(rows: Array) -> Array:

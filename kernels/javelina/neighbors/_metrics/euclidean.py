@@ -1,7 +1,13 @@
-"""Euclidean distance: the root of Σ (x_j - q_j)². Its bounds work on the square."""
+"""Euclidean distance: the root of Σ (x_j - q_j)². Its bounds work on the square.
+
+The squared distance shares its kernels, which tell the two apart by `p`.
+"""
 
 import math
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from javelina.neighbors._metrics.definition import (
     FLOAT32_SMALL,
@@ -14,10 +20,20 @@ from javelina.neighbors._metrics.definition import (
     SparseBound,
     TreeBound,
     Vector,
-    same_radius,
 )
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
+
+_SQUARED = 0.0  # as `p`
+
+
+def _length(distance: Any, rounding: float, p: float) -> Any:
+    return np.sqrt(distance) if p == _SQUARED else distance
+
+
+@inline
+def _to_distance(square: float, scale: float, p: float) -> float:
+    return square if p == _SQUARED else math.sqrt(max(square, 0.0))
 
 
 @inline
@@ -28,7 +44,7 @@ def _accumulate(partials: Vector, row: Vector, query: Vector, p: float) -> Vecto
 
 @inline
 def _finish(partials: Vector, row_square: float, query_square: float, p: float) -> float:
-    return math.sqrt(simd.sum(partials))
+    return _to_distance(simd.sum(partials), 1.0, p)
 
 
 @inline
@@ -40,7 +56,7 @@ def _accumulate_fused(partials: Vector, row: Vector, query: Vector, p: float) ->
 def _threshold(
     radius: float, query_error: float, query_length: float, rounding: float, p: float
 ) -> float:
-    widened = radius + query_error + UNDERFLOW
+    widened = (math.sqrt(radius) if p == _SQUARED else radius) + query_error + UNDERFLOW
     return widened * widened * (1 + rounding) + FLOAT32_SMALL
 
 
@@ -67,13 +83,8 @@ def _estimate(dot: Any, lengths: Any, length: float) -> tuple[Any, Any]:
 
 
 @inline
-def _estimate_exceeds(lowest: Vector, scales: Vector, radii: Vector, disjoint: Vector) -> Vector:
-    return lowest > radii * radii
-
-
-@inline
-def _to_distance(estimate: float, scale: float) -> float:
-    return math.sqrt(max(estimate, 0.0))
+def _sparse_exceeds(lowest: Vector, scales: Vector, radii: Vector, apart: Any, p: float) -> Vector:
+    return lowest > (radii if p == _SQUARED else radii * radii)
 
 
 @inline
@@ -83,7 +94,7 @@ def add_squares(sums: Vector, gaps: Vector, p: float) -> Vector:
 
 @inline
 def _tree_threshold(radius: float, width: int, p: float) -> float:
-    widened = radius + UNDERFLOW
+    widened = (math.sqrt(radius) if p == _SQUARED else radius) + UNDERFLOW
     return widened * widened * (1 + (width + 16) * ROUNDING)
 
 
@@ -91,9 +102,10 @@ EUCLIDEAN = Metric(
     "euclidean",
     ExactDistance(_accumulate, _finish),
     RoundedBound(_accumulate_fused, _threshold, sum_exceeds),
-    Embedding(norm=2, normalizes=False, radius=same_radius),
-    SparseBound(square, product, _estimate, _estimate_exceeds, _to_distance),
+    Embedding(norm=2, normalizes=False, radius=_length),
+    SparseBound(square, product, _estimate, _sparse_exceeds, _to_distance),
     TreeBound(add_squares, _tree_threshold),
     aliases=("l2",),
     p=2.0,
 )
+SQEUCLIDEAN = replace(EUCLIDEAN, aliases=(), p=_SQUARED)

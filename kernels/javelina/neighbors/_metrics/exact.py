@@ -14,7 +14,7 @@ import numpy as np
 
 from javelina._data.rows import Array, Csr, span
 from javelina.neighbors._metrics.definition import Accumulate, ExactDistance, Vector
-from javelina.neighbors._metrics.half import widened
+from javelina.neighbors._metrics.dtypes import Dense, either, load_dense, load_up_to
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 from javelina.runtime.simd import LANES
@@ -67,32 +67,30 @@ def _rescued(distance_by: Callable[[ExactDistance], Any], exact: ExactDistance) 
 
 
 @cache
-def dense_distance(exact: ExactDistance) -> Callable[[Array, int, Array, int, float], float]:
+def dense_distance(exact: ExactDistance) -> Callable[[Dense, int, Array, int, float], float]:
     if exact.rescue is not None:
         return _rescued(dense_distance, exact)  # type: ignore[no-any-return]
     accumulate = exact.accumulate
     finish = exact.finish
 
     @inline
-    def add_columns(sums: Vector, stored: Vector, query: Vector, p: Any) -> Vector:
+    def add_columns(sums: Vector, X: Dense, here: int, query: Vector, count: int, p: Any) -> Vector:
         """The compiler drops the squares if `finish` does not read them."""
-        row = simd.cast(widened(stored), np.float64)
+        row = load_dense(X, here, count, query)
         return accumulate(sums[0], row, query, p), sums[1] + row * row, sums[2] + query * query
 
     @inline
-    def distance(X: Array, row: int, queries: Array, query: int, p: Any) -> float:
-        """`X` is as `half_bits` gives it, and `queries` is float64."""
+    def distance(X: Dense, row: int, queries: Array, query: int, p: Any) -> float:
+        """`queries` is float64."""
         width = X.shape[1]
-        rest = width & (LANES - 1)
         here, there = row * width, query * width
         sums = zero_partials(), zero_partials(), zero_partials()
         for _ in range(width // LANES):
-            sums = add_columns(sums, simd.load(X, here), simd.load(queries, there), p)
+            sums = add_columns(sums, X, here, simd.load(queries, there), LANES, p)
             here, there = here + LANES, there + LANES
+        rest = width & (LANES - 1)
         if rest:
-            sums = add_columns(
-                sums, simd.load_first(X, here, rest), simd.load_first(queries, there, rest), p
-            )
+            sums = add_columns(sums, X, here, load_up_to(queries, there, rest), rest, p)
         partials, row_squares, query_squares = sums
         return finish(partials, simd.sum(row_squares), simd.sum(query_squares), p)
 
@@ -111,15 +109,15 @@ def sparse_distance(exact: ExactDistance) -> Callable[[Csr, int, Any, int, float
     def distance(X: Csr, row: int, queries_and_partials: Any, query: int, p: Any) -> float:
         """The partials are scratch: `LANES` zeros, which are left so."""
         queries, partials = queries_and_partials
-        here, row_end = span(X, row)
+        here, row_end = either(X.indptr, row), either(X.indptr, row + 1)
         there, query_end = span(queries, query)
         while here < row_end or there < query_end:
-            row_column = read(X.indices, here) if here < row_end else _NO_COLUMN
+            row_column = either(X.indices, here) if here < row_end else _NO_COLUMN
             query_column = read(queries.indices, there) if there < query_end else _NO_COLUMN
             column = min(row_column, query_column)
             row_value = query_value = 0.0
             if row_column == column:
-                row_value = np.float64(read(X.data, here))
+                row_value = either(X.data, here)
                 here += 1
             if query_column == column:
                 query_value = read(queries.data, there)

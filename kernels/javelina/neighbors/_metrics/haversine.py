@@ -25,7 +25,7 @@ _BELOW_THE_POLE = 1.57
 # the distance by the root of that.
 _SQUARED_CHORD_ERROR = 1e-14
 _ANGLE_ERROR = 1e-7
-_ANGLE_SLACK = 1e-3  # lets a pole through that was rounded up
+_ANGLE_SLACK = 1e-3  # This admits a pole that was rounded up.
 
 
 def _require_radians(rows: Rows) -> None:

@@ -14,10 +14,9 @@ from javelina.neighbors._metrics.definition import (
     RoundedBound,
     SparseBound,
     Vector,
-    same_radius,
 )
 from javelina.neighbors._metrics.euclidean import product, square
-from javelina.neighbors._metrics.manhattan import same_estimate
+from javelina.neighbors._metrics.manhattan import same_estimate, same_radius
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 
@@ -53,9 +52,9 @@ def _estimate(dot: Any, lengths: Any, length: float) -> tuple[Any, Any]:
 
 
 @inline
-def _estimate_exceeds(lowest: Vector, scales: Vector, radii: Vector, disjoint: Vector) -> Vector:
+def _sparse_exceeds(lowest: Vector, scales: Vector, radii: Vector, apart: Any, p: float) -> Vector:
     # Rows with no common column tie at 0, often by the thousand, and a later row loses a tie.
-    return ((lowest > radii) & (scales > 0)) | (disjoint & (radii <= 0))
+    return ((lowest > radii) & (scales > 0)) | (apart & (radii <= 0))
 
 
 INNER_PRODUCT = Metric(
@@ -63,6 +62,6 @@ INNER_PRODUCT = Metric(
     ExactDistance(add_products, _finish, is_inner_product=True),
     RoundedBound(add_products_fused, _threshold, _exceeds),
     Embedding(NO_NORM, normalizes=False, radius=same_radius),
-    SparseBound(square, product, _estimate, _estimate_exceeds, same_estimate),
+    SparseBound(square, product, _estimate, _sparse_exceeds, same_estimate),
     is_similarity=True,
 )

@@ -13,7 +13,6 @@ from javelina.neighbors._metrics.definition import (
     SparseBound,
     TreeBound,
     Vector,
-    same_radius,
 )
 from javelina.neighbors._metrics.euclidean import sum_exceeds
 from javelina.runtime import simd
@@ -55,12 +54,16 @@ def _estimate(overlap: Any, lengths: Any, length: float) -> tuple[Any, Any]:
 
 
 @inline
-def _estimate_exceeds(lowest: Vector, scales: Vector, radii: Vector, disjoint: Vector) -> Vector:
+def _sparse_exceeds(lowest: Vector, scales: Vector, radii: Vector, apart: Any, p: float) -> Vector:
     return lowest > radii
 
 
+def same_radius(distance: Any, rounding: float, p: float) -> Any:
+    return distance
+
+
 @inline
-def same_estimate(estimate: float, scale: float) -> float:
+def same_estimate(estimate: float, scale: float, p: float) -> float:
     return estimate
 
 
@@ -79,7 +82,7 @@ MANHATTAN = Metric(
     ExactDistance(_accumulate, _finish),
     RoundedBound(_accumulate, widened_radius, sum_exceeds, error_norm=1),
     Embedding(norm=1, normalizes=False, radius=same_radius),
-    SparseBound(_size_term, _overlap_term, _estimate, _estimate_exceeds, same_estimate),
+    SparseBound(_size_term, _overlap_term, _estimate, _sparse_exceeds, same_estimate),
     TreeBound(_add_gaps, widened_for_tree),
     aliases=("l1", "cityblock"),
     p=1.0,

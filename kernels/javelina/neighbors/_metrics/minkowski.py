@@ -24,7 +24,7 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 from javelina.runtime.simd.vector_math import exp, log
 
-_MAX_WHOLE = 2.0**62  # any higher power of a float64 is 0, 1 or infinity as well
+_MAX_WHOLE = 2.0**62  # Any higher power of a float64 is 0, 1 or infinity as well.
 _MIN_NORMAL = 2.0**-1022
 _MIN_NORMAL_FLOAT32 = 2.0**-126
 # A logarithm is at most 710, or 89 in float32, and multiplies the error of a power or a root.
@@ -97,7 +97,7 @@ def _accumulate_rounded(partials: Vector, row: Vector, query: Vector, p: float) 
 def _threshold(
     radius: float, query_error: float, query_length: float, rounding: float, p: float
 ) -> float:
-    if p < 1 and query_error > 0:  # no triangle inequality
+    if p < 1 and query_error > 0:  # The triangle inequality does not hold.
         return math.inf
     widening = 1 + _LOG_RANGE_IN_SUMS * rounding + _LOG_RANGE * ROUNDING
     power: float = ((radius + query_error + UNDERFLOW) * widening) ** p * widening
@@ -121,6 +121,6 @@ MINKOWSKI = Metric(
     ),
     RoundedBound(_accumulate_rounded, _threshold, sum_exceeds, error_norm=1),
     tree=TreeBound(_add_gaps, _tree_threshold),
-    p=3.0,  # `metric_named` sets it
+    p=3.0,  # `metric_named` sets it.
     slowness=12,
 )

@@ -20,14 +20,14 @@ from javelina.runtime.parallel.team import INLINE_WORK, Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
-START, STOP, CHILD, COLUMN, DEPTH = range(5)  # a node's fields. Its children are CHILD, CHILD + 1
+START, STOP, CHILD, COLUMN, DEPTH = range(5)  # A node's children are CHILD and CHILD + 1.
 FIELDS = 5
-LEAF = 0  # as a CHILD: the root is nobody's child
-COPIES = -1  # as a CHILD: a leaf whose rows are all the same
+LEAF = 0  # It can stand for a CHILD, since the root is nobody's child.
+COPIES = -1  # As a CHILD, it marks a leaf whose rows are all the same.
 
-_SAMPLE = 7  # its second and sixth values stand for the quartiles
-_SUBTREE_VALUES = 1 << 17  # one task finishes a node of this many values: 1 MB, near L2's size
-_CALL_VALUES = 1 << 23  # moved between checks for Ctrl-C: about 10 ms
+_SAMPLE = 7  # Its second and sixth values stand for the quartiles.
+_SUBTREE_VALUES = 1 << 17  # One task finishes a node of this many values, which fit in L2.
+_CALL_VALUES = 1 << 23  # Moving this many takes about 10 ms, between checks for Ctrl-C.
 
 
 class Tree(NamedTuple):
@@ -83,7 +83,7 @@ def _threshold(tree: Tree, node: int, column: int) -> float:
     least = second_least = math.inf
     most = second_most = -math.inf
     state = start + 1
-    for _ in range(_SAMPLE):  # at scrambled positions, so that no period in the rows misleads it
+    for _ in range(_SAMPLE):  # The positions are scrambled, so that no period misleads it.
         state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
         value = read(tree.columns, first + int(state * 2.0**-32 * size))
         second_least = min(second_least, max(least, value))
@@ -190,7 +190,8 @@ def _grafted(tree: Tree, roots: Array, parts: list[Tree]) -> Tree:
 
 def empty_columns(n_points: int, width: int) -> Array:
     """Room for the points. A leaf's last vector may read into the padding."""
-    columns = np.empty((width, round_up(n_points, LANES) + LANES + LANES // 2))  # no power of two
+    # A stride that is a power of two would put all columns in one set of the cache.
+    columns = np.empty((width, round_up(n_points, LANES) + LANES + LANES // 2))
     columns[:, n_points:] = 0
     return columns
 

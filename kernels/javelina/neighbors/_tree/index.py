@@ -1,5 +1,6 @@
 """The k-d tree as an index: its points, and the division of its queries among threads."""
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -11,7 +12,8 @@ from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import BruteForce, panel
 from javelina.neighbors._collectors import Collector
 from javelina.neighbors._metrics.definition import Metric, TreeBound
-from javelina.neighbors._metrics.half import half_bits
+from javelina.neighbors._metrics.dtypes import Dense, as_dense
+from javelina.neighbors._selection import Selection
 from javelina.neighbors._tree.build import (
     CHILD,
     COPIES,
@@ -24,15 +26,15 @@ from javelina.neighbors._tree.build import (
     empty_columns,
 )
 from javelina.neighbors._tree.shortlist import MAX_K, MAX_POINTS, Shortlist
-from javelina.neighbors._tree.traversal import Panel, search_kernel, sort_by_leaf
+from javelina.neighbors._tree.traversal import Panel, Scratch, search_kernel, sort_by_leaf
 from javelina.runtime.memory import require_memory, round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-_PANELS_PER_THREAD = 2  # more would balance better, but only a panel's queries share leaves
+_PANELS_PER_THREAD = 2  # More would balance better, but only a panel's queries share leaves.
 _PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
-_PANEL_NEIGHBORS = 1 << 19  # sorting them takes about 10 ms
-_PANEL_PAIRS = 1 << 17  # within fixed radii; larger buffers are fresh pages each time
-_SORTED_QUERIES = 256  # fewer share too few leaves to repay sorting
+_PANEL_NEIGHBORS = 1 << 19  # Sorting them takes about 10 ms.
+_PANEL_PAIRS = 1 << 17  # Within fixed radii, a larger buffer would be fresh pages each time.
+_SORTED_QUERIES = 256  # Fewer share too few leaves to repay sorting.
 _COPIED_VALUES = 1 << 15  # transposed at once, within L2
 
 
@@ -62,6 +64,8 @@ class KDTree(NamedTuple):
     bound: TreeBound
     tree: Tree
     depth: int
+    dense: Dense  # the rows, as the kernel takes them
+    spare: list[Scratch]  # Making one would be a third of a single query's time.
 
     @classmethod
     def build(
@@ -86,13 +90,23 @@ class KDTree(NamedTuple):
             return None
         tree = build_tree(columns, n_rows, leaf_size, team)
         _mark_copies(tree, X, leaf_size)
-        return cls(X, metric, bound, tree, int(tree.nodes[:, DEPTH].max()))
+        return cls(X, metric, bound, tree, int(tree.nodes[:, DEPTH].max()), as_dense(X), [])
+
+    def over(self, rows: Array) -> Self:
+        return self._replace(rows=rows, dense=as_dense(rows))
 
     @property
     def n_later_rows(self) -> int:
         return len(self.rows) - len(self.tree.rows)
 
-    def search(self, queries: Rows, collector: Collector, team: Team, query_cost: float) -> int:
+    def search(
+        self,
+        queries: Rows,
+        collector: Collector,
+        team: Team,
+        selection: Selection,
+        query_cost: float,
+    ) -> int:
         """`query_cost` is an estimate. Returns what all queries did cost."""
         n_queries, width = queries.shape
         if n_queries == 0:
@@ -108,40 +122,40 @@ class KDTree(NamedTuple):
         def search_panel(start: int) -> int:
             stop = min(start + size, n_queries)
             part = collector if size == n_queries else collector.for_queries(start, stop)
-            return self._search_panel(panel(self.rows, queries, start, stop), part)
+            return self.search_panel(panel(self.rows, queries, start, stop), part, selection)
 
         starts = range(0, n_queries, size)
         return sum(team.map(search_panel, starts) if threads > 1 else map(search_panel, starts))
 
-    def _search_panel(self, queries: Array, collector: Collector) -> int:
+    def _take_scratch(self, collector: Collector) -> Scratch:
+        k = collector.n_neighbors
+        shortlisted = k * (collector.shrinks and k <= MAX_K and len(self.tree.rows) < MAX_POINTS)
+        with suppress(IndexError):
+            if (scratch := self.spare.pop()).shortlist.k == shortlisted:
+                return scratch
+        waiting = np.empty(self.depth + 1, np.int64), np.empty(self.depth + 1)
+        costs = step_costs(len(self.tree.columns), k)
+        return Scratch(*waiting, Shortlist.empty(shortlisted), np.zeros(2, np.int64), costs)
+
+    def search_panel(self, queries: Array, collector: Collector, selection: Selection) -> int:
+        """`search` on one thread, for queries that `panel` gave."""
         points = _points(self.bound, queries)
         if points is not queries and not np.isfinite(points).all():
-            with Team(1) as team:  # the scan finds the undefined distances, which are refused
-                BruteForce(self.rows, self.metric).search(queries, collector, team)
+            # The scan finds the undefined distances, which are then refused.
+            BruteForce(self.rows, self.metric).search(queries, collector, Team(1), selection)
             return 0
         order = np.arange(len(points))
         if len(points) >= _SORTED_QUERIES:
             sort_by_leaf(self.tree, points, np.zeros_like(order), np.zeros_like(order), order)
-        k = collector.n_neighbors
-        shortlists = collector.shrinks and k <= MAX_K and len(self.tree.rows) < MAX_POINTS
-        own = Panel(
-            queries,
-            points,
-            order,
-            np.empty(self.depth + 1, np.int64),
-            np.empty(self.depth + 1),
-            Shortlist.empty(k if shortlists else 0),
-            collector.most_neighbors,
-            self.metric.p,
-        )
+        scratch, most = self._take_scratch(collector), collector.most_neighbors
+        own = Panel(queries, points, order, selection, most, self.metric.p, scratch)
         kernel = search_kernel(self.metric.name)
-        search = partial(kernel, half_bits(self.rows), self.tree, own)
-        costs = step_costs(points.shape[1], k)
-        progress = np.zeros(2, np.int64)
-        total = 0
-        while progress[0] < len(order):
+        first = total = 0
+        while first < len(order):
             stop_if_cancelled()
-            collector.fill(partial(search, int(progress[0]), costs, progress))
-            total += int(progress[1])
+            collector.fill(partial(kernel, self.dense, self.tree, own, first))
+            first, cost = scratch.progress.tolist()
+            total += cost
+        self.spare.append(scratch)
         collector.finish()
         return total

@@ -22,13 +22,13 @@ from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
 MAX_POINTS = 1 << 32
-MAX_K = 512  # an insertion moves about k / 2 keys; at 1,000 that took as long as a scan's heap
+MAX_K = 512  # An insertion moves about k / 2 keys, so for more a heap is quicker.
 
 _POSITION = MAX_POINTS - 1
-_SLACK = 1 + 2.0**-17  # a key keeps 20 bits of its sum
-_LEAST = 1e-300  # keys lie between these, so that none is subnormal or NaN
+_SLACK = 1 + 2.0**-17  # A key keeps 20 bits of its sum.
+_LEAST = 1e-300  # Keys lie between these two, so that none is subnormal or NaN.
 _MOST = 1e300
-_LOGGED_PER_NEIGHBOR = 8  # a search inserts two to five times k keys, unless very many tie
+_LOGGED_PER_NEIGHBOR = 8  # A search inserts two to five times k keys, unless very many tie.
 _LOGGED = 1024
 
 
@@ -118,7 +118,7 @@ def gather_candidates(shortlist: Shortlist, n_logged: int, limit: float) -> int:
     if kth == np.inf:
         return 0
     count = 0
-    if read(keys, len(keys) - 1) <= limit * _SLACK:  # others all but tie with the k-th
+    if read(keys, len(keys) - 1) <= limit * _SLACK:  # Others all but tie with the k-th.
         if n_logged > len(log):
             return 0
         for logged in range(n_logged):

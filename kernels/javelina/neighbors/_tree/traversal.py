@@ -16,10 +16,12 @@ import numpy as np
 from javelina._data.costs import LONGEST_CALL
 from javelina._data.rows import Array
 from javelina.neighbors import _costs
-from javelina.neighbors._collectors import Collector, TopK, push, radius
+from javelina.neighbors._collectors import Collector, push, radius
 from javelina.neighbors._metrics import METRICS
 from javelina.neighbors._metrics.definition import ExactDistance, TreeBound, Vector
+from javelina.neighbors._metrics.dtypes import Dense
 from javelina.neighbors._metrics.exact import dense_distance
+from javelina.neighbors._selection import Selection, is_excluded
 from javelina.neighbors._tree.build import CHILD, COLUMN, COPIES, FIELDS, LEAF, START, STOP, Tree
 from javelina.neighbors._tree.shortlist import (
     Shortlist,
@@ -30,8 +32,8 @@ from javelina.neighbors._tree.shortlist import (
     reach,
 )
 from javelina.runtime import simd
-from javelina.runtime.compiler.dispatch import overload
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
+from javelina.runtime.memory import CACHE_LINE
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
@@ -39,17 +41,24 @@ _LINE = 8  # float64 or int64 values in a cache line
 _LOCATED = 64  # queries that descend in step, so that their loads overlap
 
 
-class Panel(NamedTuple):
-    """Some queries, and one thread's buffers for them."""
+class Scratch(NamedTuple):
+    """One thread's buffers."""
 
-    queries: Array  # (n_queries, n_features) float64
-    points: Array  # the same in the tree's coordinates
-    order: Array  # queries of one leaf follow each other, and find its surroundings in the cache
     waiting: Array  # (depth,) int64: the farther children that are still to be visited
     waiting_sums: Array  # the sums of their boxes
-    shortlist: Shortlist  # of no use if its k is zero
+    shortlist: Shortlist  # It is unused if its k is zero.
+    progress: Array  # what a call returns: the next place in `order`, and the cost
+    costs: _costs.TreeCosts
+
+
+class Panel(NamedTuple):
+    queries: Array  # (n_queries, n_features) float64
+    points: Array  # the same in the tree's coordinates
+    order: Array  # Queries of one leaf follow each other, and find its surroundings in the cache.
+    selection: Selection
     most: int  # rows that a query can keep
     p: float  # the metric's
+    scratch: Scratch
 
 
 @kernel
@@ -78,22 +87,13 @@ def sort_by_leaf(tree: Tree, points: Array, bins: Array, ends: Array, order: Arr
         ends[bins[query]] += 1
 
 
-def _prefetch_answer(collector: Collector, query: int) -> None:
+@inline
+def _prefetch_answer(pairs: Any, query: int) -> None:
     """Queries come in the leaves' order, so their heaps lie far apart."""
-    raise TypeError("_prefetch_answer can only be called from compiled code.")
-
-
-def _prefetch_heap(collector, query):  # type: ignore[no-untyped-def]
-    def of_heaps(collector, query):  # type: ignore[no-untyped-def]
-        k = collector.rows.shape[1]
-        for offset in range(query * k, query * k + min(k, 4 * LANES) + _LINE - 1, _LINE):
-            prefetch(collector.distances, offset)
-            prefetch(collector.rows, offset)
-
-    return of_heaps if collector.instance_class is TopK else lambda collector, query: None
-
-
-overload(_prefetch_answer, _prefetch_heap)
+    k = pairs.limits.rows.shape[1]
+    for offset in range(query * k, query * k + min(k, 4 * LANES) + _LINE - 1, _LINE):
+        prefetch(pairs.limits.distances, offset)
+        prefetch(pairs.limits.rows, offset)
 
 
 @inline
@@ -102,6 +102,16 @@ def _gap(boxes: Array, low: int, width: int, value: float) -> Vector:
     below = simd.load(boxes, low, 1) - value
     above = value - simd.load(boxes, low + width, 1)
     return simd.maximum(simd.maximum(below, above), 0.0)
+
+
+@inline
+def _admitted_lanes(selection: Selection, rows: Array, first: int, lanes: int) -> int:
+    unchecked = lanes
+    while unchecked:
+        lane = lowest_bit(unchecked)
+        unchecked &= unchecked - 1
+        lanes ^= int(is_excluded(selection, read(rows, first + lane))) << lane
+    return lanes
 
 
 def _sums(bound: TreeBound) -> tuple[Callable[..., Any], Callable[..., Vector]]:
@@ -138,17 +148,12 @@ def _walk(exact: ExactDistance, bound: TreeBound) -> Callable[..., tuple[int, in
 
     @inline
     def walk(
-        X: Array,
-        tree: Tree,
-        panel: Panel,
-        query: int,
-        collector: Collector,
-        shortlists: bool,
-        costs: _costs.TreeCosts,
+        X: Dense, tree: Tree, panel: Panel, query: int, collector: Collector, shortlists: bool
     ) -> tuple[int, int]:
         """Fill the shortlist, or else the collector. Returns the cost and the keys logged."""
         columns, rows, nodes, boxes = tree
-        queries, points, _, waiting, waiting_sums, shortlist, most, p = panel
+        queries, points, _, selection, most, p, scratch = panel
+        waiting, waiting_sums, shortlist, _, costs = scratch
         zero = threshold_at(0.0, X.shape[1], p)
         threshold = np.inf if shortlists else threshold_at(radius(collector, query), X.shape[1], p)
         cost = node = n_waiting = n_logged = 0
@@ -166,12 +171,14 @@ def _walk(exact: ExactDistance, bound: TreeBound) -> Callable[..., tuple[int, in
             else:
                 start = read(nodes, node * FIELDS + START)
                 stop = read(nodes, node * FIELDS + STOP)
-                if child == COPIES:  # a later row loses their tie
-                    stop = min(stop, start + most)
+                if child == COPIES:  # A later row loses their tie.
+                    stop = min(stop, start + most + selection.n_excluded)
                 for first in range(start, stop, LANES):
                     cost += costs.vector
                     sums = point_sums(columns, first, points, query, p)
                     lanes = ((1 << min(stop - first, LANES)) - 1) & ~simd.to_bits(sums > threshold)
+                    if selection.n_excluded:
+                        lanes = _admitted_lanes(selection, rows, first, lanes)
                     if lanes and shortlists:
                         prefetch(rows, first)
                         prefetch(rows, first + _LINE)
@@ -196,21 +203,22 @@ def _walk(exact: ExactDistance, bound: TreeBound) -> Callable[..., tuple[int, in
 
 @kernel_factory
 def search_kernel(metric: str) -> Callable[..., None]:
-    exact, bound = METRICS[metric].exact, cast(TreeBound, METRICS[metric].tree)
+    exact = cast(ExactDistance, METRICS[metric].exact)
+    bound = cast(TreeBound, METRICS[metric].tree)
     threshold_at = bound.threshold
     distance = dense_distance(exact)
     walk = _walk(exact, bound)
 
     @inline
-    def measure_shortlist(X: Array, rows: Array, panel: Panel, query: int, n_logged: int) -> int:
+    def measure_shortlist(X: Dense, rows: Array, panel: Panel, query: int, n_logged: int) -> int:
         """The number of candidates, or zero unless they surely include the k nearest."""
-        shortlist, p = panel.shortlist, panel.p
+        shortlist, p = panel.scratch.shortlist, panel.p
         limit = reach(shortlist, threshold_at(0.0, X.shape[1], p))
         count = gather_candidates(shortlist, n_logged, limit)
         for candidate in range(count):
-            first = read(rows, position_of(shortlist, candidate)) * X.shape[1]
-            prefetch(X, first)
-            prefetch(X, first + _LINE)
+            first = read(rows, position_of(shortlist, candidate)) * X.raw.shape[1]
+            prefetch(X.raw, first)
+            prefetch(X.raw, first + CACHE_LINE)
         farthest = 0.0  # of the last k, and so at least the k-th distance
         for candidate in range(count):
             row = read(rows, position_of(shortlist, candidate))
@@ -220,17 +228,9 @@ def search_kernel(metric: str) -> Callable[..., None]:
         return count if threshold_at(farthest, X.shape[1], p) <= limit else 0
 
     @kernel
-    def search_tree(
-        X: Array,
-        tree: Tree,
-        panel: Panel,
-        first: int,
-        costs: _costs.TreeCosts,
-        progress: Array,
-        collector: Collector,
-    ) -> None:
+    def search_tree(X: Dense, tree: Tree, panel: Panel, first: int, collector: Collector) -> None:
         """Serve `panel.order` from `first` on for a while. Writes where to go on, and the cost."""
-        shortlist = panel.shortlist
+        _, _, shortlist, progress, costs = panel.scratch
         total = 0
         shortlists = shortlist.k > 0
         while first < len(panel.order) and (
@@ -242,7 +242,7 @@ def search_kernel(metric: str) -> Callable[..., None]:
             prefetch(panel.queries, query * X.shape[1] + _LINE)
             _prefetch_answer(collector, query)
             clear(shortlist)
-            cost, n_logged = walk(X, tree, panel, query, collector, shortlists, costs)
+            cost, n_logged = walk(X, tree, panel, query, collector, shortlists)
             total += cost
             if shortlists:
                 count = measure_shortlist(X, tree.rows, panel, query, n_logged)
@@ -250,11 +250,12 @@ def search_kernel(metric: str) -> Callable[..., None]:
                     shortlists = False
                     continue
                 total += count * costs.exact
-                for candidate in range(count):  # the same order each time makes a heap predictable
+                for candidate in range(count):  # A fixed order makes the heap predictable.
                     row = read(tree.rows, position_of(shortlist, candidate))
                     push(collector, query, read(shortlist.distances, candidate), row)
-            for row in range(len(tree.rows), len(X)):  # added since the tree was built
-                push(collector, query, distance(X, row, panel.queries, query, panel.p), row)
+            for row in range(len(tree.rows), X.shape[0]):  # These came after the tree was built.
+                if not is_excluded(panel.selection, row):
+                    push(collector, query, distance(X, row, panel.queries, query, panel.p), row)
                 total += costs.exact
             shortlists = shortlist.k > 0
             first += 1
