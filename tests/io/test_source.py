@@ -8,7 +8,7 @@ import re
 import pytest
 
 from javelina._ext import number_rows
-from javelina.io import _source, load_ldac
+from javelina.io import _bzip2, _source, load_ldac
 from tests.host import our_threads
 from tests.io.files import SAMPLES, assert_same, loader, write
 
@@ -43,7 +43,7 @@ def test_compressed_files_whole_and_cut_short(load, tmp_path, kind, suffix):
     packed, path = COMPRESSORS[suffix](SAMPLES[kind].encode()), tmp_path / f"data{suffix}"
     assert_same(loader(kind)(write(path, packed)), load(kind, SAMPLES[kind]))
     for content in [packed[:5], packed[: len(packed) // 2], packed[:-1], SAMPLES[kind]]:
-        with pytest.raises(ValueError, match=f"data{suffix}, line 1: the compressed data is dam"):
+        with pytest.raises(ValueError, match=f"data{suffix}, line .*: the compressed data is dam"):
             loader(kind)(write(path, content))
 
 
@@ -112,3 +112,34 @@ def test_threads_keep_the_order_of_rows_and_report_the_first_fault(load, monkeyp
 def test_a_tokeniser_refuses_text_without_its_last_newline():
     with pytest.raises(ValueError, match="whole lines"):
         number_rows.ldac(b"1 0:1", 1, None)
+
+
+@pytest.fixture(scope="module")
+def many_bzip2_blocks():
+    text = "".join(f"1 {row * row % 23}:{row + 1}\n" for row in range(80_000)).encode()
+    return text, bz2.compress(text, 1)  # At this level a block has 100 kB of text.
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_bzip2_blocks_are_read_apart(tmp_path, monkeypatch, many_bzip2_blocks, n_jobs):
+    text, packed = many_bzip2_blocks
+    path = write(tmp_path / "data.bz2", packed + bz2.compress(b"") + packed)
+    monkeypatch.setattr(_bzip2, "_CHUNK_BYTES", 10_000)
+    monkeypatch.delattr(bz2, "BZ2File")
+    assert_same(load_ldac(path, n_jobs=n_jobs), load_ldac(write(tmp_path / "data", 2 * text)))
+
+
+def test_bzip2_with_a_mark_by_chance_or_padding(tmp_path, monkeypatch, many_bzip2_blocks):
+    text, packed = many_bzip2_blocks
+    expected, marks = load_ldac(write(tmp_path / "data", text)), _bzip2._marks
+    assert_same(load_ldac(write(tmp_path / "data.bz2", packed + bytes(500))), expected)
+    monkeypatch.setattr(_bzip2, "_marks", lambda data: [*marks(data), 4 * len(data)])
+    assert_same(load_ldac(write(tmp_path / "data.bz2", packed), n_jobs=3), expected)
+
+
+@pytest.mark.parametrize("place", [5, 11, 30_000, -30_000, -8, -2])
+def test_a_changed_byte_of_bzip2_is_refused(tmp_path, many_bzip2_blocks, place):
+    packed = bytearray(many_bzip2_blocks[1])
+    packed[place] ^= 0xFF
+    with pytest.raises(ValueError, match=r"data\.bz2, line"):
+        load_ldac(write(tmp_path / "data.bz2", bytes(packed)), n_jobs=3)

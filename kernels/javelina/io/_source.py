@@ -4,7 +4,6 @@ Workers take turns to read a block, then tokenise it without the GIL, so decompr
 parsing. Blocks are cut by size alone and joined in order: the thread count changes nothing.
 """
 
-import bz2
 import codecs
 import gzip
 import itertools
@@ -22,6 +21,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from javelina.io._bzip2 import Bzip2Reader
 from javelina.io._ranges import Part, byte_range, checked_part, lines_before
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
@@ -35,11 +35,11 @@ MAX_LINE_BYTES = 1 << 26
 MAX_EXPANSION = 500  # A compressed file may hold this many times its size in text.
 FREE_EXPANSION_BYTES = 1 << 26  # A shorter text may expand by any factor.
 _STRING_BYTES = 56  # A str takes this much besides its text.
-_MOST_WORKERS = 8  # reading is serial, so more would only queue for it
+_MOST_WORKERS = 8  # Reading is serial, so more would only queue for it.
 
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
-    ".bz2": bz2.open,
+    ".bz2": Bzip2Reader,
     ".xz": lzma.open,
 }
 
@@ -88,7 +88,6 @@ class Source:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._stream.close()
         self._file.close()
 
     def error(self, line: int, cause: str) -> ValueError:
@@ -159,6 +158,8 @@ class Source:
         def work_on_next_block() -> bool:
             nonlocal held, checked
             stop_if_cancelled()
+            if isinstance(self._stream, Bzip2Reader):
+                self._stream.decompress_ahead()
             try:
                 with turn:
                     number = next(numbers)
