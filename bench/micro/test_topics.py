@@ -7,7 +7,7 @@ from bench.workloads.topics import zipf_corpus
 from javelina._ext.scheduler import Scheduler
 from javelina.runtime.parallel.team import Team
 from javelina.topics._em.blocks import build_blocks, fair_edges
-from javelina.topics._em.counts import as_counts, draw_tokens, margins
+from javelina.topics._em.counts import as_counts, margins, split_tokens
 from javelina.topics._em.factors import log_likelihood, random_factors
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._em.step import em_step, new_side
@@ -20,28 +20,32 @@ def counts():
     return as_counts(zipf_corpus([100] * 1000, 5000))
 
 
+def edges_of(counts):
+    return fair_edges(counts, margins(counts, TEAM)[2], 8)
+
+
 def blocks_of(counts):
-    return build_blocks(counts, counts.data.sum(), fair_edges(counts, 8), TEAM)
+    return build_blocks(counts, counts.data.sum(), edges_of(counts), TEAM)
 
 
 def start_of(counts, n_topics):
-    return [random_factors(m / m.sum(), n_topics, 0, 0, TEAM) for m in margins(counts)]
+    return [random_factors(m / m.sum(), n_topics, 0, 0, TEAM) for m in margins(counts, TEAM)[:2]]
 
 
 def test_margins(benchmark, counts):
-    benchmark(margins, counts)
+    benchmark(margins, counts, TEAM)
 
 
 def test_fair_edges(benchmark, counts):
-    benchmark(fair_edges, counts, 8)
+    benchmark(fair_edges, counts, margins(counts, TEAM)[2], 8)
 
 
 def test_build_blocks(benchmark, counts):
-    benchmark(build_blocks, counts, counts.data.sum(), fair_edges(counts, 8), TEAM)
+    benchmark(build_blocks, counts, counts.data.sum(), edges_of(counts), TEAM)
 
 
-def test_draw_tokens(benchmark, counts):
-    benchmark(draw_tokens, counts, 0.1, 0, 0, TEAM)
+def test_split_tokens(benchmark, counts):
+    benchmark(split_tokens, counts, 0.1, 0, 0, TEAM)
 
 
 def test_random_factors(benchmark):

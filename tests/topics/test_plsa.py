@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from javelina import PLSA, io
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.counts import as_counts, draw_tokens
+from javelina.topics._em.counts import as_counts, split_tokens
 from javelina.topics._solvers import tempered_em
 from tests.contract import assert_same_bits, check_scikit_learn_contract
 from tests.data import data_path
@@ -112,10 +112,10 @@ def test_no_word_or_document_is_held_out_whole():
     counts[:40, :200] = 0
     model = PLSA(3, validation_fraction=0.6, random_state=0).fit(counts)
     assert np.nanmin(model.history_["held_out_log_likelihood"][:3]) > -12  # a floor costs 40
-    drawn = draw_tokens(as_counts(X), 0.1, 0, 0, Team(1))
+    drawn = split_tokens(as_counts(X), 0.1, 0, 0, Team(1))[0].data
     assert drawn.sum() / X.sum() == pytest.approx(0.1, abs=0.01)
     assert_array_equal(drawn, drawn.round())
-    assert not draw_tokens(as_counts(np.eye(50)), 0.9, 0, 0, Team(1)).any()
+    assert not split_tokens(as_counts(np.eye(50)), 0.9, 0, 0, Team(1))[0].data.any()
 
 
 def test_restarts_keep_the_best():
@@ -176,7 +176,7 @@ def test_perplexity_predicts_tokens_that_fold_in_did_not_see():
     model = PLSA(5, random_state=0).fit(X)
     counts = sp.csr_array(UNSEEN * model.components_.any(axis=0))
     half = counts.copy()
-    half.data = draw_tokens(as_counts(counts), 0.5, 0, 0, Team(1))
+    half.data = split_tokens(as_counts(counts), 0.5, 0, 0, Team(1))[0].data
     predicted = np.float64(model.transform(counts - half)) @ model.components_
     expected = np.average(np.log(predicted[half.tocoo().coords]), weights=half.data)
     assert model.score(UNSEEN) == pytest.approx(expected, rel=1e-6)

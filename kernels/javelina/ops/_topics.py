@@ -39,8 +39,8 @@ def fair_divide(X: Any, n_blocks: int) -> tuple[Array, Array]:
     if not isinstance(n_blocks, Integral) or not 1 <= int(n_blocks) <= MOST_BANDS:
         raise ValueError(f"n_blocks must be an integer from 1 to {MOST_BANDS}, got {n_blocks!r}.")
     counts = as_counts(checked_matrix(X, "X"))
-    require_memory(16 * counts.shape[1], "Counting each column", "Drop the unused columns.")
-    return fair_edges(counts, int(n_blocks))
+    require_memory(32 * counts.shape[1], "Counting each column", "Drop the unused columns.")
+    return fair_edges(counts, np.bincount(counts.indices, minlength=counts.shape[1]), int(n_blocks))
 
 
 @public("javelina.ops")

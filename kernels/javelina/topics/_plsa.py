@@ -29,7 +29,7 @@ from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 from javelina.topics._checkpoint import CODEC
 from javelina.topics._cooccurrence import word_network
-from javelina.topics._em.blocks import MOST_BANDS, PARTITIONS
+from javelina.topics._em.blocks import MOST_BANDS
 from javelina.topics._em.counts import as_counts, margins, require_tokens, without_wild_counts
 from javelina.topics._em.factors import conditional, padded
 from javelina.topics._em.fold_in import fold_in
@@ -141,7 +141,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         "max_iter": [COUNT],
         "tol": [NON_NEGATIVE],
         "n_blocks": [between(1, MOST_BANDS, "both", Integral), one_of("auto")],
-        "partition": [one_of(*PARTITIONS)],
+        "partition": [one_of("fair", "even")],
         "scheduler": [one_of(*SEARCHES_ALL)],
         "beta": [between(0, 1, "right")],
         "beta_decay": [between(0, 1, "neither")],
@@ -184,7 +184,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
                 raise ValueError("short_texts=True needs a document of two tokens or more.")
             self._fit_shards(LocalShards(Shard(csr_from(*training)), team))
             if self.short_texts:
-                lengths = margins(counts)[0]
+                lengths = margins(counts, team)[0]
                 joint = padded(self._fold_in(counts, team) * (lengths / lengths.sum())[:, None])
                 sums = joint[:, : self.n_components].sum(axis=0, dtype=np.float64)
                 self.doc_given_topic_ = conditional(joint, sums, lengths > 0)

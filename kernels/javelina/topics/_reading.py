@@ -7,6 +7,7 @@ import numpy as np
 
 from javelina._data.rows import Array, Csr
 from javelina.runtime.memory import require_result
+from javelina.runtime.parallel.team import Team
 from javelina.topics._em.counts import margins
 from javelina.topics._solvers.measures import npmi, relevance_of_words, top_columns
 from javelina.topics._solvers.state import Model
@@ -59,7 +60,7 @@ class ReadingMixin:
         They are ranked by P(z|d), which counts for less in a document of only a few words.
         """
         count = _require_count(n_documents, "n_documents", 1)
-        lengths = margins(self._check_counts(X, reset=False))[0]
+        lengths = margins(self._check_counts(X, reset=False), Team(1))[0]
         require_result(len(lengths), len(self._model().prior) + 3, 12)
         excess = (self._mixtures(X) - self._model().prior).T
         return top_columns(excess * (lengths / (lengths + _DOUBT)), min(count, len(lengths)))
@@ -81,7 +82,7 @@ class ReadingMixin:
         Empty documents are left out, as are words that `X` or the model lacks.
         """
         components = self._model().components
-        lengths, frequencies = margins(self._check_counts(X, reset=False))
+        lengths, frequencies, _ = margins(self._check_counts(X, reset=False), Team(1))
         words = (frequencies > 0) & (components.max(axis=0) > 0)
         require_result(len(lengths) + len(words), len(components) + 1, 16)
         topics = components[:, words].astype(np.float64)

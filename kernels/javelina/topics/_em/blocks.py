@@ -29,13 +29,13 @@ _SMALLEST_BLOCK = 40_000  # Fewer entries × topics do not repay a call of the s
 class Blocks(NamedTuple):
     row_edges: Array
     col_edges: Array
-    starts: Array  # each block's first quad, row-major, and the number of quads
-    docs: Array  # (quads,)
-    words: Array  # (quads, 4)
-    weights: Array  # (quads, 4), n(d, w) over the tokens of the whole corpus
+    starts: Array  # Blocks begin at these quads, row by row. The last is the number of quads.
+    docs: Array  # A quad has one document.
+    words: Array  # A quad has four words.
+    weights: Array  # Each word of a quad has n(d, w) over the tokens of the whole corpus.
 
 
-def auto_bands(counts: Csr, width: int) -> int:
+def _auto_bands(counts: Csr, width: int) -> int:
     n_docs, n_words = counts.shape
     entries = len(counts.data)
     for_cache = max(_USUAL_BANDS, n_words * width * 8 // _BAND_BYTES)
@@ -61,18 +61,15 @@ def fair_edges_kernel(indptr: Array, edges: Array) -> None:
     edges[n_bands] = len(indptr) - 1
 
 
-def fair_edges(counts: Csr, n_bands: int, own_cost: int = 0) -> tuple[Array, Array]:
+def fair_edges(counts: Csr, by_word: Array, n_bands: int, own_cost: int = 0) -> tuple[Array, Array]:
     """FairDividing: row and column bands with nearly equal numbers of entries.
 
-    A row or a column itself counts as `own_cost` entries.
+    `by_word` has each column's entries. A row or a column itself counts as `own_cost` entries.
     """
-    by_column = np.zeros(counts.shape[1] + 1, np.int64)
-    np.cumsum(np.bincount(counts.indices, minlength=counts.shape[1]) + own_cost, out=by_column[1:])
-    row_edges, col_edges = np.empty(n_bands + 1, np.int64), np.empty(n_bands + 1, np.int64)
-    by_row = counts.indptr + own_cost * np.arange(len(counts.indptr))
-    fair_edges_kernel(read_only(by_row), row_edges)
-    fair_edges_kernel(read_only(by_column), col_edges)
-    return row_edges, col_edges
+    edges = np.empty(n_bands + 1, np.int64), np.empty(n_bands + 1, np.int64)
+    for entries, own in zip((np.diff(counts.indptr), by_word), edges, strict=True):
+        fair_edges_kernel(read_only(np.append(0, entries + own_cost).cumsum(dtype=np.int64)), own)
+    return edges
 
 
 def even_edges(counts: Csr, n_bands: int) -> tuple[Array, Array]:
@@ -80,15 +77,14 @@ def even_edges(counts: Csr, n_bands: int) -> tuple[Array, Array]:
     return steps * counts.shape[0] // n_bands, steps * counts.shape[1] // n_bands
 
 
-PARTITIONS = {"fair": fair_edges, "even": even_edges}
-
-
-def grid_edges(counts: Csr, width: int, n_blocks: int | str, partition: str) -> tuple[Array, Array]:
-    """A given number of bands is divided as in the paper; the automatic one by its time."""
-    n_bands = auto_bands(counts, width) if isinstance(n_blocks, str) else n_blocks
-    if partition == "fair" and n_blocks == "auto":
-        return fair_edges(counts, n_bands, _OWN_COST)
-    return PARTITIONS[partition](counts, n_bands)
+def grid_edges(
+    counts: Csr, by_word: Array, width: int, n_blocks: int | str, partition: str
+) -> tuple[Array, Array]:
+    """A given number of bands is divided as in the paper, and the automatic one by its time."""
+    n_bands = _auto_bands(counts, width) if isinstance(n_blocks, str) else n_blocks
+    if partition == "even":
+        return even_edges(counts, n_bands)
+    return fair_edges(counts, by_word, n_bands, _OWN_COST * (n_blocks == "auto"))
 
 
 @kernel
@@ -119,10 +115,12 @@ def _lay_out(
             write(cursors, band, (slot + 3) >> 2)
 
 
-def build_blocks(counts: Csr, n_tokens: float, edges: tuple[Array, Array], team: Team) -> Blocks:
-    """The nonzero entries of `counts / n_tokens`."""
-    row_edges = edges[0]
-    n_bands = len(row_edges) - 1
+def build_blocks(
+    counts: Csr, n_tokens: float, edges: tuple[Array, Array] | None, team: Team
+) -> Blocks:
+    """The nonzero entries of `counts / n_tokens`. Without `edges` they serve only a likelihood."""
+    edges = edges or (even_edges(counts, _USUAL_BANDS)[0], even_edges(counts, 1)[1])
+    row_edges, n_bands = edges[0], len(edges[0]) - 1
 
     def lay_out(starts: Array, n_quads: int, cursors: Array) -> Blocks:
         shape = (n_quads, QUAD)
@@ -141,7 +139,7 @@ def build_blocks(counts: Csr, n_tokens: float, edges: tuple[Array, Array], team:
         team.map_rows(fill, n_bands, 4 * len(counts.data))
         return blocks
 
-    sizes = np.zeros((n_bands, n_bands), np.int64)
+    sizes = np.zeros((n_bands, len(edges[1]) - 1), np.int64)
     starts = np.zeros(sizes.size + 1, np.int64)
     lay_out(starts, 0, sizes)
     np.cumsum(sizes, out=starts[1:])

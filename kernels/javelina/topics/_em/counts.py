@@ -1,6 +1,8 @@
 """The count matrix n(d, w): its one form, its margins, and its tokens split in two."""
 
 import math
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,9 +14,10 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
 
-_MOST_PIECES = 64  # a larger count is split into this many equal pieces
+_MOST_PIECES = 64  # A larger count is split into this many equal pieces.
 _WILD_RATIO = 200  # A wild count exceeds its document's others together, and this times their mean.
-_DENSE_ENTRY_BYTES = 32  # of a nonzero: its position, and its value and column in two dtypes
+_DENSE_ENTRY_BYTES = 32  # A nonzero has its position, and its value and column in two dtypes.
+_ENTRIES_PER_SUM = 8  # Each part of the rows has sums of its own, which this many entries repay.
 
 
 def _require_room(needed: float) -> None:
@@ -100,26 +103,33 @@ def _add_margins(counts: Csr, by_doc: Array, by_word: Array, first: int, last: i
         start, stop = span(counts, doc)
         length = 0.0
         for position in range(start, stop):
-            word, count = read(counts.indices, position), read(counts.data, position)
-            write(by_word, word, read(by_word, word) + count)
+            at, count = 2 * read(counts.indices, position), read(counts.data, position)
+            write(by_word, at, read(by_word, at) + count)
+            write(by_word, at + 1, read(by_word, at + 1) + 1)
             length += count
         by_doc[doc] = length
 
 
-def margins(counts: Csr) -> tuple[Array, Array]:
-    """The tokens of each document and of each word."""
-    by_doc, by_word = np.zeros(counts.shape[0]), np.zeros(counts.shape[1])
-    with Team(1) as team:
-        team.map_rows(
-            lambda a, b: _add_margins(counts, by_doc, by_word, a, b), len(by_doc), len(counts.data)
-        )
-    return by_doc, by_word
+def margins(counts: Csr, team: Team) -> tuple[Array, Array, Array]:
+    """The tokens of each document, and the tokens and the entries of each word."""
+    n_docs, n_words = counts.shape
+    by_doc = np.zeros(n_docs)
+
+    def part(first: int, last: int) -> Array:
+        _add_margins(counts, by_doc, by_word := np.zeros((n_words, 2)), first, last)
+        return by_word
+
+    most = 1 + len(counts.data) // (_ENTRIES_PER_SUM * n_words + 1)
+    with np.errstate(over="ignore"):
+        by_word = reduce(iadd, team.map_rows(part, n_docs, 2 * len(counts.data), most=most))
+    return by_doc, by_word[:, 0].copy(), by_word[:, 1].copy()
 
 
 @kernel
-def _draw_tokens(
-    counts: Csr, fraction: float, seed: int, first_row: int, drawn: Array, first: int, last: int
+def _split_tokens(
+    counts: Csr, draw: tuple[float, int, int], spared: Array, parts: Array, first: int, last: int
 ) -> None:
+    (fraction, seed, first_row), n_entries = draw, len(counts.data)
     for doc in range(first, last):
         start, stop = span(counts, doc)
         doc_key = mix(mix(seed, 0), first_row + doc)
@@ -131,19 +141,24 @@ def _draw_tokens(
             hits = 0
             for piece in range(pieces):
                 hits += uniform(key, piece) < fraction
-            write(drawn, position, count if hits == pieces else count * hits / pieces)
+            write(parts, position, count if hits == pieces else count * hits / pieces)
             keeps_some |= hits < pieces
-        if not keeps_some:
-            for position in range(start, stop):
-                write(drawn, position, 0.0)
+        for position in range(start, stop):
+            is_drawn = keeps_some and not read(spared, read(counts.indices, position))
+            drawn = read(parts, position) if is_drawn else 0.0
+            write(parts, position, drawn)
+            write(parts, n_entries + position, read(counts.data, position) - drawn)
 
 
-def draw_tokens(counts: Csr, fraction: float, seed: int, first_row: int, team: Team) -> Array:
-    """The part of each count to hold out: never a whole document, and the same on any shards."""
-    drawn = np.empty(len(counts.data))
-    team.map_rows(
-        lambda a, b: _draw_tokens(counts, fraction, seed, first_row, drawn, a, b),
-        counts.shape[0],
-        16 * len(drawn),
-    )
-    return drawn
+def split_tokens(
+    counts: Csr, fraction: float, seed: int, first_row: int, team: Team, spared: Array | None = None
+) -> tuple[Csr, Csr]:
+    """A random `fraction` of the tokens, which is the same on any shards, and the others.
+
+    It never has a whole document, nor a word that is `spared`.
+    """
+    spared = read_only(np.zeros(counts.shape[1], bool) if spared is None else spared)
+    draw, parts = (fraction, seed, first_row), np.empty((2, len(counts.data)))
+    split = partial(_split_tokens, counts, draw, spared, parts)
+    team.map_rows(split, counts.shape[0], 8 * parts.size)
+    return with_values(counts, parts[0]), with_values(counts, parts[1])

@@ -16,11 +16,12 @@ from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.parallel.team import INLINE_WORK, Team
 from javelina.runtime.simd import LANES, vector_math
 from javelina.runtime.simd.lanes import four_sums
-from javelina.runtime.simd.machine import read, write
+from javelina.runtime.simd.machine import prefetch, read, write
 from javelina.topics._em.blocks import Blocks
 from javelina.topics._em.primitives import FLOOR, QUAD
 
-BATCH = 64  # quads
+BATCH = 64  # A batch has at most this many quads.
+_QUADS_AHEAD = 16
 
 
 def padded_width(n_topics: int) -> int:
@@ -52,16 +53,36 @@ def topic_scale(values: Array) -> Array:
 
 
 @inline
-def rows_of_quad(blocks: Blocks, quad: int, width: int) -> tuple[int, int, int, int, int]:
-    words = blocks.words
-    slot = quad * QUAD
-    a, b, c, d = (
-        read(words, slot),
-        read(words, slot + 1),
-        read(words, slot + 2),
-        read(words, slot + 3),
-    )
-    return read(blocks.docs, quad) * width, a * width, b * width, c * width, d * width
+def rows_of_quad(blocks: Blocks, quad: int, width: int) -> tuple[int, int, int, int]:
+    """Where the rows of a quad's words begin."""
+    words, slot = blocks.words, quad * QUAD
+    a, b = read(words, slot) * width, read(words, slot + 1) * width
+    return a, b, read(words, slot + 2) * width, read(words, slot + 3) * width
+
+
+@inline
+def prefetch_rows(blocks: Blocks, quad: int, words: Array, width: int) -> None:
+    """A quad past the end stands for the last one."""
+    a, b, c, d = rows_of_quad(blocks, min(quad, len(blocks.docs) - 1), width)
+    for z in range(0, width, LANES):
+        prefetch(words, a + z)
+        prefetch(words, b + z)
+        prefetch(words, c + z)
+        prefetch(words, d + z)
+
+
+@inline
+def four_dots(docs: Array, doc: int, words: Array, rows: tuple[int, ...], width: int) -> Any:
+    """The products of the row that begins at `doc` with those that begin at the four `rows`."""
+    a, b, c, d = rows
+    dot_a = dot_b = dot_c = dot_d = simd.full(0, np.float32)
+    for z in range(0, width, LANES):
+        own = simd.load(docs, doc + z)
+        dot_a = simd.fma(own, simd.load(words, a + z), dot_a)
+        dot_b = simd.fma(own, simd.load(words, b + z), dot_b)
+        dot_c = simd.fma(own, simd.load(words, c + z), dot_c)
+        dot_d = simd.fma(own, simd.load(words, d + z), dot_d)
+    return four_sums(dot_a, dot_b, dot_c, dot_d)
 
 
 @inline
@@ -78,19 +99,16 @@ def weighted_logs(blocks: Blocks, first: int, last: int, likelihoods: Array) -> 
 def _log_likelihood(
     blocks: Blocks, docs: Array, words: Array, scale: Array, scratch: Array, start: int, stop: int
 ) -> float:
-    total = 0.0
+    total, width, scaled = 0.0, len(scale), BATCH * QUAD
     for first in range(start, stop, BATCH):
         last = min(first + BATCH, stop)
         for quad in range(first, last):
-            doc, a, b, c, d = rows_of_quad(blocks, quad, len(scale))
-            dot_a = dot_b = dot_c = dot_d = simd.full(0, np.float32)
-            for z in range(0, len(scale), LANES):
-                own = simd.load(docs, doc + z) * simd.load(scale, z)
-                dot_a = simd.fma(own, simd.load(words, a + z), dot_a)
-                dot_b = simd.fma(own, simd.load(words, b + z), dot_b)
-                dot_c = simd.fma(own, simd.load(words, c + z), dot_c)
-                dot_d = simd.fma(own, simd.load(words, d + z), dot_d)
-            simd.store(scratch, (quad - first) * QUAD, four_sums(dot_a, dot_b, dot_c, dot_d))
+            prefetch_rows(blocks, quad + _QUADS_AHEAD, words, width)
+            doc = read(blocks.docs, quad) * width
+            for z in range(0, width, LANES):
+                simd.store(scratch, scaled + z, simd.load(docs, doc + z) * simd.load(scale, z))
+            dots = four_dots(scratch, scaled, words, rows_of_quad(blocks, quad, width), width)
+            simd.store(scratch, (quad - first) * QUAD, dots)
         total += weighted_logs(blocks, first, last, scratch)
     return total
 
@@ -100,7 +118,8 @@ def log_likelihood(blocks: Blocks, docs: Array, words: Array, scale: Array, team
     factors = read_only(docs), read_only(words), topic_scale(scale)
 
     def part(start: int, stop: int) -> float:
-        return _log_likelihood(blocks, *factors, np.ones(BATCH * QUAD, np.float32), start, stop)
+        scratch = np.ones(BATCH * QUAD + docs.shape[1], np.float32)
+        return _log_likelihood(blocks, *factors, scratch, start, stop)
 
     # Each further thread costs a waking, so the quickest number grows as the root of the work.
     work = blocks.weights.size * docs.shape[1]

@@ -15,10 +15,9 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, require_result, round_up
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
-from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import power
-from javelina.topics._em.factors import topic_scale
+from javelina.topics._em.factors import four_dots, topic_scale
 from javelina.topics._em.primitives import FLOOR, QUAD
 
 _MOST_STEPS = 100
@@ -84,14 +83,7 @@ def _mixture_step(
         simd.store(state, sums + z, simd.full(FLOOR, np.float32))
     for slot in range(0, length, QUAD):
         a, b, c, d = slot * width, (slot + 1) * width, (slot + 2) * width, (slot + 3) * width
-        dot_a = dot_b = dot_c = dot_d = simd.full(0, np.float32)
-        for z in range(0, width, LANES):
-            own = simd.load(state, tempered + z)
-            dot_a = simd.fma(own, simd.load(rows, a + z), dot_a)
-            dot_b = simd.fma(own, simd.load(rows, b + z), dot_b)
-            dot_c = simd.fma(own, simd.load(rows, c + z), dot_c)
-            dot_d = simd.fma(own, simd.load(rows, d + z), dot_d)
-        dots = four_sums(dot_a, dot_b, dot_c, dot_d)
+        dots = four_dots(state, tempered, rows, (a, b, c, d), width)
         ratios = simd.cast(simd.load(weights, slot, QUAD), np.float32) / dots
         for z in range(0, width, LANES):
             gain = simd.lane(ratios, 0) * simd.load(rows, a + z)

@@ -21,18 +21,25 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import INLINE_WORK, Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
-from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import power_from_log2, quick_log2
 from javelina.topics._em.blocks import Blocks
-from javelina.topics._em.factors import BATCH, rows_of_quad, topic_scale, weighted_logs
+from javelina.topics._em.factors import (
+    BATCH,
+    four_dots,
+    prefetch_rows,
+    rows_of_quad,
+    topic_scale,
+    weighted_logs,
+)
 from javelina.topics._em.primitives import FLOOR, QUAD, next_block
 
 SEARCHES_ALL = {"two_forward": False, "search_all": True}  # by scheduler
-_FINISHED = -1  # the scheduler's code for the end of a sweep
-_TALL = 1 << 16  # with more documents, a frequent word's sum is too long for float32
+_FINISHED = -1  # The scheduler ends a sweep with this code.
+_TALL = 1 << 16  # With more documents, a frequent word's sum is too long for float32.
 _CARRY_QUADS_PER_WORD = 8
-_STRIP = 2048  # floats: 8 kB, which stay in L1 between the two passes of `temper`
+_STRIP = 2048  # So many floats stay in L1 between the two passes of `temper`.
+_BATCH_FLOATS = BATCH * LANES  # With so many quads × topics, a batch's rows stay in L1.
 
 
 class Side(NamedTuple):
@@ -67,20 +74,16 @@ def new_side(factors: Array) -> Side:
 def _add_quads(
     blocks: Blocks, first: int, last: int, docs: Side, words: Side, width: int, likelihoods: Array
 ) -> None:
+    """In two passes, each of which fetches the words' rows that the next one needs."""
     u, v, doc_sums, word_sums = docs.factors, words.factors, docs.sums, words.sums
     for quad in range(first, last):
-        doc, a, b, c, d = rows_of_quad(blocks, quad, width)
-        own = simd.load(u, doc)
-        dot_a, dot_b = own * simd.load(v, a), own * simd.load(v, b)
-        dot_c, dot_d = own * simd.load(v, c), own * simd.load(v, d)
-        for z in range(LANES, width, LANES):
-            own = simd.load(u, doc + z)
-            dot_a = simd.fma(own, simd.load(v, a + z), dot_a)
-            dot_b = simd.fma(own, simd.load(v, b + z), dot_b)
-            dot_c = simd.fma(own, simd.load(v, c + z), dot_c)
-            dot_d = simd.fma(own, simd.load(v, d + z), dot_d)
-        dots = four_sums(dot_a, dot_b, dot_c, dot_d)
-        simd.store(likelihoods, (quad - first) * QUAD, dots)
+        doc, rows = read(blocks.docs, quad) * width, rows_of_quad(blocks, quad, width)
+        simd.store(likelihoods, (quad - first) * QUAD, four_dots(u, doc, v, rows, width))
+        prefetch_rows(blocks, quad, word_sums, width)
+    for quad in range(first, last):
+        prefetch_rows(blocks, quad + last - first, v, width)
+        doc, (a, b, c, d) = read(blocks.docs, quad) * width, rows_of_quad(blocks, quad, width)
+        dots = simd.load(likelihoods, (quad - first) * QUAD, QUAD)
         ratios = simd.load(blocks.weights, quad * QUAD, QUAD) / dots
         ratio_a, ratio_b = simd.lane(ratios, 0), simd.lane(ratios, 1)
         ratio_c, ratio_d = simd.lane(ratios, 2), simd.lane(ratios, 3)
@@ -148,10 +151,10 @@ def _run_block(
     block = row * len(bands.objective) + column
     low, high = read(blocks.col_edges, column), read(blocks.col_edges, column + 1)
     stop = read(blocks.starts, block + 1)
-    objective = 0.0
+    objective, batch = 0.0, max(_BATCH_FLOATS // width, 4)
     uncarried = read(bands.uncarried, column)
-    for first in range(read(blocks.starts, block), stop, BATCH):
-        last = min(first + BATCH, stop)
+    for first in range(read(blocks.starts, block), stop, batch):
+        last = min(first + batch, stop)
         # A constant width lets LLVM unroll the short topic loops.
         if width == LANES:
             _add_quads(blocks, first, last, docs, words, LANES, scratch)

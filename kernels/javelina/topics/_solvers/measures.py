@@ -6,8 +6,8 @@ import scipy.sparse as sp
 from javelina._data.rows import Array, Csr
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.blocks import build_blocks, even_edges
-from javelina.topics._em.counts import draw_tokens, require_tokens, with_values
+from javelina.topics._em.blocks import build_blocks
+from javelina.topics._em.counts import require_tokens, split_tokens, with_values
 from javelina.topics._em.factors import log_likelihood, padded, padded_width
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._solvers.state import Model
@@ -21,18 +21,16 @@ def completion_likelihood(counts: Csr, model: Model, team: Team) -> float:
     """The mean log P(w|d) of half of each document's known tokens, given the other half."""
     known = model.components.max(axis=0) > 0
     counts = with_values(counts, counts.data * known[counts.indices])
-    drawn = draw_tokens(counts, 0.5, 0, 0, team)
-    if not drawn.any():
+    drawn, seen = split_tokens(counts, 0.5, 0, 0, team)
+    if not drawn.data.any():
         raise TooFewTokens(
             "X has too few tokens of known words to split its documents into a half to fold in "
             "and a half to predict. Score more documents, or longer ones."
         )
-    needed = 8 * sum(counts.shape) * padded_width(len(model.prior)) + 32 * len(drawn)
+    needed = 8 * sum(counts.shape) * padded_width(len(model.prior)) + 32 * len(seen.data)
     require_memory(needed, "Scoring these documents", "Pass fewer at a time.")
-    seen = with_values(counts, counts.data - drawn)
     mixtures = fold_in(seen, model.components, model.prior, model.beta, team, model.doc_prior)
-    n_tokens = require_tokens(float(drawn.sum()))
-    unseen = build_blocks(with_values(counts, drawn), n_tokens, even_edges(counts, 1), team)
+    unseen = build_blocks(drawn, require_tokens(float(drawn.data.sum())), None, team)
     factors = padded(mixtures), padded(model.components.T)
     return log_likelihood(unseen, *factors, np.ones(len(model.prior)), team)
 

@@ -77,16 +77,15 @@ def _decay(topics: Array, factors: Array, added: Array, out: Array) -> None:
             write(out, origin + z, max(old * read(factors, z) + read(added, z), least))
 
 
-def _own_words(counts: Csr) -> tuple[_Batch, Array]:
+def _own_words(counts: Csr, team: Team) -> tuple[_Batch, Array]:
     """The counts over only the words that occur, and those words."""
-    columns = counts.indices.astype(np.intp)
-    n_docs = np.bincount(columns, minlength=counts.shape[1])
+    by_doc, by_word, n_docs = margins(counts, team)
     words = np.flatnonzero(n_docs > 0)
     numbers = np.empty(counts.shape[1], np.int32)
     numbers[words] = np.arange(len(words), dtype=np.int32)
-    shape = counts.shape[0], len(words)
-    own = counts._replace(indices=read_only(numbers.take(columns)), shape=shape)
-    return _Batch(own, *margins(own), n_docs.take(words)), words
+    columns, shape = read_only(numbers.take(counts.indices)), (len(by_doc), len(words))
+    own = counts._replace(indices=columns, shape=shape)
+    return _Batch(own, by_doc, by_word.take(words), n_docs.take(words)), words
 
 
 @cache
@@ -245,7 +244,7 @@ def online_step(
     """The stream after `documents`, in new arrays. Its β moves towards `beta`, if there is one."""
     components, prior = np.asfortranarray(stream.model.components), stream.model.prior
     model = stream.model._replace(components=components, prior=np.maximum(prior, FLOOR))
-    batch, words = _own_words(documents)
+    batch, words = _own_words(documents, team)
     by_word = batch.by_word
     n_tokens = require_tokens(stream.n_tokens + float(by_word.sum()))
     part = float(by_word.sum()) / n_tokens

@@ -13,8 +13,8 @@ import numpy as np
 from javelina._data.rows import Array, Csr
 from javelina.runtime.memory import aligned_zeros, require_memory
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.blocks import Blocks, build_blocks, even_edges, grid_edges
-from javelina.topics._em.counts import draw_tokens, margins, with_values
+from javelina.topics._em.blocks import Blocks, build_blocks, grid_edges
+from javelina.topics._em.counts import margins, split_tokens
 from javelina.topics._em.factors import (
     conditional,
     log_likelihood,
@@ -55,7 +55,7 @@ class ShardState:
     scratch: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, counts: Csr, layout: Layout) -> Self:
+    def of(cls, counts: Csr, layout: Layout, team: Team) -> Self:
         n_docs, n_words = counts.shape
         width = padded_width(layout.n_topics)
         require_memory(
@@ -63,9 +63,9 @@ class ShardState:
             f"PLSA with {layout.n_topics:,} topics on {n_docs:,} documents and {n_words:,} words",
             "Use fewer topics, or drop rare words.",
         )
-        return cls(
-            layout, grid_edges(counts, width, layout.n_blocks, layout.partition), *margins(counts)
-        )
+        doc_tokens, word_tokens, entries = margins(counts, team)
+        edges = grid_edges(counts, entries, width, layout.n_blocks, layout.partition)
+        return cls(layout, edges, doc_tokens, word_tokens)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "scratch": {}}
@@ -74,13 +74,10 @@ class ShardState:
         self, counts: Csr, first_row: int, fraction: float, corpus: Corpus, team: Team
     ) -> None:
         """Lay out a random `fraction` of the tokens for validation, and the rest for training."""
-        n_tokens = corpus.n_training_tokens
-        drawn = draw_tokens(counts, fraction, corpus.seed, first_row, team)
-        drawn[corpus.never_held_out[counts.indices]] = 0
-        one_block = even_edges(counts, 1)
-        self.held_out = build_blocks(with_values(counts, drawn), n_tokens, one_block, team)
-        training = with_values(counts, np.subtract(counts.data, drawn, out=drawn))
-        by_doc = margins(training)[0]
+        n_tokens, spared = corpus.n_training_tokens, corpus.never_held_out
+        drawn, training = split_tokens(counts, fraction, corpus.seed, first_row, team, spared)
+        self.held_out = build_blocks(drawn, n_tokens, None, team)
+        by_doc = margins(training, team)[0]
         self.doc_likelihood = margin_likelihood(self.doc_tokens - by_doc, by_doc, n_tokens)
         self._train_on(training, n_tokens, team)
 

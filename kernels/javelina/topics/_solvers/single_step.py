@@ -20,7 +20,7 @@ _PROFILED_STEPS = 5
 def next_model(counts: Csr, model: Model, team: Team) -> Model:
     """One step of tempered EM, on new arrays."""
     n_topics = len(model.prior)
-    state = ShardState.of(counts, Layout(n_topics, "auto", "fair", "two_forward"))
+    state = ShardState.of(counts, Layout(n_topics, "auto", "fair", "two_forward"), team)
     state.use_all(counts, require_tokens(float(counts.data.sum())), team)
     prior = np.maximum(model.prior, FLOOR)
     docs = state.docs = padded(model.doc_given_topic * prior)
@@ -36,7 +36,7 @@ def next_model(counts: Csr, model: Model, team: Team) -> Model:
 
 def profile_step(counts: Csr, layout: Layout, model: Model, team: Team) -> dict[str, Any]:
     """Where the time of the fastest of a few steps went."""
-    state = ShardState.of(counts, layout)
+    state = ShardState.of(counts, layout, team)
     n_tokens = require_tokens(float(state.word_tokens.sum()))
     state.use_all(counts, n_tokens, team)
     assert state.blocks is not None

@@ -26,7 +26,7 @@ from javelina._data.rows import Array
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 from javelina.topics._em.blocks import block_counts
-from javelina.topics._em.counts import counts_of, draw_tokens, margins, require_tokens, with_values
+from javelina.topics._em.counts import counts_of, margins, require_tokens, split_tokens
 from javelina.topics._em.factors import conditional
 from javelina.topics._em.primitives import FLOOR
 from javelina.topics._em.smoothing import smooth_words
@@ -107,7 +107,7 @@ def _add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _count_tokens(shards: Shards, layout: Layout, schedule: Schedule) -> Corpus:
     def set_up(shard: Shard, team: Team) -> Array:
-        state = shard.state = ShardState.of(counts_of(shard.X), layout)
+        state = shard.state = ShardState.of(counts_of(shard.X), layout, team)
         return state.word_tokens
 
     word_tokens = shards.update(set_up)
@@ -116,9 +116,8 @@ def _count_tokens(shards: Shards, layout: Layout, schedule: Schedule) -> Corpus:
     seed = shards.reduce(lambda shard, team: schedule.seed, _first)
 
     def training_word_tokens(shard: Shard, team: Team) -> Array:
-        counts = counts_of(shard.X)
-        drawn = draw_tokens(counts, schedule.validation_fraction, seed, shard.first_row, team)
-        return margins(with_values(counts, np.subtract(counts.data, drawn, out=drawn)))[1]
+        counts, fraction = counts_of(shard.X), schedule.validation_fraction
+        return margins(split_tokens(counts, fraction, seed, shard.first_row, team)[1], team)[1]
 
     holds_out = schedule.validation_fraction > 0 and schedule.max_iter > 1
     training = shards.reduce(training_word_tokens) if holds_out else word_tokens
