@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, M_PI, copysign, exp, fabs, log, log1p, sqrt
 from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
-from scipy.linalg.cython_blas cimport dgemm, dgemv, dger, dsyrk, dtrsv
+from scipy.linalg.cython_blas cimport dgemm, dgemv, dger, dsyrk, dtrmm, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 import numpy as np
@@ -50,24 +50,21 @@ cdef double logistic_log_likelihood(
     return bernoulli_log_likelihood(outputs, target, NULL, n_rows, NULL)
 
 
-def inverse_cholesky(double[:, ::1] gram, const double[::1] ridge):
-    """Replace the lower triangle of `gram` by L⁻¹, where LLᵀ = gram + diag(ridge); zero the rest."""
+def cholesky(double[:, ::1] gram, const double[::1] ridge):
+    """Replace `gram` by the lower L for which LLᵀ = gram + diag(ridge)."""
     cdef Py_ssize_t size = gram.shape[0], i
     if not gram.shape[1] == ridge.shape[0] == size:
         raise ValueError("gram must be square, with a ridge for each row.")
     with nogil:
         if factor_with_prior(&gram[0, 0], size, &ridge[0]):
             raise FloatingPointError("The matrix is not positive definite.")
-        invert(&gram[0, 0], size)
         for i in range(size - 1):
             memset(&gram[i, i + 1], 0, 8 * (size - 1 - i))
 
 
-cdef object copied(const void* source, shape, dtype=np.float64):
-    array = np.empty(shape, dtype)
-    cdef unsigned char[::1] raw = array.reshape(-1).view(np.uint8)
-    memmove(&raw[0], source, raw.shape[0])
-    return array
+def invert_lower(double[:, ::1] factor):
+    with nogil:
+        invert(&factor[0, 0], min(factor.shape[0], factor.shape[1]), factor.shape[1])
 
 
 @cython.final
@@ -186,21 +183,24 @@ cdef class Solver:
             maximise(self.workers, &self.rows, Candidates(&candidates[0, 0], candidates.shape[0]), s)
         return s.progress.n_iter, s.progress.has_converged
 
+    cdef object copied(self, const void* by_function):
+        return viewed(<const double*>by_function, self.search.posterior.size).copy()
+
     @property
     def functions(self):
-        return copied(self.search.posterior.functions, self.search.posterior.size, np.int64)
+        return self.copied(self.search.posterior.functions).view(np.int64)
 
     @property
     def alpha(self):
-        return copied(self.search.posterior.alpha, self.search.posterior.size)
+        return self.copied(self.search.posterior.alpha)
 
     @property
     def weights(self):
-        return copied(self.search.posterior.weights, self.search.posterior.size)
+        return self.copied(self.search.posterior.weights)
 
     @property
     def outputs(self):
-        return copied(self.search.posterior.outputs, self.rows.count)
+        return viewed(self.search.posterior.outputs, self.rows.count).copy()
 
     @property
     def covariance(self):

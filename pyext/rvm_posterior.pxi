@@ -5,15 +5,14 @@
 # posterior is N(μ, Σ = H⁻¹), and the log evidence is log p(t | μ) − (μᵀAμ − log|A| + log|H|) / 2.
 # The Newton step is equations 2.6 and 2.7 of Dong and Tian, whose H has the opposite sign.
 
-cdef double LEAST_CURVATURE = 1e-30  # keeps products clear of the slow denormals
-cdef double JITTER = 1e-13  # of a diagonal entry: more than rounding takes away from it
-cdef int MOST_STEPS = 100
-cdef int MOST_HALVINGS = 40
-cdef int CHORD_STEPS = 3  # with the last factor, between two Hessians
-cdef int CHORD_SIZE = 24  # functions from which a Hessian costs more than those steps
-cdef double MIN_GAMMA = 1e-15  # rounding can take 1 − αΣ below zero
-cdef double MAX_PRECISION = 1e6  # an exact fit would otherwise make the Hessian singular
-cdef double MIN_FREEDOM = 1e-3  # N − Σγ, which rounding can take to zero or below
+cdef double LEAST_CURVATURE = 1e-30  # This keeps products clear of the slow denormals.
+cdef double JITTER = 1e-13  # Rounding takes less than this share from a diagonal entry.
+cdef int MOST_STEPS = 100, MOST_HALVINGS = 40, INVERTED_WHOLE = 32
+cdef int CHORD_STEPS = 3  # So many steps reuse the last factor, between two Hessians.
+cdef int CHORD_SIZE = 24  # With so many functions, a Hessian costs more than those steps.
+cdef double MIN_GAMMA = 1e-15  # Rounding can take 1 − αΣ below zero.
+cdef double MAX_PRECISION = 1e6  # An exact fit would otherwise make the Hessian singular.
+cdef double MIN_FREEDOM = 1e-3  # Rounding can take N − Σγ to zero or below.
 
 
 cdef struct Rows:  # this process's, but the totals are of all processes
@@ -169,7 +168,7 @@ cdef int factorise(Workers workers, const Rows* rows, Posterior* p) except -1 no
             p.factor[i] = p.precision * p.gram[i]
     if factor_with_prior(p.factor, p.size, p.alpha):
         raise FloatingPointError("The Hessian is not positive definite.")
-    return workers.spend(<double>p.size * p.size * p.size / gemm_speedup + 20.0 * rows.count)
+    return workers.spend(<double>p.size * p.size * p.size / GEMM_SPEEDUP + 20.0 * rows.count)
 
 
 cdef double newton_step(Workers workers, const Rows* rows, Posterior* p) except? -1 nogil:
@@ -211,10 +210,18 @@ cdef double newton_step(Workers workers, const Rows* rows, Posterior* p) except?
     return 0  # rounding hides any further ascent
 
 
-cdef void invert(double* factor, int size) noexcept nogil:
-    cdef int info = 0
-    if size:
-        dtrtri("U", "N", &size, factor, &size, &info)
+cdef void invert(double* factor, int size, int stride) noexcept nogil:
+    """By halves, since OpenBLAS's own inverse is much slower than its products."""
+    cdef int info = 0, half = size // 2, rest = size - half
+    cdef double one = 1, minus_one = -1
+    cdef double* corner = factor + <Py_ssize_t>half * stride
+    if size > INVERTED_WHOLE:
+        invert(factor, half, stride)
+        dtrmm("L", "U", "N", "N", &half, &rest, &one, factor, &stride, corner, &stride)
+        dtrsm("R", "U", "N", "N", &half, &rest, &minus_one, corner + half, &stride, corner, &stride)
+        invert(corner + half, rest, stride)
+    elif size:
+        dtrtri("U", "N", &size, factor, &stride, &info)
 
 
 cdef int invert_factor(Workers workers, Posterior* p, double* pivots, double* out) except -1 nogil:
@@ -224,7 +231,7 @@ cdef int invert_factor(Workers workers, Posterior* p, double* pivots, double* ou
         return workers.spread.invert(p.size, pivots, out)
     for i in range(p.size):
         pivots[i] = p.factor[i * p.size + i]
-    invert(p.factor, p.size)
+    invert(p.factor, p.size, p.size)
     column_squares(p.factor, p.size, p.size, out)
     return 0
 

@@ -1,14 +1,13 @@
 # Memory and matrix products for the solvers. They take the GIL only to hand a large product to a
 # team, and now and then to hear of Ctrl-C.
 
-GEMM_SPEEDUP = 8  # of multiply-adds in a matrix product over ones that stream from memory
-PART_WORK = 1_000_000  # the least that a thread is given
-MIN_PART_LENGTH = 128  # each part packs the other matrix anew
-cdef double gemm_speedup = GEMM_SPEEDUP, part_work = PART_WORK
-cdef double CHECKED_WORK = 2e7  # about 10 ms
-cdef int CHUNK = 512  # rows scaled at a time for SYRK
-cdef int MOST_PARTS = 4  # each part of the rows has a Hessian of its own
-cdef int MOST_PARTED_SIZE = 1024  # functions: 8 MB a part
+PART_WORK = 1_000_000  # A thread is given at least this much.
+MIN_PART_LENGTH = 128  # Each part packs the other matrix anew, so shorter ones would not pay.
+cdef double part_work = PART_WORK
+cdef double GEMM_SPEEDUP = 8  # A matrix product is so much faster than one that streams.
+cdef double CHECKED_WORK = 2e7  # This takes about 10 ms.
+cdef int CHUNK = 512  # So many rows are scaled at a time for SYRK.
+cdef int MOST_PARTS = 4, MOST_PARTED_SIZE = 1024  # Each part of the rows has a Hessian of its own.
 
 
 cdef struct Block:  # memory that is cut into arrays of 8-byte items
@@ -194,7 +193,7 @@ cdef class Workers:
         self, const double* left, int height, int depth, const double* right, int width,
         bint is_transposed, double* out,
     ) except -1 nogil:
-        cdef double cost = <double>depth * width * (1 + height / gemm_speedup)
+        cdef double cost = <double>depth * width * (1 + height / GEMM_SPEEDUP)
         self.product = Product(left, right, is_transposed, out, height, depth, width)
         if self.has_team and cost >= 2 * part_work:
             with gil:
@@ -211,20 +210,14 @@ cdef class Workers:
         self.multiply(left, height, n_rows, right, width, True, out)
         return self.add_up(out, <Py_ssize_t>height * width)
 
-    def matmul(
-        self, const double[:, ::1] left, const double[:, ::1] right, bint is_transposed,
-        double[:, ::1] out,
+    def matmul_transposed(
+        self, const double[:, ::1] left, const double[:, ::1] right, double[:, ::1] out
     ):
-        """`out = left @ right`, or `left @ right.T`."""
-        cdef int depth = left.shape[1], width = out.shape[1]
-        if left.shape[0] != out.shape[0] or (
-            (right.shape[1], right.shape[0]) if is_transposed else (right.shape[0], right.shape[1])
-        ) != (depth, width):
+        cdef int height = left.shape[0], depth = left.shape[1], width = right.shape[0]
+        if (out.shape[0], out.shape[1], right.shape[1]) != (height, width, depth):
             raise ValueError("The model's arrays do not fit each other.")
         with nogil:
-            self.multiply(
-                &left[0, 0], out.shape[0], depth, &right[0, 0], width, is_transposed, &out[0, 0]
-            )
+            self.multiply(&left[0, 0], height, depth, &right[0, 0], width, True, &out[0, 0])
 
     cdef void fill_norms(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef Gram g = self.gram
@@ -258,7 +251,7 @@ cdef class Workers:
                 g.basis, g.size, g.n_rows, g.curvature, start, min(CHUNK, stop - start), scratch, out
             )
             start += CHUNK
-            if <double>g.size * g.size * g.n_rows > CHECKED_WORK * gemm_speedup:
+            if <double>g.size * g.size * g.n_rows > CHECKED_WORK * GEMM_SPEEDUP:
                 with gil:
                     self.check()
         return 0
@@ -279,7 +272,7 @@ cdef class Workers:
     cdef int hessian(
         self, const double* basis, int size, int n_rows, const double* curvature, double* out
     ) except -1 nogil:
-        cdef double cost = <double>size * n_rows * (1 + size / 2.0 / gemm_speedup)
+        cdef double cost = <double>size * n_rows * (1 + size / 2.0 / GEMM_SPEEDUP)
         self.gram = Gram(basis, curvature, size, n_rows)
         if self.has_team and cost >= 2 * part_work and size <= MOST_PARTED_SIZE:
             with gil:

@@ -59,17 +59,21 @@ cdef struct Sweep:
     Band *columns
     Block *blocks
     Worker *workers
-    int64_t *ready  # TwoForward's ring of blocks; a column band has at most one in it
+    int64_t *ready  # TwoForward keeps a ring of the column bands whose next block is ready.
     int64_t first_ready, n_ready
 
 
+cdef inline int64_t wrapped(Sweep *s, int64_t index) noexcept nogil:
+    """An index from -n to 2n, modulo n. A division would be most of the time under the lock."""
+    return index + s.n * ((index < 0) - (index >= s.n))
+
+
 cdef inline bint is_next(Sweep *s, int64_t row, int64_t column) noexcept nogil:
-    cdef int64_t diagonal = (column - row + s.n) % s.n
-    return s.rows[row].visits == diagonal and s.columns[column].visits == diagonal
+    return s.rows[row].visits == s.columns[column].visits == wrapped(s, column - row)
 
 
 cdef inline int64_t *ready_slot(Sweep *s, int64_t position) noexcept nogil:
-    return &s.ready[(s.first_ready + position) % s.n]
+    return &s.ready[wrapped(s, s.first_ready + position)]
 
 
 cdef void finish(Sweep *s, Worker *worker, double now) noexcept nogil:
@@ -83,33 +87,28 @@ cdef void finish(Sweep *s, Worker *worker, double now) noexcept nogil:
     s.columns[column].visits += 1
     if s.search_all:
         return
-    cdef int64_t above = (row + s.n - 1) % s.n, right = (column + 1) % s.n
-    if is_next(s, row, right):
-        ready_slot(s, s.n_ready)[0] = row * s.n + right
+    if is_next(s, row, wrapped(s, column + 1)):
+        ready_slot(s, s.n_ready)[0] = wrapped(s, column + 1)
         s.n_ready += 1
-    if is_next(s, above, column):
-        s.first_ready = (s.first_ready + s.n - 1) % s.n
-        ready_slot(s, 0)[0] = above * s.n + column
+    if is_next(s, wrapped(s, row - 1), column):
+        s.first_ready = wrapped(s, s.first_ready - 1)
+        ready_slot(s, 0)[0] = column
         s.n_ready += 1
-
-
-cdef inline int64_t diagonal_at(Sweep *s, int64_t position) noexcept nogil:
-    return s.columns[ready_slot(s, position)[0] % s.n].visits
 
 
 cdef int64_t two_forward(Sweep *s) noexcept nogil:
     """The first ready block, unless another lags so far that workers would wait for it later."""
     if s.n_ready == 0:
         return BLOCKED
-    cdef int64_t position, last = 0, block = ready_slot(s, 0)[0]
+    cdef int64_t position, last = 0, column = ready_slot(s, 0)[0], least = s.columns[column].visits
     for position in range(1, s.n_ready):
-        if diagonal_at(s, position) < diagonal_at(s, last):
-            last = position
-    if (diagonal_at(s, 0) - diagonal_at(s, last) + 1) * s.n_workers > s.n - diagonal_at(s, last):
-        block, ready_slot(s, last)[0] = ready_slot(s, last)[0], block
-    s.first_ready = (s.first_ready + 1) % s.n
+        if s.columns[ready_slot(s, position)[0]].visits < least:
+            last, least = position, s.columns[ready_slot(s, position)[0]].visits
+    if (s.columns[column].visits - least + 1) * s.n_workers > s.n - least:
+        column, ready_slot(s, last)[0] = ready_slot(s, last)[0], column
+    s.first_ready = wrapped(s, s.first_ready + 1)
     s.n_ready -= 1
-    return block
+    return wrapped(s, column - s.columns[column].visits) * s.n + column
 
 
 cdef inline bint is_free(Sweep *s, int64_t row, int64_t column) noexcept nogil:
@@ -214,7 +213,7 @@ cdef class Scheduler:
         s.n_ready = n_bands
         cdef int64_t index
         for index in range(n_bands):
-            s.ready[index] = index * n_bands + index
+            s.ready[index] = index
         for index in range(n_workers):
             s.workers[index].running = s.workers[index].last = NONE
 

@@ -44,11 +44,9 @@ def test_products_and_the_hessian_in_parts():
     tall = np.tile(design.T, (3, 1)).copy(order="C")
     with Team(2) as team:
         for height in (1, 30):
-            for left, transposed in [(tall[:height, :900].copy(), False), (tall[:height], True)]:
-                expected = left @ (tall.T if transposed else tall)
-                out = np.empty(expected.shape)
-                workers_of(team).matmul(left, tall, transposed, out)
-                assert_allclose(out, expected)
+            out = np.empty((height, len(tall)))
+            workers_of(team).matmul_transposed(tall[:height], tall, out)
+            assert_allclose(out, tall[:height] @ tall.T)
         solver = solver_at(design, y, alpha, team=team)
     assert_allclose(solver.weights, reference.mode(design, y, alpha), atol=1e-8)
 

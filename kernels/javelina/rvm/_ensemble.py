@@ -110,7 +110,7 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
         if template._is_tuned:
             validate_params(template)
             tuner = clone(template).set_params(n_jobs=self.n_jobs)
-            metric = tuner._tune_for_members(X, y, weights, self.sample_rate)
+            metric = tuner._tune_for_members(X, y, weights, float(self.sample_rate))
 
         def draw(rows: Array) -> Array:
             return generator.choice(rows, max(1, round(self.sample_rate * len(rows))), False)

@@ -15,7 +15,6 @@ from javelina._data.random import stratified_rows
 from javelina._data.rows import Array
 from javelina.rvm._gram.factors import column_norms
 from javelina.rvm._gram.kernel_matrix import squared_distances
-from javelina.rvm._gram.products import matmul
 from javelina.rvm._solvers.training_set import TrainingSet
 
 _ANCHORS = 128
@@ -77,5 +76,4 @@ def posterior_variance(covariance: Array, values: Array) -> Array:
     """φᵀΣφ, from the kernel's values (vectors × rows). The bias comes last in Σ."""
     basis = np.vstack([values, np.ones(values.shape[1])])
     require_array(covariance, "covariance_", (len(basis),) * 2)
-    product = matmul(np.ascontiguousarray(covariance, np.float64), np.ascontiguousarray(basis))
-    return np.asarray(np.maximum(np.einsum("ij,ij->j", product, basis), 0))
+    return np.asarray(np.maximum(np.einsum("ij,ij->j", covariance @ basis, basis), 0))

@@ -23,7 +23,6 @@ from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team
 from javelina.rvm._error_bars import NO_ANCHORS, Anchors, posterior_variance
-from javelina.rvm._gram.products import matmul
 from javelina.rvm._gram.table import Table
 from javelina.rvm._intervals import Calibration, calibrate
 from javelina.rvm._machine import Machine
@@ -192,11 +191,10 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         require_fitted(self)
         require_array(self.intercept_, "intercept_", ())
         weights = require_array(self.weights_, "weights_", (np.size(self.relevance_),))
-        weights = np.ascontiguousarray(weights, np.float64)
         bias = self.intercept_ + self._intercept_shift(weights)
 
         def mean(values: Array) -> Array:
-            return np.asarray(np.clip(matmul(weights[None], values)[0] + bias, *self._bounds))
+            return np.asarray(np.clip(weights @ values + bias, *self._bounds))
 
         def mean_and_std(values: Array, at_anchors: Array) -> Array:
             means, variances = mean(values), posterior_variance(self.covariance_, values)

@@ -11,20 +11,21 @@ _INDEFINITE = 1e-5  # likewise: more than rounding leaves unexplained
 _ROUNDING = 1e-12  # of a diagonal entry of a sum of products: more than rounding takes from it
 
 
+def cholesky(gram: Array, ridge: Array | float) -> Array:
+    """L, where LLᵀ = `gram` + diag(`ridge`), in the place of `gram`."""
+    laplace.cholesky(gram, np.full(len(gram), ridge))
+    return gram
+
+
 def inverse_cholesky(gram: Array, ridge: Array | float) -> Array:
-    """L⁻¹, where LLᵀ = `gram` + diag(`ridge`), in the place of `gram`."""
-    laplace.inverse_cholesky(gram, np.full(len(gram), ridge))
+    """L⁻¹, likewise."""
+    laplace.invert_lower(cholesky(gram, ridge))
     return gram
 
 
 def ridge_for(moments: Array) -> Array:
     """What must be added to the diagonal of a sum of outer products for it to be definite."""
     return np.asarray(_ROUNDING * np.maximum(moments.diagonal(), 1e-100))
-
-
-def cholesky(moments: Array) -> Array:
-    """L, where LLᵀ = `moments` to rounding."""
-    return np.ascontiguousarray(np.linalg.cholesky(moments + np.diag(ridge_for(moments))))
 
 
 def positive_part(gram: Array) -> Array:

@@ -13,7 +13,7 @@ from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import vector_math
 from javelina.rvm._gram.costs import as_work, kernel_values_ns
-from javelina.rvm._gram.products import in_parts, matmul_transposed
+from javelina.rvm._gram.products import in_parts, workers_of
 
 _MIN_EXPONENT = -200.0  # values below it become zero, so that no product of them is denormal
 _MAX_VALUE = 1e60  # the solvers sum fourth powers of kernel values
@@ -104,7 +104,7 @@ def rbf_of_distances(distances: Array, gamma: float, out: Array | None = None) -
 
 def _inner_products(left: Matrix, right: Matrix, out: Array) -> None:
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        matmul_transposed(left, right, out)
+        workers_of(None).matmul_transposed(left, right, out)
     else:
         products = left @ cast(Any, right).T
         out[:] = products if isinstance(products, np.ndarray) else products.toarray()

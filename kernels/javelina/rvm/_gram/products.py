@@ -10,10 +10,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from javelina._core.division import Processes
-from javelina._data.rows import Array
 from javelina._ext.laplace import PART_WORK, Workers
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
@@ -57,15 +54,3 @@ def workers_of(
     divide = None if team is None else partial(in_parts, team)
     arguments: tuple[Any, ...] = divide, end_step, processes, max_whole
     return Workers(*arguments)
-
-
-def matmul(left: Array, right: Array) -> Array:
-    """`left @ right` for C-ordered matrices."""
-    out = np.empty((len(left), right.shape[1]))
-    workers_of(None).matmul(left, right, False, out)
-    return out
-
-
-def matmul_transposed(left: Array, right: Array, out: Array) -> None:
-    """`out = left @ right.T` for C-ordered matrices."""
-    workers_of(None).matmul(left, right, True, out)

@@ -90,12 +90,11 @@ def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: T
 
         def fit(index: int) -> HingeFit:
             rows, signs, _ = problems[index]
-            signed = features[rows]
-            signed *= signs[:, None]
+            own = features if len(rows) == len(features) else features[rows]
             guess = nearest[index].margins < 1 if index in nearest else active[index]
             balanced = costs[rows] * np.exp(-signs * excess[index] / 2)
             with Team(None) as inner:
-                found = fit_squared_hinge(signed, balanced, penalty, guess, inner)
+                found = fit_squared_hinge(own, signs, balanced, penalty, guess, inner)
             # Without the only row of a class there is no such class, so it cannot be held out.
             is_alone = np.bincount(signs > 0, minlength=2).min() == 1
             return found._replace(held_out=found.margins) if is_alone else found
@@ -162,9 +161,9 @@ def refit(
         )
         rows = targets.all_rows()
         for index, (own, signs, margins) in enumerate(problems):
-            is_kept = targets.weights[own] > 0
-            places = np.searchsorted(rows, own[is_kept])
-            problems[index] = _Binary(places, signs[is_kept], margins[is_kept])
+            order = np.argsort(own)
+            kept = order[targets.weights[own[order]] > 0]
+            problems[index] = _Binary(np.searchsorted(rows, own[kept]), signs[kept], margins[kept])
         costs = targets.weights[rows] / targets.weights[rows].mean()
 
         independent, factor = whitening(data.block(vectors, vectors, team))

@@ -9,10 +9,12 @@ leave-one-out formula gives held-out margins from the last step's factor.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from javelina._data.rows import Array
+from javelina._ext.laplace import invert_lower
 from javelina.runtime.parallel.team import Team
-from javelina.rvm._gram.factors import column_norms, inverse_cholesky
+from javelina.rvm._gram.factors import cholesky, column_norms
 from javelina.rvm._gram.products import end_step
 
 _MAX_STEPS = 50
@@ -31,44 +33,50 @@ class HingeFit(NamedTuple):
 
 
 class _Ridge:
-    """Ridge regression toward margins of one, on a set of active rows that changes little."""
+    """Ridge regression of the signs, on a set of active rows that changes little."""
 
-    def __init__(self, signed: Array, costs: Array, penalty: float, team: Team) -> None:
-        self.signed, self.costs, self.penalty, self.team = signed, costs, penalty, team
-        self.is_summed, self.hessian = np.zeros(len(signed), bool), np.zeros((signed.shape[1],) * 2)
+    def __init__(self, X: Array, signs: Array, costs: Array, penalty: float, team: Team) -> None:
+        self.X, self.signs, self.costs, self.penalty, self.team = X, signs, costs, penalty, team
+        self.is_summed, self.hessian = np.zeros(len(X), bool), np.zeros((X.shape[1],) * 2)
 
     def _moments(self, rows: Array) -> Array:
         end_step()
-        scaled = self.signed[rows]
+        scaled = self.X[rows]
         scaled *= np.sqrt(self.costs[rows, None])
         return np.asarray(scaled.T @ scaled)
 
+    def _solved(self, gram: Array, ridge: Array | float, values: Array) -> Array:
+        self.factor = cholesky(gram, ridge)
+        return np.asarray(cho_solve((self.factor.T, False), values, check_finite=False))
+
     def solve(self, is_active: Array) -> Array:
-        """The weights. It keeps L⁻¹ of the smaller system, the dual or the primal."""
-        self.active = np.flatnonzero(is_active)
-        if len(self.active) <= self.signed.shape[1]:
-            rows = self.signed[self.active]
-            self.factor = inverse_cholesky(rows @ rows.T, self.penalty / self.costs[self.active])
-            return np.asarray(self.factor.sum(axis=1) @ self.factor @ rows)
+        """The weights. It keeps the factor of the smaller system, the dual or the primal."""
+        active = self.active = np.flatnonzero(is_active)
+        if len(active) <= self.X.shape[1]:
+            rows, ridge = self.X[active], self.penalty / self.costs[active]
+            self.duals = self._solved(rows @ rows.T, ridge, self.signs[active])
+            return np.asarray(self.duals @ rows)
         changes = (np.add, is_active > self.is_summed), (np.subtract, is_active < self.is_summed)
         parts = [(way, rows) for way, mask in changes for rows in _chunks(np.flatnonzero(mask))]
         for first in range(0, len(parts), _CHUNKS_AT_ONCE):
             ways, chunks = zip(*parts[first : first + _CHUNKS_AT_ONCE], strict=True)
             for way, moments in zip(ways, self.team.map(self._moments, chunks), strict=True):
                 way(self.hessian, moments, out=self.hessian)
-        self.is_summed, self.factor = is_active, inverse_cholesky(self.hessian.copy(), self.penalty)
-        return np.asarray(self.factor @ ((self.costs * is_active) @ self.signed) @ self.factor)
+        self.is_summed, pulls = is_active, self.costs * self.signs * is_active
+        return self._solved(self.hessian.copy(), self.penalty, pulls @ self.X)
 
     def held_out(self, weights: Array) -> Array:
         """The active rows' margins, each under the last solution without it."""
-        if len(self.active) <= self.signed.shape[1]:
-            return np.asarray(1 - self.factor.sum(axis=1) @ self.factor / column_norms(self.factor))
+        invert_lower(self.factor)
+        if len(self.active) <= self.X.shape[1]:
+            return np.asarray(1 - self.signs[self.active] * self.duals / column_norms(self.factor))
 
         def margins(rows: Array) -> Array:
             end_step()
-            own = self.signed[rows]
+            own = self.X[rows]
             freedom = 1 - self.costs[rows] * column_norms(self.factor @ own.T)
-            return np.asarray(1 - (1 - own @ weights) / np.maximum(freedom, _MIN_FREEDOM))
+            slack = 1 - own @ weights * self.signs[rows]
+            return np.asarray(1 - slack / np.maximum(freedom, _MIN_FREEDOM))
 
         return np.concatenate(self.team.map(margins, _chunks(self.active)))
 
@@ -90,16 +98,16 @@ def _step_length(
 
 
 def fit_squared_hinge(
-    signed: Array, costs: Array, penalty: float, is_active: Array, team: Team
+    X: Array, signs: Array, costs: Array, penalty: float, is_active: Array, team: Team
 ) -> HingeFit:
-    """`signed` has the rows tᵢzᵢ, `costs` are positive, and `is_active` is a first guess."""
-    weights, margins = np.zeros(signed.shape[1]), np.zeros(len(signed))
-    ridge, objective, is_guess = _Ridge(signed, costs, penalty, team), np.inf, True
+    """`X` has the rows zᵢ, `costs` are positive, and `is_active` is a first guess."""
+    weights, margins = np.zeros(X.shape[1]), np.zeros(len(X))
+    ridge, objective, is_guess = _Ridge(X, signs, costs, penalty, team), np.inf, True
     for _ in range(_MAX_STEPS):
         end_step()
         goal, active = ridge.solve(is_active), ridge.active
         direction = goal - weights
-        change = signed @ direction
+        change = X @ direction * signs
         step = 1.0
         if not is_guess and direction.any():
             along = penalty * direction

@@ -13,7 +13,7 @@ from scipy.special import entr, expit
 
 from javelina._data.rows import Array
 from javelina.runtime.parallel.team import Team
-from javelina.rvm._gram.factors import cholesky
+from javelina.rvm._gram.factors import cholesky, ridge_for
 from javelina.rvm._solvers import sequential
 from javelina.rvm._solvers.problem import (
     BERNOULLI,
@@ -59,7 +59,8 @@ def importance(margins: Array) -> Array:
 
 def _by_moments(data: TrainingSet, targets: Targets, centres: Array, team: Team | None) -> Problem:
     """A regression with as few rows as functions, and with the same evidence for every model."""
-    factor = cholesky(data.moments(centres, targets, team))
+    moments = data.moments(centres, targets, team)
+    factor = cholesky(moments, ridge_for(moments))
     weight = targets.weights[targets.groups[0]].sum() / len(factor)
     factor /= np.sqrt(weight)
     weights, every = np.full(len(factor), weight), slice(None)

@@ -10,12 +10,13 @@ from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.team import Team
 from javelina.rvm._gram.kernel_functions import PRECOMPUTED, AnyKernel, basis_functions
 from javelina.rvm._gram.kernel_matrix import kind_of
-from javelina.rvm._gram.products import Result, end_step
+from javelina.rvm._gram.products import Result, end_step, in_parts
 from javelina.rvm._gram.table import Table
 from javelina.rvm._solvers.problem import BERNOULLI, Problem
 
 _MIN_VALUE = 1e-60  # the solvers take fourth powers of kernel values
 _BLOCK_ROWS = 512
+_COPY_WORK = 8  # A value that is copied to a fresh page costs as much as so many multiply-adds.
 _HEAVY = 0.95  # the quantile of the weights from which a row is heavy
 _MAX_PARTS = 8  # of a sum over rows; each has a matrix of its own
 
@@ -219,14 +220,18 @@ class TrainingSet:
                 return self._cached[group]
             return self.block(groups[group], groups[group], team)
 
+        def put(out: Array, block: Array) -> None:
+            cost = _COPY_WORK * out.size
+            in_parts(team, lambda a, b: np.copyto(out[a:b], block[a:b]), len(out), cost, _MAX_PARTS)
+
         split = len(groups[problem[0]])
-        values[:split, :split] = own_block(problem[0])
+        put(values[:split, :split], own_block(problem[0]))
         if len(problem) == 2:
             first, second = (groups[group] for group in problem)
-            values[split:, split:] = own_block(problem[1])
-            values[:split, split:] = across = self.block(first, second, team)
-            is_given = self.kernel == PRECOMPUTED  # and so may lack symmetry
-            values[split:, :split] = self.block(second, first, team) if is_given else across.T
+            put(values[split:, split:], own_block(problem[1]))
+            put(values[:split, split:], across := self.block(first, second, team))
+            is_given = self.kernel == PRECOMPUTED  # A given matrix may lack symmetry.
+            put(values[split:, :split], self.block(second, first, team) if is_given else across.T)
         self._zero_underflows(values)
 
     def _zero_underflows(self, values: Array) -> None:
