@@ -10,6 +10,9 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
+from javelina.linear._exact.least_squares import row_space
+from javelina.linear._exact.least_squares.moments import samples_of
+from javelina.runtime.parallel.team import Team
 from tests.contract import check_scikit_learn_contract
 from tests.memory import peak_memory
 from tests.reference.regression import (
@@ -199,6 +202,49 @@ def test_no_penalty_on_collinear_columns_is_least_squares(kind, shape):
     np.testing.assert_allclose(kind(alpha=0).fit(X, y).predict(X), expected, atol=1e-6)
 
 
+@LAYOUTS
+@SHAPES
+@INTERCEPTS
+def test_no_penalty_gives_the_shortest_model(fit_intercept, shape, layout):
+    X, y, _ = generated(shape)
+    X = np.c_[X, X[:, :2] * [1, 30], X[:, 2] - X[:, 3], np.eye(3)[np.arange(len(X)) % 3]]
+    X, y = np.r_[X, X[:4]], np.r_[y, y[:4] + 1]
+    centred = X - X.mean(axis=0) * fit_intercept
+    expected = np.linalg.lstsq(centred, y - y.mean() * fit_intercept, 1e-10)[0]
+    model = Ridge(alpha=0, fit_intercept=fit_intercept).fit(layout(X), y)
+    np.testing.assert_allclose(model.coef_, expected, atol=2e-8)
+
+
+def test_copies_share_their_weight_beside_columns_of_any_scale():
+    X, y, _ = generated((120, 9))
+    scales = np.logspace(-8, 8, 9)
+    expected = ridge_optimum(X, y, np.ones(120), 0)[0] / scales
+    expected = np.r_[expected, expected[[0, 8]]] / np.r_[2, [1] * 7, 2, 2, 2]
+    model = Ridge(alpha=0).fit((X * scales)[:, [*range(9), 0, 8]], y)
+    np.testing.assert_allclose(model.coef_, expected, 1e-8)
+
+
+@INTERCEPTS
+def test_ridge_on_wide_sparse_columns_of_one_scale(fit_intercept):
+    X, y, weights = generated((400, 1500), density=0.03)
+    X /= np.sqrt(weights @ X**2) + 1e-9
+    ours = Ridge(fit_intercept=fit_intercept).fit(sp.csr_array(X), y, weights)
+    assert row_space.solve(samples_of(sp.csr_array(X), y, weights, True), 1.0, 1e-8, 99, Team(1))
+    theirs = linear_model.Ridge(fit_intercept=fit_intercept).fit(X, y, weights)
+    assert_like(ours, theirs, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(20_000, 8), (40, 4000)], ids=["tall", "wide"])
+@pytest.mark.parametrize("name", [*NAMES, "PoissonRegressor"])
+def test_a_value_that_is_not_finite_in_a_large_table_is_named(name, shape):
+    X, y = np.ones(shape), np.arange(shape[0]) % 3
+    for row, value, cause in (0, np.inf, "infinity"), (-1, np.nan, "NaN"):
+        X[row, -1] = value
+        for weights in None, np.r_[0, np.ones(len(y) - 2), 0]:
+            with pytest.raises(ValueError, match=f"X contains {cause}"):
+                getattr(javelina, name)().fit(X, y, weights)
+
+
 @pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
 def test_the_support_vector_regression_is_scikit_learns(loss):
     X, y, _ = generated((120, 9))
@@ -323,8 +369,8 @@ def test_poisson_stops_where_rounding_hides_the_gain_of_huge_counts():
 
 
 @LAYOUTS
-@pytest.mark.parametrize("size", [7, 8, 158, 159])
-def test_ridge_on_both_sides_of_the_widest_tile(layout, size):
+@pytest.mark.parametrize("size", [7, 8, 63, 161])
+def test_ridge_at_each_padding_of_a_tile(layout, size):
     X, Y, weights = generated((400, size), n_targets=2)
     model = Ridge().fit(layout(X), Y, weights)
     np.testing.assert_allclose(model.coef_[1], ridge_optimum(X, Y[:, 1], weights, 1)[0], atol=1e-9)

@@ -57,9 +57,9 @@ class _Descended(ExactRegressor):
     def _keep(
         self, samples: Samples, found: elastic_net.Path, is_matrix: bool, *others: Array
     ) -> None:
-        """`others` are the points of the folds."""
-        points, every = found.points, np.concatenate([found.points, *others])
-        self._warn_of(Outcome(len(every), every["is_open"].sum()))
+        """`others` tell which points of the folds were left unsolved."""
+        points, is_open = found.points, np.concatenate([found.points["is_open"], *others])
+        self._warn_of(Outcome(len(is_open), is_open.sum()))
         self._store(samples, found.coef, found.intercept, is_matrix)
         n_iter, gaps = points["n_iter"].tolist(), np.maximum(points["gap"], 0)
         self.n_iter_, self.dual_gap_ = (n_iter, gaps) if len(points) > 1 else (n_iter[0], gaps[0])
@@ -105,8 +105,8 @@ class Lasso(_Descended):
         """Fit to dense or sparse `X`, and one target or several. Input is always checked."""
         samples, is_matrix = self._check_training_set(X, y, sample_weight)
         start, ratio = self._last_model(samples.Y.shape[1]), getattr(self, "l1_ratio", 1)
-        strengths = np.array([[ratio, 1 - ratio]], float) * float(self.alpha)
-        with repeatable_blas(samples), Team(self.n_jobs) as team:
+        strengths = np.array([[[ratio, 1 - ratio]]], float) * float(self.alpha)
+        with repeatable_blas(samples, by_moments=True), Team(self.n_jobs) as team:
             design = elastic_net.Design(samples, team)
             found = design.fit(strengths, self._rule(), start and start.coef, team)
         self._keep(samples, found, is_matrix)
@@ -191,12 +191,12 @@ class LassoCV(_Descended):
             found = run_tasks(paths, folds, most_at_once=at_once, **options)
             errors = np.stack([errors for errors, _ in found], axis=2)
             best = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
-            last = whole.fit(strengths[best][np.newaxis], self._rule(), None, team)
+            last = whole.fit(strengths[best].reshape(1, 1, 2), self._rule(), None, team)
         self.alpha_, self.mse_path_ = float(alphas[best]), np.squeeze(errors)
         self.alphas_ = alphas if len(ratios) > 1 and self._count() else alphas[0]
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = float(ratios[best[0]])
-        self._keep(samples, last, False, *(points for _, points in found))
+        self._keep(samples, last, False, *(is_open for _, is_open in found))
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -204,13 +204,13 @@ class LassoCV(_Descended):
         return router_of(self)
 
     def _paths(self, fold: elastic_net.Fold, strengths: Array) -> tuple[Array, Array]:
-        """The held-out errors, which need no smaller a gap than scikit-learn's, and the points."""
+        """The held-out errors, at scikit-learn's looser gap, and which points are unsolved."""
         with Team(self.n_jobs) as team:
             design = elastic_net.Design(fold[0], team)
         rule = self._rule()._replace(ample=float(self.tol))
-        paths = (design.path(0, own, rule, None) for own in strengths)
+        paths = (design.fit(own[np.newaxis], rule, None, Team(1)) for own in strengths)
         errors, points = zip(*((_errors(one, fold[1]), one.points) for one in paths), strict=True)
-        return np.array(errors), np.concatenate(points)
+        return np.array(errors), np.concatenate([own["is_open"] for own in points])
 
     def _count(self) -> int:
         """The length of the grid, or 0 if its values are given."""

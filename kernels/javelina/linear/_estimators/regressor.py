@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from sklearn.base import RegressorMixin
 
 from javelina._core import validation
-from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_features, check_query
+from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_query
+from javelina._data.frames import Columns
 from javelina._data.rows import Array
 from javelina.linear._estimators.base import ExactModel
 from javelina.linear._exact.least_squares.moments import Samples, samples_of
@@ -20,9 +21,10 @@ _FLAGS = "copy_X", "positive", "store_cv_results", "alpha_per_target"
 _SMALL = 8192  # entries; no BLAS divides a product of so few among threads
 
 
-def repeatable_blas(samples: Samples) -> AbstractContextManager[None]:
-    """BLAS on one thread, so that its sums have one order."""
-    size = samples.X.shape[0] * samples.X.shape[1] + samples.Y.size
+def repeatable_blas(samples: Samples, by_moments: bool = False) -> AbstractContextManager[None]:
+    """BLAS on one thread, so that its sums have one order. It takes no part in making moments."""
+    n_rows, width = len(samples.rows), samples.X.shape[1] + samples.Y.shape[1]
+    size = 2 * width**2 if by_moments and n_rows > width else n_rows * width
     return blas_threads(1) if size > _SMALL else nullcontext()
 
 
@@ -44,9 +46,17 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
         scores = model_scores(X, coef, self.intercept_, self.n_jobs)
         return scores if np.ndim(self.coef_) == 2 else scores[:, 0]
 
-    def _check_training_set(self, X: Any, y: Any, sample_weight: Any) -> tuple[Samples, bool]:
-        """Also whether `y` is a matrix."""
-        X = check_features(self, X, reset=True)
+    def _check_training_set(
+        self, X: Any, y: Any, sample_weight: Any, sums_squares: bool = True
+    ) -> tuple[Samples, bool]:
+        """Also whether `y` is a matrix. A solver that `sums_squares` of `X` finds NaN by itself."""
+        given, X = X, check_query(self, X, reset=True)
+        if isinstance(X, Columns):
+            is_plain = type(given) is np.ndarray and given.dtype == X.dtype and given.flags.aligned
+            may_wait = (
+                is_plain and given.flags.c_contiguous and sums_squares and sample_weight is None
+            )
+            X = given if may_wait else X.gathered(self.n_jobs)
         y = y if y is None or hasattr(y, "ndim") else np.asarray(y)
         is_matrix = self._takes_several_targets and np.ndim(y) == 2 and not sp.issparse(y)
         if is_matrix:

@@ -18,6 +18,7 @@ from javelina._data.rows import Array, stored_entries
 from javelina.linear._estimators.folds import checked_grid, routed, router_of, split
 from javelina.linear._estimators.regressor import ExactRegressor, repeatable_blas
 from javelina.linear._exact.fit import fit
+from javelina.linear._exact.least_squares import row_space
 from javelina.linear._exact.least_squares.descent import Rule
 from javelina.linear._exact.least_squares.elastic_net import Design
 from javelina.linear._exact.least_squares.moments import Moments, Samples, moments_of, samples_of
@@ -43,8 +44,7 @@ def _method(samples: Samples, may_iterate: bool = True) -> str:
 
 
 def _shard_moments(shard: Shard, team: Team) -> Moments:
-    with blas_threads(1):
-        return moments_of(samples_of(shard.X, shard.y, shard.sample_weight, True), team)
+    return moments_of(samples_of(shard.X, shard.y, shard.sample_weight, True), team)
 
 
 @public("javelina.linear")
@@ -99,7 +99,7 @@ class Ridge(ExactRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X`, and `y` of shape (n_samples,) or (n_samples, n_targets)."""
         samples, is_matrix = self._check_training_set(X, y, sample_weight)
-        with repeatable_blas(samples), Team(self.n_jobs) as team:
+        with repeatable_blas(samples, by_moments=True), Team(self.n_jobs) as team:
             coef, intercept = self._solve(samples, self._alphas(samples.Y.shape[1]), team)
         self._store(samples, coef[0], intercept[0], is_matrix)
         return self
@@ -118,7 +118,7 @@ class Ridge(ExactRegressor):
         tol, max_iter = float(self.tol) ** 2, int(self.max_iter or 1000)
         if self.positive:
             design, rule = Design(given, team), Rule(True, tol, max_iter)
-            found = design.fit(alphas.T * [0, 1 / design.weight], rule, None, team)
+            found = design.fit(alphas.T[..., np.newaxis] * [0, 1 / design.weight], rule, None, team)
             self.n_iter_, self.solver_ = found.points["n_iter"].copy(), "lbfgs"
             self._warn_of(Outcome(alphas.size, found.points["is_open"].sum()))
             return found.coef[np.newaxis], found.intercept[np.newaxis]
@@ -126,6 +126,11 @@ class Ridge(ExactRegressor):
             return solve_tall(given, alphas)
         if _method(given) == "wide":
             return WideRidge(given, alphas, team).solve(alphas)
+        self.solver_, alpha = "sparse_cg", alphas.item(0)
+        is_single = alphas.size == 1 and alpha > 0
+        if is_single and (one := row_space.solve(given, alpha, tol, max_iter, team)):
+            self.n_iter_[0] = one[2]
+            return one[0].reshape(1, 1, -1), np.full((1, 1), one[1])
         coef, intercept = np.empty((*alphas.shape, given.X.shape[1])), np.empty(alphas.shape)
         common = Regulariser(given.fit_intercept, False), tol, max_iter
         options = {"sample_weight": given.weights, "rows": given.rows, "n_jobs": self.n_jobs}
@@ -135,14 +140,13 @@ class Ridge(ExactRegressor):
             fitted = fit(given.X, Values(given.Y[:, places[1]]), settings, **options)
             coef[places], intercept[places], self.n_iter_[places[1]] = fitted[:3]
             self._warn_of(fitted.outcome._replace(n_separable=0))
-        self.solver_ = "sparse_cg"
         return coef, intercept
 
     def __javelina_division__(self) -> ByRows:
         return ByRows(self._check_shard, self._fit_shards, is_random=False)
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
-        samples, is_matrix = self._check_training_set(X, y, sample_weight)
+        samples, is_matrix = self._check_training_set(X, y, sample_weight, sums_squares=False)
         return Shard(samples.X, samples.Y if is_matrix else samples.Y[:, 0], samples.weights)
 
     def _fit_shards(self, shards: Shards) -> None:

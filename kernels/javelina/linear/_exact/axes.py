@@ -5,12 +5,12 @@ come from the rows' products, or from a singular value decomposition if those wo
 """
 
 import math
-from itertools import combinations_with_replacement
 
 import numpy as np
 
-from javelina._data.rows import Array, is_dense, read_only
+from javelina._data.rows import is_dense, read_only
 from javelina.linear import _costs
+from javelina.linear._exact.gram import row_products
 from javelina.linear._exact.problem import Control, Problem, Solver, State
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
@@ -21,7 +21,6 @@ _MOST_ROWS = 2000
 _LARGEST_SVD = 4e9  # rows² × features
 _WIDEST_SPECTRUM = 1e11  # beyond it, the largest axis rounds away the usual ones
 _ROUNDING = 1e-15  # of the products' trace
-_BAND = 256  # rows
 
 
 def cost(problem: Problem) -> float:
@@ -30,16 +29,6 @@ def cost(problem: Problem) -> float:
     if not is_dense(X) or n_rows >= min(X.shape[1], _MOST_ROWS) or len(problem.masks):
         return math.inf
     return float(n_rows**2 * (_costs.GRAM_ENTRY * X.shape[1] + _costs.EIGENVECTORS * n_rows))
-
-
-def _lower_products(table: Array, team: Team) -> Array:
-    def fill(bands: tuple[slice, slice]) -> None:
-        out[bands[::-1]] = table[bands[1]] @ table[bands[0]].T
-
-    out = np.zeros((len(table), len(table)))
-    bands = [slice(first, first + _BAND) for first in range(0, len(table), _BAND)]
-    team.map(fill, list(combinations_with_replacement(bands, 2)))
-    return out
 
 
 def solve(solver: Solver, problem: Problem, state: State, control: Control) -> bool:
@@ -56,7 +45,9 @@ def solve(solver: Solver, problem: Problem, state: State, control: Control) -> b
     with blas_threads(1), Team(control.n_jobs) as team:
         table = table.astype(np.float64, copy=False)
         if by_products:
-            squares, left = np.linalg.eigh(_lower_products(table, team))
+            ones = np.ones(X.shape[1])
+            products, _ = row_products(table, np.ones(len(rows)), 0 * ones, ones, team)
+            squares, left = np.linalg.eigh(products)
             sizes = np.sqrt(np.maximum(squares, noise))
             mix = left / sizes  # the axes are `mix.T @ table`
         else:

@@ -17,17 +17,18 @@ from javelina.linear._penalties import proximal_step
 from javelina.runtime.compiler.jit import inline, kernel
 
 _STAGE = 0.2  # a small L1 strength is reached through stages, so that few weights enter at once
-_STAGE_TOL = 0.03
+_STAGE_TOL = 0.1
 _NEARLY = 0.9  # a weight whose pull is this near the L1 strength may enter during a round
 _CYCLES = 8  # in a round, each of some sweeps and conjugate steps
 _CRAWLING = 0.7  # a sweep's progress beside the last one's
-_FIRST_STEPS = 10  # of conjugate gradients, doubled in each cycle: the signs still change
-_FORCING = 1e-2  # of the squared residual of conjugate gradients
+_MOST_BLOCKINGS = 4  # of conjugate gradients: the signs still change, which only a sweep can do
+_FORCING = 0.05  # of the squared residual of conjugate gradients
 _STALLED = 1e-24  # of the targets' square: less progress in a sweep is rounding
 _DAMPING = 1e-14  # of the diagonal: collinear columns have no curvature
+_WILD_START = 1e8  # of the targets' square: undoing such weights would leave only rounding
 
 WEIGHTS, PULLS, FIRST_PULLS, DIAGONAL, OFFSETS = range(5)
-N_VECTORS = 8  # the last three are those of conjugate gradients
+N_VECTORS = 7  # conjugate gradients have the last two, and borrow the pulls
 POINT = np.dtype(
     [
         *((name, np.float64) for name in ("l1", "l2", "level", "gap")),  # `level`: the stage's L1
@@ -65,7 +66,7 @@ def _pull(problem: Quadratic, feature: int, state: Array) -> Any:
     )
 
 
-@kernel
+@inline
 def _add(problem: Quadratic, feature: int, scale: float, state: Array) -> None:
     row_axpy(problem.matrix, feature, scale, state, 0, False)
     state[-1] += scale * problem.vectors[OFFSETS, feature]
@@ -78,12 +79,18 @@ def _take_pulls(problem: Quadratic, members: Array) -> None:
 
 
 @kernel
-def begin(problem: Quadratic) -> None:
-    """From the `state` of no weights to that of the `WEIGHTS`."""
-    _take_pulls(problem, problem.members)
-    for feature, weight in enumerate(problem.vectors[WEIGHTS]):
-        problem.vectors[FIRST_PULLS, feature] = problem.vectors[PULLS, feature]
-        if weight:
+def begin(problem: Quadratic, state: Array, start: Array) -> None:
+    """From the `state` of no weights to that of `start`, unless those weights are wild."""
+    vectors, size = problem.vectors, 0.0
+    for at in range(len(problem.state)):
+        problem.state[at] = state[at] if at < len(state) else 0.0
+    for feature, weight in enumerate(start):
+        size += weight * weight * vectors[DIAGONAL, feature]
+        vectors[FIRST_PULLS, feature] = _pull(problem, feature, problem.state)
+    for feature, weight in enumerate(start):
+        is_kept = size < _WILD_START * problem.square and (weight > 0 or not problem.positive)
+        vectors[WEIGHTS, feature], problem.members[feature] = weight if is_kept else 0.0, feature
+        if vectors[WEIGHTS, feature]:
             _add(problem, feature, -weight, problem.state)
     _take_pulls(problem, problem.members)
 
@@ -122,40 +129,53 @@ def _sweep(problem: Quadratic, members: Array, l1: float, l2: float) -> float:
 
 @kernel
 def _conjugate_steps(problem: Quadratic, members: Array, l1: float, l2: float, most: int) -> None:
-    """With the signs held. A step ends where a weight reaches zero, and that weight stays there."""
-    weights, diagonal = problem.vectors[WEIGHTS], problem.vectors[DIAGONAL]
-    residual, direction, product = problem.vectors[-3], problem.vectors[-2], problem.vectors[-1]
-    work, norm, momentum = problem.work, 0.0, 0.0
+    """With the signs held. A step ends where a weight reaches zero, and that weight stays there.
+
+    The rest of such a step is tried next, bent so that no other weight passes zero.
+    """
+    weights, diagonal, work = problem.vectors[WEIGHTS], problem.vectors[DIAGONAL], problem.work
+    residual, direction, product = problem.vectors[PULLS], problem.vectors[-2], problem.vectors[-1]
+    is_signed, is_bent, blockings, enough = l1 > 0 or problem.positive, False, 0, 0.0
     for j in members:
         residual[j] = _pull(problem, j, problem.state) - l2 * weights[j] - l1 * np.sign(weights[j])
-        norm += residual[j] ** 2 / (diagonal[j] + l2)
-    enough = max(_FORCING * norm, _STALLED * problem.square)
+        direction[j] = residual[j] / (diagonal[j] + l2)
+        enough += _FORCING * residual[j] * direction[j]
     for _ in range(most):
-        slope = curvature = overlap = 0.0
+        slope = curvature = overlap = norm = 0.0
         for at in range(len(work)):
             work[at] = 0
         for j in members:
-            direction[j] = residual[j] / (diagonal[j] + l2) + momentum * direction[j]
-            direction[j] *= weights[j] != 0
             _add(problem, j, direction[j], work)
         for j in members:
             product[j] = _pull(problem, j, work) + (l2 + _DAMPING * diagonal[j]) * direction[j]
             slope += direction[j] * residual[j]
             curvature += direction[j] * product[j]
-        if norm <= enough or not curvature > 0:
+        if not curvature > 0:
             return
-        length, blocking, previous, norm = slope / curvature, -1, norm, 0.0
+        best = 1.0 if is_bent and 2 * slope > curvature else max(slope / curvature, 0.0)
+        length, crossings = best, 0
         for j in members:
-            if (l1 or problem.positive) and weights[j] * (weights[j] + length * direction[j]) < 0:
-                length, blocking = -weights[j] / direction[j], j
+            if is_signed and weights[j] * (weights[j] + best * direction[j]) < 0:
+                length, crossings = min(length, -weights[j] / direction[j]), crossings + 1
         for j in members:
-            weights[j] = 0.0 if j == blocking else weights[j] + length * direction[j]
+            is_blocked = crossings > 0 and -weights[j] / direction[j] == length
+            weights[j] = 0.0 if is_blocked else weights[j] + length * direction[j]
             residual[j] -= length * product[j]
             scaled = residual[j] / (diagonal[j] + l2) if weights[j] else 0.0
-            norm, overlap = norm + scaled * residual[j], overlap - scaled * length * product[j]
-        momentum = max(overlap, 0.0) / previous  # Polak and Ribière's, which survives a blocking
+            norm, overlap = norm + scaled * residual[j], overlap - scaled * product[j]
         for at in range(len(work)):
             problem.state[at] -= length * work[at]
+        is_bent, blockings = crossings > 1, blockings + (crossings > 0)
+        is_done = norm <= max(enough, _STALLED * problem.square) or blockings >= _MOST_BLOCKINGS
+        if is_done and not is_bent:
+            return
+        momentum = max(overlap, 0.0) / curvature  # Hestenes and Stiefel's survives a blocking.
+        for j in members:
+            step = residual[j] / (diagonal[j] + l2) + momentum * direction[j]
+            if is_bent:
+                step = (best - length) * direction[j]
+                step = -weights[j] if weights[j] * (weights[j] + step) < 0 else step
+            direction[j] = step if weights[j] else 0.0
 
 
 @kernel
@@ -180,7 +200,8 @@ def _round(problem: Quadratic, l1: float, l2: float, allowed: float, most_steps:
         face = members[: _in_front(problem, members, np.inf)]
         before = _sweep(problem, face, l1, l2)
         if _sweep(problem, face, l1, l2) > _CRAWLING * before:
-            _conjugate_steps(problem, face, l1, l2, min(_FIRST_STEPS << cycle, most_steps))
+            face = face[: _in_front(problem, face, np.inf)]
+            _conjugate_steps(problem, face, l1, l2, most_steps)
         _take_pulls(problem, members)
         if _gap(problem, members, l1, l2)[0] <= allowed:
             break

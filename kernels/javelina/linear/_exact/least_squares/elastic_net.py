@@ -20,7 +20,6 @@ _LONGEST_ROW = 500  # whose products cost as much as the sweeps of one model
 _PATH_COST = 8  # in single models
 _FEW_FOLDS = 20  # merging the moments of all others costs their number squared
 _FOLD_BYTES = 1 << 27  # of all running folds, unless two need more
-_WILD_START = 1e8  # of the targets' square: undoing such weights would leave only rounding
 
 
 class Path(NamedTuple):
@@ -47,9 +46,10 @@ class Design:
         self.weight, self._means, products, self.squares = given
         size = len(products)
         self._matrix, self._is_gram = as_rows(products[:, :size].copy()), True
-        self._states = products[:, size:].T
-        self._columns = np.stack([products.diagonal(), np.zeros(size)])
+        self._states = products[:, size:].T.copy()
+        self._columns = np.array([products.diagonal(), np.zeros(size)])
 
+    @np.errstate(all="ignore")
     def _copy_columns(self, samples: Samples, team: Team) -> None:
         (X, Y, _, rows, centred), roots = samples, samples.roots()
         size, self.weight, self._is_gram = X.shape[1], float(roots @ roots), False
@@ -66,53 +66,60 @@ class Design:
 
         team.map_rows(measure, size, stored_entries(X))
         centre = (Y[rows[0]] + np.average(Y[rows] - Y[rows[0]], 0, roots * roots)) * centred
-        self._states = (Y[rows] - centre).T * roots
+        self._states = np.multiply((Y[rows] - centre).T, roots, order="C")
         self.squares = np.einsum("ij,ij->i", self._states, self._states)
-        moments.require_in_range(squares, self.squares)
+        moments.require_in_range(X, squares, self.squares)
         np.maximum(squares - offsets * offsets, 0, out=squares)
         self._means = np.concatenate([shifts + offsets / self.weight**0.5, centre])
 
     def largest_pull(self, positive: bool) -> float:
         """The least L1 strength that leaves the first target no weight."""
-        pulls = self._problem(0, positive, None).vectors[descent.PULLS]
+        pulls = self._problem(0, positive, np.zeros(self._columns.shape[1])).vectors[descent.PULLS]
         return float((pulls if positive else np.abs(pulls)).max(initial=0) / self.weight)
 
-    def _problem(self, target: int, positive: bool, start: Array | None) -> descent.Quadratic:
-        size, square = self._columns.shape[1], float(self.squares[target])
-        vectors, state = np.zeros((descent.N_VECTORS, size)), np.append(self._states[target], 0.0)
-        vectors[[descent.DIAGONAL, descent.OFFSETS]] = self._columns
-        if start is not None and np.square(start) @ self._columns[0] < _WILD_START * square:
-            vectors[descent.WEIGHTS] = np.maximum(start, 0) if positive else start
-        buffers = vectors, state, state.copy(), np.arange(size)
-        problem = descent.Quadratic(self._matrix, self._is_gram, square, positive, *buffers)
-        descent.begin(problem)
+    def _problem(self, target: int, positive: bool, start: Array) -> descent.Quadratic:
+        vectors = np.empty((descent.N_VECTORS, len(start)))
+        vectors[descent.DIAGONAL : descent.OFFSETS + 1] = self._columns
+        state, work = np.empty((2, self._states.shape[1] + 1))
+        square, buffers = float(self.squares[target]), (state, work, np.empty(len(start), np.int64))
+        given = self._matrix, self._is_gram, square, positive, vectors
+        problem = descent.Quadratic(*given, *buffers)
+        descent.begin(problem, self._states[target], start)
         return problem
 
-    def path(self, target: int, strengths: Array, rule: descent.Rule, start: Array | None) -> Path:
-        """A model for each (L1, L2) of `strengths`, on the mean loss, each from the one before."""
-        problem, size = self._problem(target, rule.positive, start), self._columns.shape[1]
-        points, coef = np.zeros(len(strengths), descent.POINT), np.empty((len(strengths), size))
-        points["l1"], points["l2"] = strengths.T * self.weight
-        sweeps, reached = int(4 * LONGEST_CALL / (stored_entries(self._matrix) + 10 * size)) + 1, 0
-        while reached < len(points):
-            stop_if_cancelled()
-            reached = descent.descend(problem, points, reached, rule, sweeps, coef)
-        points["gap"] /= self.weight
-        return Path(coef, self._means[size + target] - coef @ self._means[:size], points)
-
     def fit(self, strengths: Array, rule: descent.Rule, start: Array | None, team: Team) -> Path:
-        """A model for each target, at its own row of `strengths` or at the only one."""
+        """Models on the mean loss, for (L1, L2) `strengths` of (targets or 1, points, 2).
 
-        def one(target: int) -> Path:
-            own = strengths[target % len(strengths), np.newaxis]
-            return self.path(target, own, rule, None if start is None else start[target])
+        Each starts from the one before it. They are returned target by target.
+        """
+        size, entries = self._columns.shape[1], stored_entries(self._matrix)
+        points = np.zeros((len(self.squares), strengths.shape[1]), descent.POINT)
+        points["l1"], points["l2"] = strengths.transpose(2, 0, 1) * self.weight
+        coef = np.zeros((*points.shape, size))
+        sweeps = int(4 * LONGEST_CALL / (entries + 10 * size)) + 1
+        coef[:, 0] = 0 if start is None else start
 
-        workers = None if stored_entries(self._matrix) > _SMALL else 1
-        paths = team.map(one, range(len(self.squares)), workers=workers)
-        return Path(*map(np.concatenate, zip(*paths, strict=True)))
+        def follow(target: int) -> None:
+            own, out, reached = points[target], coef[target], 0
+            problem = self._problem(target, rule.positive, out[0])
+            while reached < len(own):
+                stop_if_cancelled()
+                reached = descent.descend(problem, own, reached, rule, sweeps, out)
+
+        team.map(follow, range(len(points)), workers=None if entries > _SMALL else 1)
+        points["gap"] /= self.weight
+        intercept = self._means[size:, np.newaxis] - np.einsum(
+            "tpf,f->tp", coef, self._means[:size]
+        )
+        return Path(coef.reshape(-1, size), intercept.ravel(), points.ravel())
 
 
 Fold = tuple[Samples, Samples] | tuple[Moments, Moments]  # the rows to fit, and those to score
+
+
+def _moments_alone(samples: Samples) -> Moments:
+    with Team(None) as team:
+        return moments.moments_of(samples, team)
 
 
 def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Design, list[Fold]]:
@@ -130,7 +137,7 @@ def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Design, list[Fo
     if not (is_cheap and (is_plain or all(map(is_partition, [*splits, held])))):
         splits = [(np.delete(samples.rows, test), test) for test in held] if is_plain else splits
         return Design(samples, team), [(samples.on(one), samples.on(two)) for one, two in splits]
-    tests = [moments.moments_of(samples.on(test), team) for test in held]
+    tests = team.map(lambda test: _moments_alone(samples.on(test)), held)
     parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
     whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
     return Design(whole, team), list(zip(trains, tests, strict=True))

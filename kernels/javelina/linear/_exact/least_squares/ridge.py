@@ -5,40 +5,71 @@ errors follow Rifkin and Lippert, "Notes on Regularized Least Squares". Function
 (models, targets), and give weights of (models, targets, features) with their intercepts.
 """
 
-from functools import partial, reduce
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from javelina._data.layouts import dense_layout
-from javelina._data.rows import Array, is_dense, stored_entries
-from javelina.linear._exact.least_squares import moments as blocks
-from javelina.linear._exact.least_squares.moments import Moments, Samples, require_in_range, shifted
+from javelina._data.rows import Array
+from javelina._ext.laplace import inverse_cholesky
+from javelina.linear._exact import gram
+from javelina.linear._exact.least_squares.moments import (
+    BLOCK_ENTRIES,
+    Moments,
+    Samples,
+    is_full,
+    require_in_range,
+    shifted,
+)
 from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.blas import thread_local_limit
+from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-_DAMPINGS = 1e-14, 1e-11, 1e-8, 1e-5  # of the diagonal, for columns that are collinear
+_COLLINEAR = 1e-10  # of a column's square: a smaller pivot may be mere rounding
+_ROUNDING = 1e-13  # of an eigenvalue of the correlations
+_UNINVOLVED = 1e-11  # a smaller part of a column in a dependence is rounding
 _LEAST_ALPHA = 1e-11  # of the rows' squares: below it, repeated rows would amplify rounding
 _DOMINANT = 1e5  # a column's square, over that of the others, whose digits it would hide
 _FEW_ALPHAS = 8  # so many factors cost less than one eigendecomposition
+_AT_ONCE = 3  # factors of the rows' products, each as large as they are
+_THREADED_ROWS = 128  # fewer are factored before a second thread has helped
 
 
-def _cholesky(matrix: Array, penalty: Any) -> Array:
-    """L of LLᵀ = `matrix` + diag(`penalty`). No column's scale matters to its precision."""
-    diagonal = np.maximum(matrix.diagonal(), 0) + penalty
-    for damping in _DAMPINGS:
-        damped = matrix.copy()
-        damped.flat[:: len(matrix) + 1] = diagonal * (1 + damping) + (diagonal == 0)
-        factor, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
-        if not failed:
-            return np.asarray(factor)
-    raise ValueError("X is so small that its squares underflow. Scale it up.")
+def _penalised(matrix: Array, penalty: Any) -> tuple[Array, Array]:
+    """A copy with `penalty` added to the diagonal, and that diagonal."""
+    diagonal, copy = np.maximum(matrix.diagonal(), 0) + penalty, matrix.copy()
+    copy.flat[:: len(copy) + 1] = diagonal = diagonal + (diagonal == 0)
+    return copy, diagonal
 
 
 def _whitener(matrix: Array, penalty: Any) -> Array:
-    """F of FFᵀ = (`matrix` + diag(`penalty`))⁻¹."""
-    return np.asarray(lapack.dtrtri(_cholesky(matrix, penalty), lower=True, overwrite_c=True)[0].T)
+    """F of FFᵀ = (`matrix` + diag(`penalty`))⁻¹, or of the pseudo-inverse, whatever the scales."""
+    factor, diagonal = _penalised(matrix, penalty)
+    with suppress(FloatingPointError):
+        inverse_cholesky(factor, np.zeros(len(factor)))
+        if (_COLLINEAR * diagonal * factor.diagonal() ** 2).max() < 1:
+            return factor.T
+    scales = diagonal[:, np.newaxis] ** -0.5
+    values, vectors = np.linalg.eigh(_penalised(matrix, penalty)[0] * scales * scales.T)
+    is_null = values < _ROUNDING * (1 + values[-1] / 100)
+    null = vectors[:, is_null] * (np.abs(vectors[:, is_null]) > _UNINVOLVED)
+    whitener = vectors * scales / np.sqrt(np.where(is_null, np.inf, values))
+    null *= scales
+    null /= np.abs(null).max(axis=0)
+    return np.asarray(whitener - null @ np.linalg.lstsq(null, whitener, 1e-8)[0])
+
+
+def _solved(matrix: Array, penalty: float, targets: Array) -> Array:
+    """The shortest solution. A factor alone costs half as much as `_whitener`."""
+    copy, diagonal = _penalised(matrix, penalty)
+    factor, failed = lapack.dpotrf(copy.T, lower=True, overwrite_a=True)
+    if not failed and (factor.diagonal() ** 2 > _COLLINEAR * diagonal).all():
+        return np.asarray(lapack.dpotrs(factor, targets, lower=True)[0])
+    whitener = _whitener(matrix, penalty)
+    return np.asarray(whitener @ (whitener.T @ targets))
 
 
 def solve_tall(moments: Moments, alphas: Array) -> tuple[Array, Array]:
@@ -46,8 +77,9 @@ def solve_tall(moments: Moments, alphas: Array) -> tuple[Array, Array]:
     coef = np.empty((*alphas.shape, size))
     for alpha in set(alphas.ravel().tolist()):
         stop_if_cancelled()
-        factor, places = _cholesky(moments.products[:, :size], alpha), np.nonzero(alphas == alpha)
-        coef[places] = lapack.dpotrs(factor, moments.products[:, size + places[1]], lower=True)[0].T
+        places = np.nonzero(alphas == alpha)
+        targets = moments.products[:, size + places[1]]
+        coef[places] = _solved(moments.products[:, :size], alpha, targets).T
     return coef, moments.means[size:] - coef @ moments.means[:size]
 
 
@@ -61,23 +93,23 @@ def tall_errors(samples: Samples, moments: Moments, alphas: Array, out: Array, t
     filters = 1 / (1 + np.maximum(inverses, 0)[:, np.newaxis] * (alphas - alphas.min()))
     models = (basis.T @ moments.products[:, size:])[:, :, np.newaxis] * filters[:, np.newaxis]
     centre, of_intercept = moments.means[:size] @ basis, samples.fit_intercept / moments.weight
-    step = 64 + blocks.BLOCK_ENTRIES // max(size, models[0].size)
+    step = 64 + BLOCK_ENTRIES // max(size, models[0].size)
 
     def add_block(own: slice, total: Array) -> None:
         (X, Y), weights = samples.take(own), np.square(samples.roots(own))
-        rotated = X.dot(basis)
-        rotated -= centre
-        fitted = (models.reshape(size, -1).T @ rotated.T).reshape(*models.shape[1:], -1)
-        leverages = filters.T @ np.square(rotated, out=rotated).T + of_intercept
+        with thread_local_limit(1):
+            rotated = X.dot(basis)
+            rotated -= centre
+            fitted = (models.reshape(size, -1).T @ rotated.T).reshape(*models.shape[1:], -1)
+            leverages = filters.T @ np.square(rotated, out=rotated).T + of_intercept
         errors = np.subtract((Y - moments.means[size:]).T[:, np.newaxis], fitted, out=fitted)
         errors /= np.maximum(1 - leverages * weights, np.finfo(float).eps)
         if len(out):
             out[samples.rows[own]] = errors.transpose(2, 0, 1)
         total += np.einsum("tai,tai,i->ta", errors, errors, weights)
 
-    part, n_rows = partial(blocks.sum_blocks, add_block, models.shape[1:], step), len(samples.rows)
-    work = n_rows * (size + models[0].size) * (2 + size / 16)
-    return np.asarray(sum(team.map_rows(part, n_rows, work, most=n_rows // step + 1)))
+    n_rows, entries = len(samples.rows), len(samples.rows) * (size + models[0].size)
+    return gram.sum_blocks(add_block, models.shape[1:], n_rows, step, entries, 2 + size / 16, team)
 
 
 class WideRidge:
@@ -91,65 +123,78 @@ class WideRidge:
         count, size, has_intercept = len(samples.rows), samples.X.shape[1], samples.fit_intercept
         task = f"Ridge regression on {count:,} rows of {size:,} features"
         way_out = "Drop rare features, or give RidgeCV a number of folds as cv."
-        require_memory(48 * count * count + 120 * size, task, way_out)
+        require_memory(64 * count * count + 120 * size, task, way_out)
         (self._X, Y), self._roots = samples.take(), samples.roots()
         self._origin, self._centre = samples.origin() * has_intercept, Y[0] * has_intercept
         self._Y = shifted(Y, self._centre, self._roots)
-        self._kernel, squares = self._products(np.zeros(size, bool), team)
-        require_in_range(self._kernel, np.einsum("ij,ij->j", self._Y, self._Y))
-        usual = np.sort(squares)[max(size - count - 1, 0)]
+        self._kernel, squares = self._products(np.ones(size), team)
+        require_in_range(self._X, self._kernel, np.einsum("ij,ij->j", self._Y, self._Y))
+        usual = np.partition(squares, rank := max(size - count - 1, 0))[rank]
         self._is_primal = large = squares > _DOMINANT * (usual + alphas.min())
         if large.any():
-            self._kernel, _ = self._products(large, team)
+            self._kernel, _ = self._products(1.0 - large, team)
         ones, self._scale = self._roots * has_intercept, self._kernel.trace() / count or 1.0
-        primal = shifted(self._X[:, large], self._origin[large], self._roots)
-        self._primal = np.column_stack([dense_layout(primal, 1), ones])
+        primal = shifted(dense_layout(self._X[:, large], 1), self._origin[large], self._roots)
+        self._primal, self._team = np.column_stack([primal, ones]), team
         # The intercept makes this term free, and it removes a null direction.
         self._kernel += np.outer(ones * self._scale / (self._roots @ self._roots), ones)
         self._spectrum = np.linalg.eigh(self._kernel) if len(set(alphas.flat)) > _FEW_ALPHAS else ()
+        self._solutions: dict[float, tuple[Array, Array, Array]] = {}
 
-    def _products(self, is_left_out: Array, team: Team) -> tuple[Array, Array]:
-        """Those of the rows, and each column's square."""
-        (count, size), squares = self._X.shape, np.empty(len(is_left_out))
-        step = max(blocks.LEAST_BLOCK, blocks.BLOCK_ENTRIES // count * is_dense(self._X) or size)
+    def _products(self, factors: Array, team: Team) -> tuple[Array, Array]:
+        """Those of the rows, and each column's square, with the columns times `factors`."""
+        if is_full(self._X):
+            X = dense_layout(self._X, team.size)
+            return gram.row_products(X, self._roots, self._origin, factors, team)
+        with np.errstate(all="ignore"):
+            block = shifted(self._X, self._origin, self._roots)
+            block.data *= factors[block.indices]
+            return (block @ block.T).toarray(), (block * block).sum(axis=0)
 
-        def add_block(own: slice, total: Array) -> None:
-            block = shifted(self._X[:, own], self._origin[own], self._roots)
-            squares[own] = (block * block).sum(axis=0)
-            block = block[:, ~is_left_out[own]] if is_left_out.any() else block
-            total += dense_layout(block @ block.T, 1)
+    def _each(self, alphas: list[float]) -> list[tuple[Array, Array, Array]]:
+        """For each alpha, the dual and the primal weights, and the errors of rows left out."""
+        fresh = [alpha for alpha in alphas if alpha not in self._solutions]
+        is_large = len(self._Y) > _THREADED_ROWS
+        options: Any = {"n_jobs": self._team.size if is_large else 1, "uses_blas": is_large}
+        solved = run_tasks(self._solve, fresh, most_at_once=_AT_ONCE, **options)
+        self._solutions.update(zip(fresh, solved, strict=True))
+        return [self._solutions[alpha] for alpha in alphas]
 
-        part = partial(blocks.sum_blocks, add_block, (count, count), step)
-        work, most = stored_entries(self._X) * (1 + count / 32), max(2, size // (32 * count) * 2)
-        return reduce(np.add, team.map_rows(part, size, work, most=most)), squares
-
-    def _solve(self, alpha: float) -> tuple[Array, Array, Array]:
-        """The dual and the primal weights, and each dual's derivative by its row's target."""
-        stop_if_cancelled()
-        alpha = max(alpha, _LEAST_ALPHA * self._scale)
+    def _solve(self, asked: float) -> tuple[Array, Array, Array]:
+        alpha = max(asked, _LEAST_ALPHA * self._scale)
         if self._spectrum:
             whitener = self._spectrum[1] / np.sqrt(np.maximum(self._spectrum[0], 0) + alpha)
         else:
             whitener = _whitener(self._kernel, alpha)
-        primal, targets = whitener.T @ self._primal, whitener.T @ self._Y
+        primal = whitener.T @ self._primal
         inner = _whitener(primal.T @ primal, np.append(np.ones(len(primal.T) - 1), 0))
-        weights = inner @ ((primal @ inner).T @ targets)
         explained = np.square(whitener @ (primal @ inner)).sum(axis=1)
         slopes = np.maximum(np.einsum("ij,ij->i", whitener, whitener) - explained, 1e-150)
-        return whitener @ (targets - primal @ weights), weights, slopes
+
+        def fitted_to(Y: Array) -> tuple[Array, Array]:
+            targets = whitener.T @ Y
+            weights = inner @ ((primal @ inner).T @ targets)
+            return whitener @ (targets - primal @ weights), weights
+
+        duals, weights = fitted_to(self._Y)
+        errors = duals / slopes[:, np.newaxis]
+        if asked < alpha:  # What no model fits makes huge duals, whose sum would be rounding.
+            duals, weights = fitted_to(self._Y - alpha * duals)
+        return duals, weights, errors
 
     def errors(self, alphas: Array, out: Array, rows: Array) -> Array:
         """As `tall_errors`."""
-        ratios = [duals.T / slopes for duals, _, slopes in map(self._solve, alphas.tolist())]
+        ratios = [errors.T for *_, errors in self._each(alphas.tolist())]
         if len(out):
             out[rows] = np.transpose(ratios / self._roots)
         return np.asarray(np.square(ratios).sum(axis=2).T)
 
     def solve(self, alphas: Array) -> tuple[Array, Array]:
         coef, intercept = np.empty((*alphas.shape, self._X.shape[1])), np.empty(alphas.shape)
-        for alpha in set(alphas.ravel().tolist()):
-            (duals, weights, _), places = self._solve(alpha), np.nonzero(alphas == alpha)
-            duals, weights = duals.T[places[1]] * self._roots, weights.T[places[1]]
+        distinct = list(set(alphas.ravel().tolist()))
+        for alpha, (all_duals, all_weights, _) in zip(distinct, self._each(distinct), strict=True):
+            places = np.nonzero(alphas == alpha)
+            duals, weights = all_duals.T[places[1]] * self._roots, all_weights.T[places[1]]
             found = duals @ self._X - np.outer(duals.sum(axis=1), self._origin)
             found[:, self._is_primal] = weights[:, :-1]
             coef[places] = found
