@@ -42,6 +42,7 @@ FAMILIES = {
     "mpi_read": "Files on MPI",
     "wait_all": "Wait-all period",
     "spark": "Spark",
+    "interfaces": "Frames, streams and single rows",
     "small": "Small inputs",
     "startup": "Start-up",
     "shipped": "Shipped kernels",

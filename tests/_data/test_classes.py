@@ -91,4 +91,4 @@ def test_probabilities_and_winners_equal_scipys(shape):
     full = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
     assert_allclose(softmax(scores, 2), special.softmax(full, 1), 1e-13, 1e-300)
     assert_allclose(softmax(scores, 2, logarithm=True), special.log_softmax(full, 1), 1e-13, 1e-14)
-    assert_array_equal(winners(scores), full.argmax(axis=1))
+    assert_array_equal(winners(scores, 2), full.argmax(axis=1))

@@ -95,7 +95,7 @@ def test_column_names_are_kept_and_compared(library, n_rows):
 
 
 @LIBRARIES
-@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize("n_classes", [2, 5, 17])
 @pytest.mark.parametrize("kind", [LogisticRegression, GaussianNB, MultinomialNB])
 def test_blocks_of_a_frame_are_predicted_as_a_few_rows_are(library, kind, n_classes):
     frame = library.DataFrame({name: abs(column) for name, column in columns(30_001).items()})

@@ -192,6 +192,7 @@ def _input_checks(generate):
     if isinstance(X, np.ndarray):  # Columns are gathered, and many classes are hashed.
         for kind in (np.int8, np.int64):
             javelina.GaussianNB().fit(np.asfortranarray(X), _classes(X).astype(kind))
+        javelina.Ridge().fit(X[:_ROWS], X[:_ROWS, 0]).predict(np.asfortranarray(X))
 
 
 FAMILIES = {

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from javelina._core.sklearn_internals import Interval, StrOptions
 from javelina._data.classes import MISSING, ClassCodes, encode_classes, is_missing, is_text_column
-from javelina._data.frames import Columns, column_names, dense_input, is_from
+from javelina._data.frames import Columns, checked_values, column_names, dense_input, is_from
 from javelina._data.rows import Array, Matrix
-from javelina._data.structure import checked_matrix, require_finite
+from javelina._data.structure import checked_csr, checked_matrix, require_finite
 
 FLOATS = (np.float64, np.float32)
 
@@ -46,40 +46,42 @@ def check_features(
     `reset=True` records the width and the column names; `reset=False` requires a fitted
     estimator and compares with them.
     """
-    matrix = check_query(estimator, X, reset=reset, dtypes=dtypes)
-    return matrix.gathered(estimator.n_jobs) if isinstance(matrix, Columns) else matrix
+    return checked_values(check_query(estimator, X, reset=reset, dtypes=dtypes), estimator.n_jobs)
 
 
 def check_query(
     estimator: Any, X: Any, *, reset: bool = False, dtypes: tuple[Any, ...] = FLOATS
 ) -> Matrix | Columns:
-    """`check_features` for a prediction in blocks. Large dense input is checked block by block."""
+    """`check_features` without `checked_values`, for a prediction that reads `X` only once."""
     state = vars(estimator)
     if not (reset or "n_features_in_" in state or "coef_" in state):
         check_is_fitted(estimator, "n_features_in_")
     _require_unmasked(X, "X")
-    matrix = dense_input(X, dtypes)
-    if not isinstance(matrix, Columns):
+    matrix: Matrix | Columns
+    is_sparse = not isinstance(X, np.ndarray) and sp.issparse(X)
+    if is_sparse and X.dtype in dtypes and min(X.shape) > 0 and X.ndim == 2:
+        matrix = checked_csr(X, "X", X.dtype, estimator.n_jobs)
+    elif not isinstance(matrix := X if is_sparse else dense_input(X, dtypes), Columns):
         matrix = check_matrix(
             matrix, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator
         )
-    if not (reset or "n_features_in_" in state):  # `coef_` was set by hand; scoring compares widths
-        return matrix
-    # scikit-learn's check costs more than a row does, so it only sees what may be wrong.
-    names = [] if isinstance(X, np.ndarray | list) or sp.issparse(X) else column_names(X)
-    width = matrix.shape[1]
+    if reset or "n_features_in_" in state:  # Otherwise `coef_` was set by hand.
+        names = [] if is_sparse or isinstance(X, np.ndarray | list) else column_names(X)
+        _check_columns(estimator, X if hasattr(X, "shape") else matrix, names, reset)
+    return matrix
+
+
+def _check_columns(estimator: Any, X: Any, names: list[str] | None, reset: bool) -> None:
+    """scikit-learn's check costs more than a row does, so it only sees what may be wrong."""
+    state = vars(estimator)
+    known = np.asarray(state["feature_names_in_"]).tolist() if "feature_names_in_" in state else []
     if reset and names is not None:
-        estimator.n_features_in_ = width
+        estimator.n_features_in_ = X.shape[1]
         state.pop("feature_names_in_", None)
         if names:
             estimator.feature_names_in_ = np.array(names, object)
-    elif reset or (width, names) != (
-        state["n_features_in_"],
-        [*state.get("feature_names_in_", ())],
-    ):
-        named = X if hasattr(X, "shape") else matrix
-        validate_data(estimator, named, reset=reset, skip_check_array=True)
-    return matrix
+    elif reset or names != known or X.shape[1] != state["n_features_in_"]:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def check_matrix(

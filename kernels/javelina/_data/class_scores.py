@@ -1,31 +1,39 @@
 """From scores of (rows, classes) to winners and probabilities. NumPy is slow on short rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from javelina._data.rows import Array, read_only
 from javelina.runtime import simd
-from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import exp
 
-_UNDERFLOW = -707.0  # `exp` clamps its argument a little below this
-_TILE = 2048  # entries, which stay in the first cache between the passes of a softmax
-_WORK_PER_PROBABILITY = 8
+_UNDERFLOW = -707.0  # `exp` clamps its argument a little below this.
+_TILE = 2048  # So many entries stay in the first cache between the passes of a softmax.
+_WORK_PER_SCORE = 4
+
+
+@inline
+def _greatest(scores: Array, start: int, stop: int) -> Any:
+    best = read(scores, start)
+    for at in range(start + 1, stop):
+        best = max(best, read(scores, at))
+    return best
 
 
 @kernel
 def _fill_winners(scores: Array, out: Array) -> None:
-    n_classes = scores.shape[1]
+    width = scores.shape[1]
     for row in range(len(out)):
-        winner, best = 0, read(scores, row * n_classes)
-        for candidate in range(1, n_classes):
-            score = read(scores, row * n_classes + candidate)
-            winner = max(winner, candidate * (score > best))  # a branch would be mispredicted
-            best = max(best, score)
+        best, is_before, winner = _greatest(scores, row * width, (row + 1) * width), 1, 0
+        for at in range(row * width, (row + 1) * width - 1):  # A branch would be mispredicted.
+            is_before &= read(scores, at) < best
+            winner += is_before
         write(out, row, winner)
 
 
@@ -41,13 +49,11 @@ def _fill_softmax(scores: Array, logarithm: bool, odds: Array, out: Array) -> No
                 write(out, start, min(-read(scores, start // 2), 0.0))
                 write(out, start + 1, min(read(scores, start // 2), 0.0))
                 continue
-            best = read(scores, start)
-            for at in range(start + 1, start + width):
-                best = max(best, read(scores, at))
+            best = _greatest(scores, start, start + width)
             for at in range(start, start + width):
                 write(out, at, read(scores, at) - best)
         for at in range(0, size, LANES):
-            gaps = simd.load_first(out, origin + at, size - at)
+            gaps = simd.cast(simd.load_first(out, origin + at, size - at), odds)
             simd.store(odds, at, simd.where(gaps < _UNDERFLOW, 0, exp(gaps)))
         for start in range(0, size, width):
             total = 0.0
@@ -59,12 +65,14 @@ def _fill_softmax(scores: Array, logarithm: bool, odds: Array, out: Array) -> No
                 write(out, origin + at, value)
 
 
-def winners(scores: Array) -> Array:
+def winners(scores: Array, n_jobs: int | None) -> Array:
     """The number of each row's first best class. A vector of scores is as in `softmax`."""
     if scores.ndim == 1:
         return (scores > 0).view(np.uint8)
-    out = np.empty(len(scores), np.intp)
-    _fill_winners(read_only(np.ascontiguousarray(scores, np.float64)), out)
+    scores, out = read_only(np.ascontiguousarray(scores)), np.empty(len(scores), np.intp)
+    with Team(n_jobs) as team:
+        work = _WORK_PER_SCORE * scores.size
+        team.map_rows(lambda a, b: _fill_winners(scores[a:b], out[a:b]), len(out), work)
     return out
 
 
@@ -73,13 +81,13 @@ def softmax(scores: Array, n_jobs: int | None, *, logarithm: bool = False) -> Ar
 
     A vector of scores stands for two classes, of which the first scores zero.
     """
-    wide = read_only(np.ascontiguousarray(scores, np.float64).reshape(len(scores), -1))
-    out = np.empty((len(scores), 2 if scores.ndim == 1 else scores.shape[1]))
+    out = np.empty((len(scores), 2 if scores.ndim == 1 else scores.shape[1]), scores.dtype)
+    scores = read_only(np.ascontiguousarray(scores).reshape(len(scores), -1))
     room = max(_TILE, out.shape[1]) + LANES
 
     def fill(first: int, last: int) -> None:
-        _fill_softmax(wide[first:last], logarithm, np.empty(room), out[first:last])
+        _fill_softmax(scores[first:last], logarithm, np.empty(room), out[first:last])
 
     with Team(n_jobs) as team:
-        team.map_rows(fill, len(out), _WORK_PER_PROBABILITY * out.size)
-    return out.astype(scores.dtype, copy=False)
+        team.map_rows(fill, len(out), _WORK_PER_SCORE * out.size)
+    return out

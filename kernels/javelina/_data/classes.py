@@ -87,7 +87,7 @@ def _number_serially(y: Array) -> tuple[Array, Array]:
 
 
 def _number_by_sample(y: Array, n_jobs: int | None) -> tuple[Array, Array]:
-    y = np.require(y, requirements="CA")
+    y = np.require(y, requirements=["C", "A"])
     sample = y[:: len(y) // _SAMPLE_ROWS]
     found = sample.copy() if y.dtype == object else np.unique(sample)
     keys, known, codes = _words(y), _words(found), np.empty(len(y), np.int32)

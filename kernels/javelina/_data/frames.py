@@ -1,19 +1,19 @@
 """Dense input, read where it lies: a pandas or Polars frame, or an array of any layout.
 
 To the kernel a column is an address, a stride and a type, so one pass gathers columns of mixed
-types into C-ordered rows. A prediction gathers and checks a block at a time, while it is in cache.
+types into C-ordered rows. A prediction gathers a few rows at a time, and scores them in cache.
 Neither library is imported. Whatever is not plainly numeric is left to scikit-learn's checks.
 """
 
-import math
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from javelina._data.rows import Array, read_only
+from javelina._data.rows import Array, Matrix, read_only
 from javelina._data.structure import _all_finite, _require_room_to_convert, require_finite
+from javelina.runtime.compiler.deferred import ir
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import primitive
@@ -21,94 +21,104 @@ from javelina.runtime.simd.machine import write
 
 Piece = tuple[Array, Any]  # Some columns' values, as (columns, rows), and their positions.
 
-_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i1", "u1")))  # as `_gather` numbers them
+_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i1", "u1")))  # by their codes
 _TILE_ROWS = 64
 _MIN_BLOCK, _MAX_BLOCK = 1 << 17, 1 << 19  # entries
 _MIN_BLOCK_ROWS = 12
 
 
 @primitive
-def _read_at(typing: Any, address: Any, like: Any) -> Any:
+def _read_at(typing: Any, address: Any, n_bytes: Any, like: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        kind = args[1].type
-        return builder.load(builder.inttoptr(args[0], kind.as_pointer()), align=1, typ=kind)
+        start, kind = builder.inttoptr(args[0], ir.IntType(8).as_pointer()), args[2].type
+        place = builder.bitcast(builder.gep(start, [args[1]]), kind.as_pointer())
+        return builder.load(place, align=1, typ=kind)
 
-    return like(address, like), codegen
+    return like(address, n_bytes, like), codegen
 
 
 @inline
-def _copy_column(address: int, stride: int, like: Any, count: int, out: Array, at: int) -> None:
-    for row in range(count):
-        write(out, at + row * out.shape[1], _read_at(address + row * stride, like))
+def _copy_column(run: tuple[int, ...], out: Array, like: Any, size: int) -> None:
+    address, stride, count, at, step = run
+    if stride == size and step == 1:  # Only a loop of known strides is vectorised.
+        for row in range(count):
+            write(out, at + row, _read_at(address, row * size, like))
+    else:
+        for row in range(count):
+            write(out, at + row * step, _read_at(address, row * stride, like))
+
+
+@inline
+def gather_tile(table: Array, first: int, count: int, out: Array, steps: tuple[int, int]) -> None:
+    """Copy `count` rows from `first` on to `out`, whose rows and columns lie `steps` apart."""
+    for column in range(len(table)):
+        stride, code = table[column, 1], table[column, 2]
+        run = table[column, 0] + first * stride, stride, count, column * steps[1], steps[0]
+        if code == 0:
+            _copy_column(run, out, np.float64(0), 8)
+        elif code == 1:
+            _copy_column(run, out, np.float32(0), 4)
+        elif code == 2:
+            _copy_column(run, out, np.int64(0), 8)
+        elif code == 3:
+            _copy_column(run, out, np.int32(0), 4)
+        elif code == 4:
+            _copy_column(run, out, np.int8(0), 1)
+        else:
+            _copy_column(run, out, np.uint8(0), 1)
 
 
 @kernel
-def _gather(columns: Array, first: int, out: Array) -> None:
-    """Fill `out` with the rows from `first` on. A column is an address, a stride and a type."""
-    for tile in range(0, len(out), _TILE_ROWS):
-        count = min(_TILE_ROWS, len(out) - tile)
-        for column in range(len(columns)):
-            stride, code = columns[column, 1], columns[column, 2]
-            address, at = columns[column, 0] + (first + tile) * stride, tile * len(columns) + column
-            if code == 0:
-                _copy_column(address, stride, np.float64(0), count, out, at)
-            elif code == 1:
-                _copy_column(address, stride, np.float32(0), count, out, at)
-            elif code == 2:
-                _copy_column(address, stride, np.int64(0), count, out, at)
-            elif code == 3:
-                _copy_column(address, stride, np.int32(0), count, out, at)
-            elif code == 4:
-                _copy_column(address, stride, np.int8(0), count, out, at)
-            else:
-                _copy_column(address, stride, np.uint8(0), count, out, at)
+def _gather(table: Array, first: int, out: Array) -> None:
+    for row in range(0, len(out), _TILE_ROWS):
+        count = min(_TILE_ROWS, len(out) - row)
+        gather_tile(table, first + row, count, out[row:], (len(table), 1))
 
 
 class Columns:
-    """A large dense matrix whose values have not been read yet."""
+    """A large dense matrix whose values have not been read yet.
+
+    `ready` is the matrix itself if it is C-ordered and of `dtype`. Otherwise `table` locates it.
+    """
 
     def __init__(self, pieces: Sequence[Piece], shape: tuple[int, int], dtype: Any) -> None:
-        self.shape, self.dtype = shape, np.dtype(dtype)
-        entries = min(max(shape[0] * shape[1] // 32, _MIN_BLOCK), _MAX_BLOCK)
+        self.shape, self.size, self.dtype = shape, shape[0] * shape[1], np.dtype(dtype)
+        entries = min(max(self.size // 32, _MIN_BLOCK), _MAX_BLOCK)
         self.block_rows = max(entries // shape[1], _MIN_BLOCK_ROWS)
         whole, order = pieces[0][0].T, np.arange(shape[1])
-        is_by_rows = whole.flags.c_contiguous or abs(whole.strides[1]) < abs(whole.strides[0])
-        self._whole = whole if is_by_rows and np.array_equal(order[pieces[0][1]], order) else None
-        self._is_ready = whole.dtype == dtype and whole.flags.c_contiguous and whole.flags.aligned
-        if self._whole is None:
-            self._pieces = [(_readable(values), places) for values, places in pieces]
-            self._columns = np.empty((shape[1], 3), np.int64)
-            for values, places in self._pieces:
-                code = _TYPES.index(values.dtype)
-                self._columns[places] = values.ctypes.data, values.strides[1], code
-                self._columns[places, 0] += order[: len(values)] * values.strides[0]
+        is_ready = whole.dtype == dtype and whole.flags.c_contiguous and whole.flags.aligned
+        self.ready = whole if is_ready and np.array_equal(order[pieces[0][1]], order) else None
+        self._pieces = [(_readable(values), places) for values, places in pieces]
+        self.table = np.empty((shape[1], 3), np.int64)
+        for values, places in self._pieces:
+            self.table[places] = values.ctypes.data, values.strides[1], _TYPES.index(values.dtype)
+            self.table[places, 0] += order[: len(values)] * values.strides[0]
 
     def rows(self, first: int, last: int, out: Array | None = None) -> Array:
         """These rows, C-ordered and finite."""
-        if self._whole is not None and self._is_ready:
-            out = self._whole[first:last]
+        if self.ready is not None:
+            out = self.ready[first:last]
         else:
-            out = np.empty((last - first, self.shape[1]), self.dtype) if out is None else out
-            if self._whole is None:
-                _gather(self._columns, first, out)
-            else:
-                out[:] = self._whole[first:last]
+            shape = min(last, self.shape[0]) - first, self.shape[1]
+            _gather(self.table, first, out := np.empty(shape, self.dtype) if out is None else out)
         if not _all_finite(read_only(out).reshape(-1), 0, out.size):
             require_finite(out, "X")
         return out
 
-    def gathered(self, n_jobs: int | None) -> Array:
-        """All rows, C-ordered and finite: in place if they lie so, or else in a copy."""
-        if self._whole is not None and self._is_ready:
-            require_finite(self._whole, "X", n_jobs)
-            return self._whole
-        _require_room_to_convert(
-            "X", math.prod(self.shape) * self.dtype.itemsize, "a C-ordered array"
-        )
-        out, step = np.empty(self.shape, self.dtype), self.block_rows
-        with Team(n_jobs) as team:
-            team.map(lambda a: self.rows(a, a + step, out[a : a + step]), range(0, len(out), step))
-        return out
+
+def checked_values(X: Matrix | Columns, n_jobs: int | None) -> Matrix:
+    """A finite matrix from `check_query`'s, of which only a plain array is known to be so."""
+    if isinstance(X, np.ndarray):
+        return X
+    X = X.ready if isinstance(X, Columns) and X.ready is not None else X
+    if not isinstance(X, Columns):
+        require_finite(X, "X", n_jobs)
+        return X
+    _require_room_to_convert("X", X.size * X.dtype.itemsize, "a C-ordered array")
+    out, step = np.empty(X.shape, X.dtype), X.block_rows
+    with Team(n_jobs) as team:
+        team.map(lambda a: X.rows(a, a + step, out[a : a + step]), range(0, len(out), step))
+    return out
 
 
 def _readable(values: Array) -> Array:
@@ -162,10 +172,10 @@ def dense_input(X: Any, dtypes: tuple[Any, ...]) -> Any:
 
     The dtype is that of all columns together if it is among `dtypes`, and else the first of those.
     """
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     if len(shape) != 2 or 0 in shape:
         return X
-    is_large, pieces = shape[0] * shape[1] >= _MIN_BLOCK, []
+    is_large, pieces = shape[0] >= _TILE_ROWS and shape[0] * shape[1] >= _MIN_BLOCK, []
     if isinstance(X, np.ndarray):
         pieces = [(np.asarray(X).T, slice(None))] if is_large else []
     elif is_from("pandas", "DataFrame", X):

@@ -2,23 +2,25 @@
 
 Many outputs are packed into panels of 16, feature-major, so that an entry of `X` costs one
 vector multiply-add a panel, and a panel stays in cache over a tile of rows. A few outputs, or a
-few rows, are not worth packing and take one dot product each. Scores have the weights' dtype.
+few rows, are not worth packing and take one dot product each. A frame's columns are not turned
+into rows for a panel's worth of outputs or fewer: a lane then holds a row.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from javelina._data.fitted import require_array
+from javelina._data.frames import Columns, checked_values, gather_tile
 from javelina._data.row_algebra import four_lane_dots, lane_dot, row_dot
-from javelina._data.rows import Array, Matrix, Rows, as_rows, is_dense, read_only, stored_entries
+from javelina._data.rows import Array, Matrix, Rows, as_rows, is_dense, read_only
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
-from javelina.runtime.memory import aligned_zeros, require_result
+from javelina.runtime.memory import aligned_zeros, require_result, round_up
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.machine import read, write
 
 _FEW_OUTPUTS = 2
 _FEW_USES = 8  # Packing a weight that is used less often costs more than it saves.
@@ -27,6 +29,7 @@ _TILE_ROWS = 128
 # must be tall enough to pay for fetching one.
 _TALL_TILE_ROWS = 4096
 _CACHED_WEIGHTS = 1 << 18
+_ROW_LANES = 32  # So many sums hide the latency of a multiply-add.
 
 
 @kernel
@@ -72,6 +75,26 @@ def linear_scores_kernel(
                 out[row, output] = row_dot(X, row, coef, origin) + intercept[output]
 
 
+@kernel
+def _column_scores(
+    table: Array, tile: Array, coef: Array, intercept: Array, first: int, last: int, out: Array
+) -> None:
+    """For the `table` of `Columns`. `tile` has a row for each column, and one for their sums."""
+    width, height = len(table), tile.shape[1]
+    for start in range(first, last, height):
+        count = min(height, last - start)
+        gather_tile(table, start, count, tile, (1, height))
+        for output in range(len(coef)):
+            for row in range(0, count, _ROW_LANES):
+                sums = simd.full(0, tile, _ROW_LANES)
+                for column in range(width):
+                    chunk = simd.load(tile, column * height + row, _ROW_LANES)
+                    sums = simd.fma(read(coef, output * width + column), chunk, sums)
+                simd.store(tile, width * height + row, sums + read(intercept, output))
+            for row in range(count):
+                write(out, (start + row) * len(coef) + output, read(tile, width * height + row))
+
+
 def pack_panels(coef: Array, lanes: int = LANES, team: Team | None = None) -> Array:
     """(outputs, features) as (panels, features, lanes), padded with zeros."""
     n_outputs, n_features = coef.shape
@@ -98,42 +121,63 @@ def _require_shapes(X: Matrix, coef: Any, intercept: Any) -> None:
     require_array(intercept, "intercept_", coef.shape[:1])
 
 
-def linear_scores(X: Matrix, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
-    """(rows, outputs) for a checked `X`, `coef` (outputs, features) and `intercept` (outputs,)."""
+def linear_scores(X: Matrix | Columns, coef: Array, intercept: Array, n_jobs: int | None) -> Array:
+    """(rows, outputs) for `X` from `check_query`, and `coef` of (outputs, features)."""
     with Team(n_jobs) as team:
-        return linear_scorer(coef, intercept, team)(X)
+        scores = linear_scorer(coef, intercept, team)(X)
+    # A value that is not finite spoils its row's scores, so the values need no pass of their own.
+    if not isinstance(X, np.ndarray) and not np.isfinite(scores[:, :1]).all():
+        checked_values(X, n_jobs)
+    return scores
 
 
 def linear_scorer(
     coef: Array, intercept: Array, team: Team | None = None
-) -> Callable[[Matrix], Array]:
+) -> Callable[[Matrix | Columns], Array]:
     """A function from a block of a checked matrix to (rows, outputs), thread-safe without a team.
 
     The weights are packed once, by the first block that is large enough to gain from it.
     """
     forms: dict[tuple[bool, Any], tuple[Array, Array]] = {}
 
-    def score(block: Matrix) -> Array:
-        _require_shapes(block, coef, intercept)
-        entries, rows = stored_entries(block), as_rows(block)
-        stored = block if isinstance(block, np.ndarray) else block.data
+    def score(X: Any) -> Array:
+        _require_shapes(X, coef, intercept)
+        X = X.ready if isinstance(X, Columns) and X.ready is not None else X
+        stored = X if isinstance(X, np.ndarray | Columns) else X.data
         dtype = np.promote_types(stored.dtype, coef.dtype)
-        packed = len(coef) > _FEW_OUTPUTS and entries >= _FEW_USES * block.shape[1]
-        if (packed, dtype) not in forms:  # a race packs twice, and nothing worse
+        packed = len(coef) > _FEW_OUTPUTS and stored.size >= _FEW_USES * X.shape[1]
+        packed &= not isinstance(X, Columns) or len(coef) > LANES
+        if (packed, dtype) not in forms:  # A race packs twice, and does no other harm.
             weights = coef.astype(dtype, copy=False)
             weights = pack_panels(weights, LANES, team) if packed else np.ascontiguousarray(weights)
             bias = np.ascontiguousarray(intercept, dtype)
             forms[packed, dtype] = read_only(weights), read_only(bias)
-        require_result(block.shape[0], len(coef), dtype.itemsize)
-        out = np.empty((block.shape[0], len(coef)), dtype)
-        fill = partial(
-            panel_scores if packed else linear_scores_kernel, rows, *forms[packed, dtype]
-        )
+        require_result(X.shape[0], len(coef), dtype.itemsize)
+        out, form = np.empty((X.shape[0], len(coef)), dtype), forms[packed, dtype]
+
+        def fill(first: int, last: int) -> None:
+            if not isinstance(X, Columns):
+                fill_rows = panel_scores if packed else linear_scores_kernel
+                fill_rows(as_rows(X), *form, first, last, out)
+            elif packed:
+                for start in range(first, last, X.block_rows):
+                    rows = read_only(X.rows(start, min(start + X.block_rows, last)))
+                    panel_scores(rows, *form, 0, len(rows), out[start:])
+            else:
+                height = min(_TILE_ROWS, round_up(X.block_rows, _ROW_LANES))
+                tile = aligned_zeros((X.shape[1] + 1, height), dtype)
+                _column_scores(X.table, tile, *form, first, last, out)
+
         if team is None:
-            fill(0, len(out), out)
+            fill(0, len(out))
         else:
-            work = entries * (1 + len(coef) / 4) + out.size
-            team.map_rows(lambda first, last: fill(first, last, out), len(out), work)
+            work = stored.size * (1 + len(coef) / 4) + 8 * out.size
+            team.map_rows(
+                fill,
+                len(out),
+                work,
+                most=len(out) // _ROW_LANES if isinstance(X, Columns) else None,
+            )
         return out
 
     return score

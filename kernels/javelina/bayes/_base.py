@@ -19,7 +19,7 @@ from javelina._core.validation import (
 )
 from javelina._data.class_scores import softmax, winners
 from javelina._data.fitted import require_array
-from javelina._data.frames import Columns
+from javelina._data.frames import Columns, checked_values
 from javelina._data.label_sets import class_sets
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.bayes._dense_scores import TILE_ROWS
@@ -33,9 +33,10 @@ from javelina.runtime.parallel.team import Team
 
 Arrays = Mapping[str, Array]
 
-_MIN_SPARSE_ROWS = 512  # of a block, whatever their width
-_MIN_KEPT_WEIGHTS = 1 << 14  # fewer are turned into terms within a prediction's own overhead
-_WEIGHT_REUSE = 16  # uses of each weight in a block, to gain from packed weights
+_BLOCK_SCORES = 1 << 18
+_MIN_SPARSE_ROWS = 512
+_MIN_KEPT_WEIGHTS = 1 << 14  # Fewer are turned into terms within a prediction's own overhead.
+_WEIGHT_REUSE = 16  # A block must use each weight so often to gain from packed weights.
 
 
 def log_or_minus_infinity(probabilities: Array) -> Array:
@@ -81,7 +82,9 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _check_values(self, X: Matrix) -> None:
         """Raise if the model cannot be fitted to these finite values."""
 
-    def _estimate(self, counts: Array, moments: Array, shift: Array) -> dict[str, Array]:
+    def _estimate(
+        self, counts: Array, moments: Array, shift: Array, n_jobs: int | None = 1
+    ) -> dict[str, Array]:
         """The fitted attributes, by name."""
         raise NotImplementedError
 
@@ -153,19 +156,23 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"was: {self.classes_!r}"
             )
         shard = self._check_shard(X, y, sample_weight, reset=first_call)
-        with Team(self.n_jobs) as team:
-            present, sums = _class_sums(shard, self._sufficient_statistic(), team)
-        if unseen := sorted(set(present.tolist()) - set(classes.tolist())):
+        if unseen := sorted(set(shard.y.classes.tolist()) - set(classes.tolist())):
             raise ValueError(
                 f"The target label(s) {unseen} in y do not exist in the initial classes "
                 f"{classes.tolist()}."
             )
+        self._add_batch(shard, classes)
+        return self
+
+    def _add_batch(self, shard: Shard, classes: Array) -> None:
+        with Team(self.n_jobs) as team:
+            present, sums = _class_sums(shard, self._sufficient_statistic(), team)
         sums = among_classes(sums, present, classes)
-        if not first_call:
+        if "classes_" in vars(self):
             for name, own in sums.stored().items():
                 require_array(self._sums[name], name, own.shape)
-        self._finish(classes, sums if first_call else add_sums(Sums.from_stored(self._sums), sums))
-        return self
+            sums = add_sums(Sums.from_stored(self._sums), sums)
+        self._finish(classes, sums)
 
     def __javelina_division__(self) -> ByRows:
         return ByRows(self._check_shard, self._fit_shards, is_random=False)
@@ -194,7 +201,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         if not counts.any():
             raise ValueError("class_weight leaves no row with any weight.")
         # An array that is set as an attribute would count as lent.
-        for name, stack in self._estimate(counts, moments, sums.shift).items():
+        for name, stack in self._estimate(counts, moments, sums.shift, self.n_jobs).items():
             self.__dict__[name] = stack[0] if stack.ndim > 1 else float(stack[0])
         self.classes_ = classes
         self._sums: dict[str, Array] = sums.stored()
@@ -218,6 +225,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _by_blocks(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """`finish` of each block's joint log-likelihoods, while they are in cache."""
         X = check_query(self, X)
+        X = X if isinstance(X, Columns) else checked_values(X, self.n_jobs)
         terms = self._class_terms()
         log_prior = self._log_prior(vars(self))
         n_classes = len(require_array(self.classes_, "classes_", (None,)))
@@ -243,7 +251,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class, as an array of shape (n_samples,)."""
-        numbers = self._by_blocks(X, winners)
+        numbers = self._by_blocks(X, partial(winners, n_jobs=self.n_jobs))
         return np.asarray(self.classes_).take(numbers)
 
     def predict_joint_log_proba(self, X: Any) -> Array:
@@ -261,11 +269,11 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 def _block_rows(X: Matrix | Columns, n_classes: int) -> int:
     if isinstance(X, np.ndarray | Columns):
-        by_scores = max(4 * BLOCK_ENTRIES // n_classes, 2 * TILE_ROWS)
+        by_scores = max(_BLOCK_SCORES // n_classes, 2 * TILE_ROWS)
         return min(X.block_rows, by_scores) if isinstance(X, Columns) else by_scores
     row_entries = 1 + stored_entries(X) / X.shape[0]
     min_rows = _WEIGHT_REUSE * min(X.shape[1] / row_entries, BLOCK_ENTRIES / n_classes)
-    return int(max(BLOCK_ENTRIES / (row_entries + n_classes), min_rows, _MIN_SPARSE_ROWS))
+    return int(max(_BLOCK_SCORES / (row_entries + n_classes), min_rows, _MIN_SPARSE_ROWS))
 
 
 def _class_sums(shard: Shard, statistic: SufficientStatistic, team: Team) -> tuple[Array, Sums]:

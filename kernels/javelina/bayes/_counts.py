@@ -21,9 +21,9 @@ from javelina._core.validation import NON_NEGATIVE, require_non_negative
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix
 from javelina._data.scores import linear_scorer
+from javelina.bayes._backlog import BackloggedNB
 from javelina.bayes._base import (
     Arrays,
-    NaiveBayes,
     check_priors,
     log_or_minus_infinity,
     proportions,
@@ -34,7 +34,8 @@ from javelina.bayes._gaussian_scores import with_values
 from javelina.bayes._group_sums import SufficientStatistic
 from javelina.runtime.parallel.team import Team
 
-_NEAR_ZERO = 1e-100  # stands for zero, so that alpha=0 is the limit of small alphas and not NaN
+_NEAR_ZERO = 1e-100  # It stands for zero, so that alpha=0 is the limit of small alphas.
+_WORK_PER_ESTIMATE = 8
 _MIN_UNFORCED_ALPHA = 1e-10
 
 
@@ -50,9 +51,9 @@ def _scorer(terms: Arrays, threshold: float | None, team: Team | None) -> Callab
     return with_dense_tiles(score, [terms["linear"]], terms["constant"], threshold)
 
 
-class _CountingNB(NaiveBayes):
+class _CountingNB(BackloggedNB):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NaiveBayes._parameter_constraints,
+        **BackloggedNB._parameter_constraints,
         "alpha": [NON_NEGATIVE, "array-like"],
         "force_alpha": ["boolean"],
         "fit_prior": ["boolean"],
@@ -91,9 +92,21 @@ class _CountingNB(NaiveBayes):
         """What a smoothed feature count is divided by."""
         raise NotImplementedError
 
-    def _estimate(self, counts: Array, moments: Array, shift: Array) -> dict[str, Array]:
-        alpha = self._smoothing(len(shift))
-        smoothed = moments[:, :, 0] + alpha
+    def _estimate(
+        self, counts: Array, moments: Array, shift: Array, n_jobs: int | None = 1
+    ) -> dict[str, Array]:
+        alpha, sums = self._smoothing(len(shift)), moments[:, :, 0]
+        feature_counts, log_probabilities = np.empty(sums.shape), np.empty(sums.shape)
+
+        def estimate(first: int, last: int) -> None:
+            own = np.s_[:, first:last]
+            feature_counts[own] = sums[own]
+            smoothed = np.add(sums[own], alpha, out=log_probabilities[own])
+            smoothed /= self._denominator(counts[own], smoothed, alpha)
+            np.log(smoothed, out=smoothed)
+
+        with Team(n_jobs) as team:
+            team.map_rows(estimate, counts.shape[1], _WORK_PER_ESTIMATE * sums.size)
         if self.class_prior is not None:
             given = check_priors(self.class_prior, "class_prior", counts.shape[1])
             prior = np.tile(given, (len(counts), 1))
@@ -102,8 +115,8 @@ class _CountingNB(NaiveBayes):
         return {
             "class_count_": counts.copy(),
             "class_log_prior_": log_or_minus_infinity(prior),
-            "feature_count_": moments[:, :, 0].copy(),
-            "feature_log_prob_": np.log(smoothed / self._denominator(counts, smoothed, alpha)),
+            "feature_count_": feature_counts,
+            "feature_log_prob_": log_probabilities,
         }
 
     def _log_prior(self, fitted: Arrays) -> Array:
@@ -188,6 +201,7 @@ class MultinomialNB(_CountingNB):
         return log_probabilities, np.zeros(log_probabilities.shape[:-1])
 
     def _class_terms(self) -> dict[str, Array]:
+        self._settle()
         return self._terms_of_classes(self.feature_log_prob_)
 
     def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
@@ -266,6 +280,7 @@ class BernoulliNB(_CountingNB):
         return log_probabilities - absent, absent.sum(axis=-1)
 
     def _class_terms(self) -> dict[str, Array]:
+        self._settle()
         return self._kept(self._terms_of_classes, "feature_log_prob_")
 
     def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:

@@ -84,7 +84,9 @@ class GaussianNB(NaiveBayes):
     def _sufficient_statistic(self) -> SufficientStatistic:
         return SufficientStatistic(squares=True)
 
-    def _estimate(self, counts: Array, moments: Array, shift: Array) -> dict[str, Array]:
+    def _estimate(
+        self, counts: Array, moments: Array, shift: Array, n_jobs: int | None = 1
+    ) -> dict[str, Array]:
         seen = counts[:, :, None] > 0
         weight = np.where(seen, counts[:, :, None], 1)
         mean, mean_square = moments[:, :, 0] / weight, moments[:, :, 1] / weight

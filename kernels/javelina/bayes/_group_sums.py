@@ -254,10 +254,12 @@ def group_sums(
     *,
     shift: Array | None = None,
     exclusive: bool = False,
+    earlier: Sums | None = None,
 ) -> Sums:
     """The sums over `rows` (None for all) of a checked `X`.
 
     `exclusive` says that each row has exactly one label, which spares adding it to the total.
+    The rows are added to a copy of `earlier`, whose shape and shift must be the result's.
     """
     n_rows, n_features = X.shape
     count = n_rows if rows is None else len(rows)
@@ -287,6 +289,8 @@ def group_sums(
     def shard(first: int, last: int) -> tuple[Array, ...]:
         counts = np.zeros((n_groups, 2))
         sums = aligned_zeros(shape, np.float64)
+        if earlier is not None and first == 0:
+            counts[:], sums[:, :, :n_features] = earlier.counts, earlier.moments
         for start in range(first, last, step):
             stop_if_cancelled()
             stop = min(start + step, last)

@@ -1,7 +1,5 @@
 """What fitted linear models share: prediction, from dense or sparse weights."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,13 +8,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.base import Estimator
-from javelina._core.blocks import predict_in_blocks
 from javelina._core.validation import check_query
 from javelina._data.class_scores import winners
 from javelina._data.fitted import misfit, named_classes, require_array
-from javelina._data.frames import Columns
+from javelina._data.frames import Columns, checked_values
 from javelina._data.rows import Array, Matrix
-from javelina._data.scores import linear_scorer, linear_scores
+from javelina._data.scores import linear_scores
 from javelina._data.structure import checked_csr
 from javelina.runtime.memory import require_result
 
@@ -53,40 +50,16 @@ def _require_real(array: Array, name: str) -> None:
         raise misfit(name, f"has dtype {array.dtype}, and must hold real numbers")
 
 
-def model_scores(
-    X: Matrix | Columns,
-    coef: Any,
-    intercept: Array,
-    n_jobs: int | None,
-    finish: Callable[[Array], Array] = np.asarray,
-) -> Array:
-    """`finish` of the (rows, outputs) scores, for dense or sparse `coef` of (outputs, features)."""
-    if not isinstance(intercept, np.ndarray):  # users set it to a number
+def model_scores(X: Matrix | Columns, coef: Any, intercept: Array, n_jobs: int | None) -> Array:
+    """(rows, outputs) for `X` from `check_query` and dense or sparse `coef` (outputs, features)."""
+    if not isinstance(intercept, np.ndarray):  # Users set it to a number.
         intercept = np.full(np.shape(coef)[:1], intercept, np.float64)
     _require_real(intercept, "intercept_")
-    score: Callable[[Matrix], Array]
-    if sp.issparse(coef):
-        coef = checked_csr(coef, "coef_", np.promote_types(X.dtype, coef.dtype), n_jobs)
-        score = partial(_sparse_scores, coef, intercept)
-    else:
+    if not sp.issparse(coef):
         _require_real(np.asarray(coef), "coef_")
-        if not isinstance(X, Columns):
-            return finish(linear_scores(X, coef, intercept, n_jobs))
-        score = linear_scorer(coef, intercept)
-    if not isinstance(X, Columns):
-        return finish(score(X))
-    like = finish(score(X.rows(0, 1)))
-    return predict_in_blocks(
-        lambda block: finish(score(block)),
-        X,
-        X.block_rows,
-        n_jobs,
-        row_shape=like.shape[1:],
-        dtype=like.dtype,
-    )
-
-
-def _sparse_scores(coef: Any, intercept: Array, X: Matrix) -> Array:
+        return linear_scores(X, coef, intercept, n_jobs)
+    coef = checked_csr(coef, "coef_", np.promote_types(X.dtype, coef.dtype), n_jobs)
+    X = checked_values(X, n_jobs)
     require_array(intercept, "intercept_", coef.shape[:1])
     if coef.shape[1] != X.shape[1]:
         raise ValueError(f"coef_ has {coef.shape[1]} features, but X has {X.shape[1]}.")
@@ -148,17 +121,14 @@ class LinearClassifier(SparseCoefMixin, ClassifierMixin, Estimator):  # type: ig
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
             With two classes, a positive score stands for `classes_[1]`.
         """
-        return self._from_scores(X, np.asarray)
+        return self._scores(X)
 
-    def _from_scores(self, X: Any, finish: Callable[[Array], Array], copies: int = 0) -> Array:
-        """`finish` of `decision_function`, given room for so many arrays of rows × classes."""
+    def _scores(self, X: Any, copies: int = 0) -> Array:
+        """`decision_function`, if there is room for so many float64 arrays of rows × classes."""
         X = check_query(self, X)
         require_result(X.shape[0], np.size(vars(self).get("classes_", ())), 8 * copies)
-
-        def shaped(scores: Array) -> Array:
-            return finish(scores[:, 0] if scores.shape[1] == 1 else scores)
-
-        return model_scores(X, self.coef_, self.intercept_, self.n_jobs, shaped)
+        scores = model_scores(X, self.coef_, self.intercept_, self.n_jobs)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
         """Each row's class.
@@ -171,5 +141,5 @@ class LinearClassifier(SparseCoefMixin, ClassifierMixin, Estimator):  # type: ig
         -------
         ndarray of shape (n_samples,)
         """
-        numbers = self._from_scores(X, winners)
+        numbers = winners(self.decision_function(X), self.n_jobs)
         return named_classes(self.classes_, numbers, max(self.coef_.shape[0], 2))

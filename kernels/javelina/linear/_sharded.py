@@ -64,7 +64,8 @@ def load_shard_state(stored: dict[str, Any] | None) -> ShardState | None:
 
 
 def prepare_classes(shard: Shard, team: Team) -> Array:
-    classes, labels = shard.y.classes, shard.y.codes
+    classes: Array = shard.y.classes
+    labels = shard.y.codes
     shard.state = ShardState(labels, {name: label for label, name in enumerate(classes.tolist())})
     return classes
 

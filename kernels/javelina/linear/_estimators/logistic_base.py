@@ -70,13 +70,14 @@ class LogisticModel(ExactClassifier):
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as an array of shape (n_samples, n_classes)."""
-        return self._from_scores(X, lambda scores: self._softmax(scores, False), 3)
+        return self._probabilities(X, logarithm=False)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, finite where that underflows."""
-        return self._from_scores(X, lambda scores: self._softmax(scores, True), 3)
+        return self._probabilities(X, logarithm=True)
 
-    def _softmax(self, scores: Array, logarithm: bool) -> Array:
+    def _probabilities(self, X: Any, *, logarithm: bool) -> Array:
+        scores = self._scores(X, copies=2)
         if scores.ndim == 1 and self._is_multinomial():
             scores = 2 * scores  # A softmax of two scores the other class with the opposite sign.
         elif scores.ndim == 2 and not self._is_multinomial():

@@ -191,7 +191,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         ndarray of shape (n_samples, n_classes)
             With more than two classes, each one's own probability, scaled to sum to 1.
         """
-        return self._from_scores(X, lambda scores: self._normalised(scores, False), 4)
+        return self._probabilities(X, logarithm=False)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
@@ -205,9 +205,10 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._from_scores(X, lambda scores: self._normalised(scores, True), 4)
+        return self._probabilities(X, logarithm=True)
 
-    def _normalised(self, scores: Array, logarithm: bool) -> Array:
+    def _probabilities(self, X: Any, *, logarithm: bool) -> Array:
+        scores = self._scores(X, copies=4)
         if PROPERTIES[LOSSES[self.loss]].scores_are_mean_signs:
             with np.errstate(divide="ignore"):
                 return np.log(_from_mean_signs(scores)) if logarithm else _from_mean_signs(scores)

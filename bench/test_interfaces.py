@@ -1,0 +1,237 @@
+"""Each estimator's calls through each container, on 1, 100 and 100,000 generated rows.
+
+A cell is one call on one input, against the fastest peer, which gets the same input. Each
+estimator's worst cell is published, and the geometric mean of all. `-s` prints every cell.
+The multi-label learners whose peers take no frames are raced in their own files.
+"""
+
+import warnings
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from statistics import geometric_mean
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone, is_classifier
+from sklearn.multiclass import OneVsOneClassifier
+from sklearn.utils import all_estimators, get_tags
+from threadpoolctl import ThreadpoolController
+
+import javelina
+from bench.harness import sized, timed
+from bench.rows import Row, format_seconds
+from bench.workloads.interfaces import CONTAINERS, INTERFACES, table
+from tests.estimators import MULTILABEL, QUERIES, REGRESSORS, UNSUPERVISED
+
+WORST_FLOOR, MEAN_FLOOR = 1.2, 3
+MANY = sized(tiny=200, usual=100_000)
+MODEL_ROWS = sized(tiny=100, usual=500)  # that a model is fitted to before it predicts or goes on
+HELD_OUT = sized(tiny=100, usual=1000)
+SLACK = sized(tiny=np.inf, usual=0.02)  # of the held-out score after a fit on many rows
+MOST_ROUNDS, ROUND_SECONDS = sized(tiny=1, usual=6), 0.03
+FAR_BEHIND = 2.5  # A peer that is so many times slower than another leaves that kind of race.
+
+SCIKIT_LEARN = dict(all_estimators())
+STEPS = {"n_components": 4, "max_iter": 10, "tol": 0}
+PARAMETERS = {
+    **{name: {"alpha": 0.05} for name in ("ElasticNet", "Lasso", "PoissonRegressor")},
+    **{name: {"gamma": 0.02} for name in ("RVC", "RVR")},
+    "PLSA": {**STEPS, "tempered": False, "validation_fraction": 0},
+    "RadiusNeighborsClassifier": {"outlier_label": "most_frequent"},
+}
+# The rows of the largest fit, where a peer would take many seconds on more.
+CUTS = sized(tiny={}, usual={"RVC": 300, "RVR": 300}) | sized(
+    tiny={},
+    usual=dict.fromkeys(["ElasticNetCV", "LassoCV", "LinearSVR", "PLSA"], 20_000)
+    | {"LogisticRegressionCV": 5000},
+    full={},
+)
+NAMES = sized(
+    tiny=["GaussianNB", "KNeighborsRegressor"],
+    usual=sorted(
+        {*SCIKIT_LEARN} & {*javelina.__all__}
+        | {"BinaryRelevance", "PLSA", "PegasosSVC", "RVC", "RVR"}
+    ),
+)
+# Where each library but scikit-learn keeps its estimator of the same name.
+ELSEWHERE = {
+    "sklearnex.linear_model": ["LogisticRegression", "Ridge"],
+    "sklearnex.neighbors": ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
+    "skglm": sized(tiny=[], usual=[], full=["ElasticNet", "Lasso"]),
+}
+VARIANTS = {
+    "ElasticNet": [{"precompute": True}],
+    "Lasso": [{"precompute": True}],
+    "LogisticRegression": [{"solver": "newton-cholesky"}],
+    "PoissonRegressor": [{"solver": "newton-cholesky"}],
+    **{name: [{"algorithm": "brute"}] for name in NAMES if "Neighbors" in name},
+}
+
+
+def their(name, *arguments, **parameters):
+    return SCIKIT_LEARN[name](*arguments, **parameters)
+
+
+def peers_of(name, parameters):
+    if name in ("RVC", "RVR"):
+        if find_spec("fastrvm") is None:
+            pytest.skip("fastrvm is missing")
+        machine = getattr(import_module("fastrvm"), name)(fit_intercept=True, **parameters)
+        return {"fastrvm": OneVsOneClassifier(machine) if name == "RVC" else machine}
+    stand_ins = {
+        "BinaryRelevance": their("OneVsRestClassifier", their("LinearSVC")),
+        "ClassifierChain": their("ClassifierChain", their("LogisticRegression")),
+        "PegasosSVC": their("SGDClassifier", alpha=0.01),
+        "PLSA": their("NMF", init="random", solver="mu", beta_loss="kullback-leibler", **STEPS),
+    }
+    if name in stand_ins:
+        return {"scikit-learn": stand_ins[name]}
+    peers = {"scikit-learn": their(name, **parameters)}
+    for variant in VARIANTS.get(name, []):
+        peers["scikit-learn, {}={}".format(*dict(variant).popitem())] = their(
+            name, **parameters, **variant
+        )
+    for module, names in ELSEWHERE.items():
+        library = module.partition(".")[0]
+        if name in names and sized(tiny=None, usual=find_spec(library)):
+            peer = getattr(import_module(module), name)(**parameters)
+            peers[library.replace("sklearnex", "scikit-learn-intelex")] = peer
+    return peers
+
+
+def entrants(name, interface):
+    """Our estimator and the peers that take this input, unfitted and seeded."""
+    X, parameters = table(interface, MODEL_ROWS).X, PARAMETERS.get(name, {})
+    if name.startswith("Radius"):  # A row has a few neighbours.
+        distances = javelina.NearestNeighbors().fit(X).kneighbors()[0]
+        parameters = parameters | {"radius": float(np.median(distances))}
+    models = {"javelina": getattr(javelina, name)(**parameters), **peers_of(name, parameters)}
+    for model in models.values():
+        if "random_state" in model.get_params():
+            model.set_params(random_state=0)
+    return {
+        who: model
+        for who, model in models.items()
+        if not sp.issparse(X) or get_tags(model).input_tags.sparse
+    }
+
+
+def rows_for(name, interface, n_rows, seed=0):
+    rows = table(interface, n_rows, seed)
+    if name in REGRESSORS:
+        return rows.X, rows.counts if name == "PoissonRegressor" else rows.numbers
+    return (
+        rows.X,
+        None if name in UNSUPERVISED else rows.labels if name in MULTILABEL else rows.classes,
+    )
+
+
+def fit(model, X, y, queries):
+    """A neighbour model may put off its work until the first search, so that counts too."""
+    model.fit(X, y)
+    if search := getattr(model, "kneighbors", getattr(model, "radius_neighbors", None)):
+        search(queries)
+    return model
+
+
+@cache
+def blas():
+    return ThreadpoolController().select(user_api="blas")
+
+
+def cell(work, calls, behind):
+    """A row, and each side's result. The peers' BLAS has one thread in every other round.
+
+    Rounds go on while they are brief, and to three if the ratio is near its floor.
+    """
+    calls = {who: call for who, call in calls.items() if who not in behind}
+    best, results = defaultdict(lambda: np.inf), {}
+    for turn in range(MOST_ROUNDS):
+        for who, call in calls.items():
+            with blas().limit(limits=1) if turn % 2 and who != "javelina" else nullcontext():
+                seconds, results[who] = timed(call)
+            best[who] = min(best[who], seconds)
+        peer = min(calls.keys() - {"javelina"}, key=best.get)
+        is_near = best[peer] < 2 * WORST_FLOOR * best["javelina"]
+        if (turn + 1) * best[peer] > ROUND_SECONDS and (turn >= 2 or not is_near):
+            break
+    behind |= {who for who in calls.keys() - {"javelina"} if best[who] > FAR_BEHIND * best[peer]}
+    row = Row(work, best["javelina"], peer, best[peer])
+    print(f"{row.ratio:7.2f}× {peer}, {format_seconds(row.ours)}: {work}")
+    return row, results
+
+
+def cells_of(name, interface, behind):
+    models = entrants(name, interface)
+    if len(models) == 1:
+        return
+    ours, is_sparse = models["javelina"], interface.container == "CSR matrix"
+    has_classes = is_classifier(ours) and name not in MULTILABEL
+
+    def race(method, n_rows, calls):
+        given = f", {interface.classes} classes" if has_classes and "fit" in method else ""
+        work = f"{name}.{method}, {n_rows:,} × {interface.width} {interface.container}{given}"
+        return cell(work, calls, behind[method, n_rows, is_sparse])
+
+    queries = table(interface, 100, seed=1).X
+    for n_rows in (100, CUTS.get(name, MANY)):
+        X, y = rows_for(name, interface, n_rows)
+        calls = {who: partial(fit, clone(model), X, y, queries) for who, model in models.items()}
+        row, fitted = race("fit", n_rows, calls)
+        if n_rows > 1000 and y is not None and "Neighbors" not in name:  # Those are exact.
+            held_out = rows_for(name, interface, HELD_OUT, seed=1)
+            scores = [fitted[who].score(*held_out) for who in ("javelina", row.peer)]
+            row.quality = "held-out score {:.3f} against {:.3f}".format(*scores)
+            row.quality_met = scores[0] >= scores[1] - SLACK
+        yield row
+
+    X, y = rows_for(name, interface, min(MODEL_ROWS, CUTS.get(name, MANY)))
+    fitted = {who: model.fit(X, y) for who, model in models.items()}
+    offered = [method for method in QUERIES if hasattr(ours, method) and interface in CONTAINERS]
+    for method in [*offered[: 1 if "Neighbors" in name else None], "partial_fit"]:
+        able = {who: model for who, model in fitted.items() if hasattr(model, method)}
+        if "javelina" not in able or len(able) == 1:
+            continue
+        for n_rows in (1, 100, MANY):
+            rows = rows_for(name, interface, n_rows)[: 2 if method == "partial_fit" else 1]
+            calls = {who: partial(getattr(model, method), *rows) for who, model in able.items()}
+            yield race(method, n_rows, calls)[0]
+
+
+@cache
+def swept(name):
+    has_classes = name not in MULTILABEL + REGRESSORS + UNSUPERVISED
+    behind = defaultdict(set)
+    with warnings.catch_warnings(action="ignore"):
+        return [
+            row
+            for interface in (INTERFACES if has_classes else CONTAINERS)
+            for row in cells_of(name, interface, behind)
+        ]
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("name", NAMES)
+def test_worst_cell(report, name):
+    cells = swept(name)
+    worst = min(cells, key=lambda row: (row.quality_met, row.ratio))
+    mean = geometric_mean(row.ratio for row in cells)
+    quality = f"{worst.work.partition('.')[2]}; {len(cells)} cells have a mean of {mean:.3g}×"
+    quality += "" if worst.quality_met else f"; {worst.quality}"
+    work = f"{name}, worst interface (generated)"
+    report.add(replace(worst, work=work, floor=WORST_FLOOR, quality=quality))
+
+
+@pytest.mark.study
+def test_mean(report):
+    cells = [row for name in NAMES for row in swept(name)]
+    ours, theirs = (geometric_mean(getattr(row, at) for row in cells) for at in ("ours", "theirs"))
+    under = sum(row.ratio < WORST_FLOOR for row in cells)
+    quality = f"{len(cells):,} cells, of which {under} are under {WORST_FLOOR}×"
+    work = "All interfaces, geometric mean (generated)"
+    report.add(Row(work, ours, "each cell's fastest", theirs, MEAN_FLOOR, quality))
