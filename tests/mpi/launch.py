@@ -1,4 +1,8 @@
-"""Starts ranks on this machine. They talk through shared memory, and never outlive a timeout."""
+"""Starts ranks that never outlive a timeout.
+
+They share this machine's memory, unless the tests run under `tools/two_hosts.sh`.
+`MPI4PY_MPIABI=openmpi` chooses Debian's Open MPI.
+"""
 
 import importlib.util
 import os
@@ -11,7 +15,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-ONE_MACHINE = {"HYDRA_IFACE": "lo", "UCX_TLS": "self,sm", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+HAS_TWO_HOSTS = "JAVELINA_RSH" in os.environ
+ONE_MACHINE = {
+    "HYDRA_IFACE": "lo",
+    "UCX_TLS": "self,sm",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+}
+_OPEN_MPI = ("mpiexec.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1")
 # Turns the loopback interface on (SIOCSIFFLAGS, IFF_UP), and then becomes the command.
 _LOOPBACK = (
     "import fcntl, os, socket, struct, sys;"
@@ -26,7 +37,7 @@ def own_network():
 
     MPICH's launcher listens on every interface that it can see.
     """
-    if shutil.which("unshare") is None:
+    if HAS_TWO_HOSTS or shutil.which("unshare") is None:
         return ()
     prefix = ("unshare", "--net", "--map-current-user", "--keep-caps")
     prefix += (sys.executable, "-S", "-c", _LOOPBACK)
@@ -34,14 +45,25 @@ def own_network():
     return () if trial.returncode else prefix
 
 
+def _mpiexec():
+    if os.environ.get("MPI4PY_MPIABI") == "openmpi":
+        return (*_OPEN_MPI, "--bind-to", "none")
+    return (shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec",)
+
+
+def bytes_from_second_host():
+    return int(Path("/proc/net/dev").read_text().partition("link0:")[2].split()[0])
+
+
 def run_ranks(n_ranks, *arguments, timeout):
     """Run `python *arguments` on each rank, from the project's root."""
-    if shutil.which("mpiexec") is None or importlib.util.find_spec("mpi4py") is None:
+    if shutil.which(_mpiexec()[0]) is None or importlib.util.find_spec("mpi4py") is None:
         pytest.skip("needs mpiexec and mpi4py")
+    network = {} if HAS_TWO_HOSTS else ONE_MACHINE
     return subprocess.run(
-        [*own_network(), "mpiexec", "-n", str(n_ranks), sys.executable, *map(str, arguments)],
+        [*own_network(), *_mpiexec(), "-n", str(n_ranks), sys.executable, *map(str, arguments)],
         cwd=ROOT,
-        env=os.environ | ONE_MACHINE | {"MPIEXEC_TIMEOUT": str(timeout)},  # it ends the ranks too
+        env=os.environ | network | {"MPIEXEC_TIMEOUT": str(timeout)},  # It ends the ranks too.
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -1,5 +1,7 @@
 """Block-cyclic matrices against NumPy's, on any number of ranks."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -29,6 +31,7 @@ def compare_factor(spread, whole):
 
 
 @short_turns()
+@mock.patch.object(block_cyclic, "_MOVED_ENTRIES", 60_000)  # Panels then end inside blocks.
 def compare_with_numpy():
     """Rank 1 has no rows, and the last matrix is so small that it lies on one rank."""
     need_scalapack()

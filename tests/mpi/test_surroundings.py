@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from javelina import GaussianNB, mpi
 from javelina.mpi import _wire
 from javelina.mpi._checkpoint import Checkpoints, Saved
 from javelina.mpi._ranks import Ranks
@@ -20,6 +21,20 @@ def test_open_mpis_binding_is_reported(monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "1")
     with pytest.warns(UserWarning, match="--bind-to none"):
         Ranks.threads(ALONE, None)
+
+
+@pytest.mark.parametrize("variable", ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"])
+def test_a_rank_that_its_launcher_left_alone_raises(monkeypatch, variable):
+    world = SimpleNamespace(Get_size=lambda: 1)
+    library = SimpleNamespace(
+        COMM_WORLD=world, COMM_NULL=None, Intracomm=SimpleNamespace, get_vendor=lambda: ["MPICH"]
+    )
+    monkeypatch.setattr(_wire, "library", lambda: library)
+    monkeypatch.setenv(variable, "4")
+    with pytest.raises(
+        RuntimeError, match=rf"started 4 ranks \({variable}\), but this one is alone"
+    ):
+        mpi.fit(GaussianNB(), [[0], [1]], [0, 1])
 
 
 def test_a_full_disk_names_the_folder_and_keeps_the_last_step(monkeypatch, tmp_path):

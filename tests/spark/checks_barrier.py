@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import javelina as jv
 from javelina import spark
-from javelina.spark import _barrier, _hydra, _rank
+from javelina.spark import _barrier, _rank
 from tests.spark.engine import MARKS, assert_same_model, frame, labelled, wait_for
 from tests.topics.corpora import planted
 
@@ -105,14 +105,6 @@ def test_too_few_slots_and_no_rows(session):
         spark.fit(jv.PegasosSVC(), df.where("false"), barrier=True)
 
 
-def test_no_launcher(df, monkeypatch):
-    monkeypatch.setattr(_hydra, "find", lambda program: None)
-    with pytest.raises(RuntimeError, match=r"mpiexec\.hydra is not on the driver's PATH"):
-        spark.fit(jv.PegasosSVC(), df, barrier=True)
-    with pytest.raises(RuntimeError, match="hydra_pmi_proxy is not on the PATH"):
-        _rank._checked_proxy()
-
-
 @pytest.mark.parametrize(("text", "attempts"), [(_barrier._LOST_STAGE, 4), ("cancelled", 1)])
 def test_only_a_lost_stage_is_retried_and_not_for_ever(df, monkeypatch, text, attempts):
     monkeypatch.setattr(_barrier, "_run", run := mock.Mock(side_effect=RuntimeError(text)))
@@ -132,16 +124,6 @@ def test_an_error_in_the_frame_is_quoted(df, monkeypatch):
     assert "\tat " not in str(raised.value)
 
 
-def descendants(pid):
-    """The command lines, by process id."""
-    found = {}
-    for task in Path(f"/proc/{pid}/task").glob("*"):
-        with suppress(OSError):  # it has ended
-            for child in map(int, (task / "children").read_text().split()):
-                found |= {child: Path(f"/proc/{child}/cmdline").read_text(), **descendants(child)}
-    return found
-
-
 def is_running(pid):
     with suppress(OSError):
         return bool(Path(f"/proc/{pid}/cmdline").read_text())  # a zombie's is empty
@@ -155,10 +137,8 @@ def test_ctrl_c_leaves_no_process(df, tmp_path):
 
     def interrupt():
         wait_for(lambda: len(list(tmp_path.iterdir())) == 2)
-        found = descendants(os.getpid())
         os.kill(os.getpid(), signal.SIGINT)
-        ours = [pid for pid, line in found.items() if "hydra" in line or "JAVELINA" in line]
-        return ours + [int(file.name) for file in tmp_path.iterdir()]
+        return [int(file.name) for file in tmp_path.iterdir()]
 
     model = jv.SGDClassifier(callback=stall)
     with ThreadPoolExecutor(1) as pool:
@@ -166,7 +146,6 @@ def test_ctrl_c_leaves_no_process(df, tmp_path):
         with pytest.raises(KeyboardInterrupt):
             spark.fit(model, df, barrier=True)
         assert not list(filter(is_running, processes.result()))
-    assert len(processes.result()) == 8  # mpiexec, its shell, and two proxies, stand-ins and ranks
     assert vars(model) == vars(jv.SGDClassifier(callback=stall))
 
 

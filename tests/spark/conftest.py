@@ -6,10 +6,10 @@ import pytest
 from tests.spark.engine import spark_session
 
 # These JVMs live for seconds, so optimising compilers cost more than they bring.
-_BRIEF_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-_SETTINGS = {
-    "spark.driver.extraJavaOptions": _BRIEF_JVM,
-    "spark.executor.extraJavaOptions": _BRIEF_JVM,
+BRIEF_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+SETTINGS = {
+    "spark.driver.extraJavaOptions": BRIEF_JVM,
+    "spark.executor.extraJavaOptions": BRIEF_JVM,
     "spark.sql.codegen.wholeStage": "false",
 }
 
@@ -25,7 +25,7 @@ class Sessions:
             self.stack.close()
             self.master, self.directory = None, self.directories.mktemp("spark")
             self.session = self.stack.enter_context(
-                spark_session(master, self.directory, **_SETTINGS, **settings)
+                spark_session(master, self.directory, **SETTINGS, **settings)
             )
             self.master = master
         return self.session

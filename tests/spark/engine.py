@@ -16,7 +16,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from javelina.spark._garbage import shorten_next_collection
-from javelina.spark._hydra import MPIEXEC, find
 from tests.contract import modules_in_pickle
 from tests.mpi.launch import ONE_MACHINE, ROOT, own_network
 
@@ -32,10 +31,10 @@ def require_spark():
 
 
 def run_in_own_network(*arguments, timeout):
-    """Run `python *arguments`, a driver of barrier fits, where mpiexec sees only loopback."""
+    """Run `python *arguments`, a driver of barrier fits, whose ranks see only loopback."""
     require_spark()
-    if find(MPIEXEC) is None or importlib.util.find_spec("mpi4py") is None:
-        pytest.skip("needs MPICH and mpi4py")
+    if importlib.util.find_spec("mpi4py") is None:
+        pytest.skip("needs the mpi extra")
     with subprocess.Popen(
         [*own_network(), sys.executable, *map(str, arguments)],
         cwd=ROOT,

@@ -1,4 +1,6 @@
-"""What a barrier fit needs no job for, and the run of the checks that start mpiexec."""
+"""What a barrier fit needs no job for, and the run of the checks that start ranks."""
+
+import socket
 
 import numpy as np
 import pandas as pd
@@ -8,12 +10,12 @@ from numpy.testing import assert_array_equal
 
 import javelina as jv
 from javelina import spark
-from tests.spark.engine import run_in_own_network
+from tests.spark.engine import run_in_own_network, wait_for
 
 pytest.importorskip("pyspark")
 
 from javelina.mpi._agreement import fingerprint
-from javelina.spark import _hydra
+from javelina.spark import _pmi
 from javelina.spark._row_hashes import in_first_order, row_hashes
 
 
@@ -42,20 +44,47 @@ def test_a_call_that_cannot_work_raises_at_once(model, options, message):
         spark.fit(model, None, **{"barrier": True} | options)
 
 
-def test_a_launcher_that_fails_is_quoted():
-    with (
-        pytest.raises(RuntimeError, match=r"did not start\. .*no-such-mpiexec.* not found"),
-        _hydra.launcher("no-such-mpiexec", "127.0.0.1", 2),
-    ):
-        pass
+def reply_to(request, invitation):
+    with _pmi.connect(invitation) as connection, connection.makefile() as lines:
+        try:
+            connection.sendall(f"cmd={request}\n".encode())
+            return lines.readline()
+        except ConnectionError:
+            return ""
 
 
-def test_a_proxy_that_fails_names_the_port():
-    with (
-        pytest.raises(RuntimeError, match=r"could not join mpiexec at 127\.0\.0\.1:1\."),
-        _hydra.proxy("false", ["--control-port", "127.0.0.1:1"]),
-    ):
-        pass
+def test_the_launcher_answers_only_at_its_address_and_only_with_the_secret():
+    with _pmi.launcher("127.0.0.1", "127.0.0.1", 2) as invitation:
+        assert reply_to("put key=a value=1", invitation._replace(secret="wrong")) == ""
+        assert "key_not_found" in reply_to("get key=a", invitation)
+        assert "rc=0" in reply_to("put key=a value=1", invitation)
+        assert reply_to("get key=a", invitation).endswith(" value=1\n")
+        # Another address of this machine is still free at that port.
+        socket.create_server(("127.0.0.2", invitation.port)).close()
+
+
+def test_the_end_of_the_launcher_reaches_a_rank_that_waits_for_another():
+    with _pmi.launcher("127.0.0.1", "127.0.0.1", 2) as invitation:
+        connection = _pmi.connect(invitation)
+        connection.sendall(b"cmd=init\ncmd=barrier_in\n")
+        assert connection.recv(100).startswith(b"cmd=response_to_init")
+        assert not _pmi.has_ended(connection)
+    with connection:
+        wait_for(lambda: _pmi.has_ended(connection), 5)
+
+
+def test_a_port_that_is_taken_or_closed_is_named(monkeypatch):
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        port = taken.getsockname()[1]
+        with pytest.raises(RuntimeError, match=f"cannot reach port {port} of the driver"):
+            _pmi.connect(_pmi.Invitation("127.0.0.1", port, "", 1))
+        monkeypatch.setenv("MPIEXEC_PORT_RANGE", f"{port}:{port}")
+        with (
+            pytest.raises(RuntimeError, match=f"cannot listen .* ports {port}:{port}"),
+            _pmi.launcher("127.0.0.1", "127.0.0.1", 1),
+        ):
+            pass
 
 
 @pytest.mark.parametrize("layout", [np.array, sp.csr_array, pd.DataFrame])

@@ -16,7 +16,8 @@ from javelina._data.rows import Array
 from javelina.mpi import _scalapack as scalapack
 from javelina.mpi._ranks import Ranks, first
 
-BLOCK = 128  # rows and columns. With 64, a factorisation on two ranks took a fifth longer
+BLOCK = 128  # rows and columns. Smaller blocks cost a factorisation more messages.
+_MOVED_ENTRIES = 1 << 26  # PDGEMR2D counts the bytes of its buffers in 32 bits.
 _DENSE = 1  # the type of a descriptor
 
 
@@ -85,9 +86,16 @@ class Blocks:
         """This matrix itself, if it is there already."""
         if grid is self.grid:
             return self
-        moved = Blocks(grid, self.shape)
-        self.call("pdgemr2d", *self.shape, *self.whole, *moved.whole, grid.context)
+        moved, (n_rows, n_columns) = Blocks(grid, self.shape), self.shape
+        width = max(1, _MOVED_ENTRIES // n_rows)
+        for start in range(0, n_columns, width):
+            panel = n_rows, min(width, n_columns - start)
+            self.call("pdgemr2d", *panel, *self._from(start), *moved._from(start), grid.context)
         return moved
+
+    def _from(self, column: int) -> tuple[Any, ...]:
+        """`whole`, without the columns before this one."""
+        return self.local, 1, column + 1, self.whole[-1]
 
     def transposed(self) -> "Blocks":
         out = Blocks(self.grid, (self.shape[1], self.shape[0]))
@@ -175,8 +183,7 @@ def gram(grids: Grids, basis: Array, weights: Array) -> Symmetric:
     """The sum over the ranks of `basis` diag(`weights`) `basis`ᵀ, from functions × own rows.
 
     Each rank multiplies its own rows, a panel at a time, and MPI sums the panels into place.
-    PDSYRK would send the basis itself, which is larger, and works 32 rows at a time: on two ranks
-    it took three times as long as BLAS does.
+    PDSYRK would send the basis itself, which is larger, and works only 32 rows at a time.
     """
     ranks, (size, n_own) = grids.column.ranks, basis.shape
     out = Blocks(grids.column, (size, size))

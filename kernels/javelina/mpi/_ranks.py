@@ -22,6 +22,7 @@ from javelina.runtime.parallel.team import check_n_jobs, thread_count
 Part = TypeVar("Part")
 
 _N_TAGS = 1 << 15  # MPI promises no more.
+_LAUNCHED_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # as MPICH's and Open MPI's mpiexec say
 
 
 class _Failure(NamedTuple):
@@ -156,6 +157,13 @@ def _checked(comm: Any) -> Any:
     comm = mpi.COMM_WORLD if comm is None else comm
     if not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
         raise ValueError(f"comm must be an mpi4py intracommunicator or None, got {comm!r}.")
+    if comm.Get_size() == 1 == mpi.COMM_WORLD.Get_size():
+        for name in _LAUNCHED_RANKS:
+            if os.environ.get(name, "1") != "1":
+                raise RuntimeError(
+                    f"The launcher started {os.environ[name]} ranks ({name}), but this one is "
+                    f"alone in its world. Use the mpiexec of mpi4py's own {mpi.get_vendor()[0]}."
+                )
     return comm
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Iterator
 from ctypes.util import find_library
 from functools import cache
@@ -30,20 +31,24 @@ def _candidates(given: str | None) -> Iterator[str | None]:
     yield find_library("scalapack")
 
 
-def _mpi_of(linked: ctypes.CDLL) -> int | None:
-    """An address that tells which MPI library this one is linked to."""
-    return ctypes.cast(linked.MPI_Comm_rank, ctypes.c_void_p).value
+def _calls_our_mpi(scalapack: ctypes.CDLL, ours: ctypes.CDLL) -> bool:
+    """With another MPI, which nobody has started, the first call would end the process."""
+    both = scalapack, ours
+    if len({ctypes.cast(one.MPI_Comm_rank, ctypes.c_void_p).value for one in both}) == 1:
+        return True
+    # All builds of MPICH have one binary interface, and Linux binds calls to the global one.
+    return sys.platform == "linux" and not any(hasattr(one, "ompi_mpi_comm_self") for one in both)
 
 
 @cache
 def _load(given: str | None) -> ctypes.CDLL:
+    ours = ctypes.CDLL(wire.library().__file__, ctypes.RTLD_GLOBAL)
     cause = "it was not found"
     for name in filter(None, _candidates(given)):
         try:
             found = ctypes.CDLL(name)
             found.pdpotrf_  # noqa: B018
-            # With another MPI, which nobody has started, the first call would end the process.
-            if _mpi_of(found) == _mpi_of(ctypes.CDLL(wire.library().__file__)):
+            if _calls_our_mpi(found, ours):
                 blas._scan.cache_clear()  # it brings its own BLAS, which the guard must limit
                 return found
             cause = f"{name} uses another MPI library than mpi4py does"

@@ -19,12 +19,12 @@ from javelina._core.base import validate_params
 from javelina._core.division import ByRows, Divisible
 from javelina._core.validation import draw_seed
 from javelina.mpi._fit import check_checkpoint
-from javelina.spark import _hydra as hydra
+from javelina.spark import _pmi as pmi
 from javelina.spark._columns import Reader
 from javelina.spark._jobs import Broadcast, is_local, outcome
 from javelina.spark._pieces import from_pieces
 from javelina.spark._pyspark_internals import active_tasks, binary_rdd, pinned, slot_count
-from javelina.spark._rank import PROXIES, Fitted, NoMPIError, Plan, run_task
+from javelina.spark._rank import INVITATION, Fitted, NoMPIError, Plan, run_task
 
 STARTING_SECONDS = 10  # a new session's executors register after it has started
 REPLACING_SECONDS = 120  # The cluster manager gets this long to replace a lost executor.
@@ -67,17 +67,12 @@ def fit_in_barrier(
 ) -> None:
     """Fit `estimator` in place. If the fit fails, the estimator is as it was."""
     context = selected.sparkSession.sparkContext
-    if (mpiexec := hydra.find(hydra.MPIEXEC)) is None:
-        raise RuntimeError(
-            f"barrier=True needs MPICH on the driver and the executors, but {hydra.MPIEXEC} is "
-            "not on the driver's PATH."
-        )
     if not is_local(context) and _setting(context, "dynamicAllocation.enabled", "") == "true":
         raise ValueError("barrier=True needs spark.dynamicAllocation.enabled to be false.")
     folder = None if checkpoint is None else os.path.abspath(checkpoint)
     seed = draw_seed(None) if division.is_random and estimator.random_state is None else None
     with Broadcast(context, Plan(estimator, reader, folder, checkpoint_every, seed)) as plan:
-        pieces = _run_with_retries(selected, plan, mpiexec)
+        pieces = _run_with_retries(selected, plan)
     fitted: Fitted
     (fitted,) = map(outcome, from_pieces(pieces))
     for warning in fitted.warnings:
@@ -93,7 +88,15 @@ def _setting(context: Any, name: str, default: str) -> str:
     return str(context.getConf().get(f"spark.{name}", default)).lower()
 
 
-def _run_with_retries(selected: Any, plan: Broadcast, mpiexec: str) -> list[bytes]:
+def _driver_addresses(context: Any) -> tuple[str, str]:
+    """The address at which Spark's own driver listens, and the one that its executors call."""
+    if is_local(context):
+        return "127.0.0.1", "127.0.0.1"
+    host = _setting(context, "driver.host", "")
+    return _setting(context, "driver.bindAddress", host), host
+
+
+def _run_with_retries(selected: Any, plan: Broadcast) -> list[bytes]:
     """Spark does not repeat a job's last stage if it is a barrier, and MPI must start anew."""
     context = selected.sparkSession.sparkContext
     most_attempts = int(_setting(context, "stage.maxConsecutiveAttempts", "4"))
@@ -103,7 +106,7 @@ def _run_with_retries(selected: Any, plan: Broadcast, mpiexec: str) -> list[byte
             with pinned(selected) if needs_pinning else nullcontext(selected) as rows:
                 stage = rows.mapInArrow(partial(run_task, plan), "piece binary", barrier=True)
                 patience = REPLACING_SECONDS if n_failures else STARTING_SECONDS
-                return _run(binary_rdd(stage), mpiexec, patience)
+                return _run(binary_rdd(stage), patience)
         except Exception as error:
             text = str(error)
             if _UNSUPPORTED_LINEAGE in text and not needs_pinning:  # `coalesce` or `union`
@@ -121,7 +124,7 @@ def _run_with_retries(selected: Any, plan: Broadcast, mpiexec: str) -> list[byte
                 ) from error
 
 
-def _run(stage: Any, mpiexec: str, patience: float) -> list[bytes]:
+def _run(stage: Any, patience: float) -> list[bytes]:
     """One attempt. When it ends, so have its processes."""
     context, n_ranks = stage.context, stage.getNumPartitions()
     if not n_ranks:
@@ -129,8 +132,8 @@ def _run(stage: Any, mpiexec: str, patience: float) -> list[bytes]:
     _require_slots(context, n_ranks, patience)
     job = _Job(stage)
     try:
-        with hydra.launcher(mpiexec, _setting(context, "driver.host", ""), n_ranks) as proxies:
-            job.start(proxies)
+        with pmi.launcher(*_driver_addresses(context), n_ranks) as invitation:
+            job.start(invitation)
             # Spark would wait for ever for an executor that was lost before the tasks began.
             while not job.has_ended(_SLOT_POLL_SECONDS):
                 _require_slots(context, n_ranks, REPLACING_SECONDS, unless=job)
@@ -163,14 +166,14 @@ class _Job:
         self._has_started = False
         self.pieces: Future[list[bytes]] = Future()
 
-    def start(self, proxies: list[list[str]]) -> None:
+    def start(self, invitation: pmi.Invitation) -> None:
         self._has_started = True
-        InheritableThread(partial(self._collect, proxies), daemon=True).start()
+        InheritableThread(partial(self._collect, invitation), daemon=True).start()
 
-    def _collect(self, proxies: list[list[str]]) -> None:
+    def _collect(self, invitation: pmi.Invitation) -> None:
         try:
             self._stage.context.addJobTag(self._tag)
-            self._stage.context.setLocalProperty(PROXIES, json.dumps(proxies))
+            self._stage.context.setLocalProperty(INVITATION, json.dumps(invitation))
             self.pieces.set_result(self._stage.collect())
         except BaseException as error:
             self.pieces.set_exception(error)

@@ -22,18 +22,17 @@ from pyspark import TaskContext
 
 from javelina import mpi
 from javelina._cluster.division import replace_params
-from javelina._data.structure import require_finite
 from javelina.mpi._ranks import joined
 from javelina.mpi._wire import library
-from javelina.runtime.parallel.team import INLINE_WORK, thread_count
-from javelina.spark import _hydra as hydra
+from javelina.runtime.parallel.team import thread_count
+from javelina.spark import _pmi as pmi
 from javelina.spark._columns import Reader
 from javelina.spark._garbage import shorten_next_collection
 from javelina.spark._jobs import Broadcast, Failure, attempt, outcome, task_threads
 from javelina.spark._pieces import from_pieces, to_pieces
 from javelina.spark._row_hashes import in_first_order
 
-PROXIES = "javelina.proxies"  # the job's local property with each proxy's arguments, as JSON
+INVITATION = "javelina.secret"  # a local property of the job; Spark's logs redact such a name
 _POLL_SECONDS = 0.05
 _FINALIZE_SECONDS = 2  # the result is safe by then, and MPI's end can hang over TCP
 _OWN_ROWS_ATTRIBUTES = ("doc_given_topic_",)  # rank 0's would pass for those of all rows
@@ -66,19 +65,20 @@ class Fitted(NamedTuple):
 def run_task(broadcast: Broadcast, batches: Iterator[Any]) -> Iterator[Any]:
     """Yields a `Failure`, or rank 0's `Fitted`, in pieces. It raises if the job is lost."""
     shorten_next_collection()
-    program = _checked_proxy()
-    _start_numba()
+    if "mpi4py.MPI" in sys.modules:
+        raise NoMPIError("other code has already imported mpi4py.MPI in Spark's Python worker.")
+    _check_library()
     plan, task = broadcast.load(), TaskContext.get()
-    rank, proxies = task.partitionId(), json.loads(task.getLocalProperty(PROXIES))
+    rank, invitation = task.partitionId(), json.loads(task.getLocalProperty(INVITATION))
     tables = attempt(plan.reader.read, batches)
     for _ in batches:  # Spark discards a worker that leaves input unread
         pass
     with (
-        hydra.proxy(program, proxies[rank]) as proxy,
-        _forked(_run_rank, proxy.environment, plan, tables) as (process, pipe),
+        pmi.connect(job := pmi.Invitation(*invitation)) as launcher,
+        _forked(_run_rank, launcher, rank, job.n_ranks, plan, tables) as (process, pipe),
     ):
         while not pipe.poll(_POLL_SECONDS):
-            if not proxy.is_running() and not pipe.poll():
+            if pmi.has_ended(launcher) and not pipe.poll():
                 raise RuntimeError(f"The MPI job ended while rank {rank} was at work.")
         pieces = _received(process, pipe, f"MPI rank {rank}")
         process.join(_FINALIZE_SECONDS)
@@ -88,37 +88,22 @@ def run_task(broadcast: Broadcast, batches: Iterator[Any]) -> Iterator[Any]:
         yield pa.record_batch([pa.array([piece], pa.binary())], ["piece"])
 
 
-def _checked_proxy() -> str:
-    """The proxy's path. What is missing is found before any row is read."""
-    if (program := hydra.find(hydra.PROXY)) is None:
-        raise NoMPIError(f"{hydra.PROXY} is not on the PATH.")
-    if "mpi4py.MPI" in sys.modules:
-        raise NoMPIError("other code has already imported mpi4py.MPI in Spark's Python worker.")
-    _check_library()
-    return program
-
-
 @cache
 def _check_library() -> None:
+    """What is missing is found before any row is read."""
     with _forked(_load_library) as (process, pipe):
         if cause := _received(process, pipe, "The check of the MPI library"):
             raise NoMPIError(cause)
 
 
-@cache
-def _start_numba() -> None:
-    """It starts with a process's first kernel. That is slow, and each fork would repeat it."""
-    require_finite(np.zeros((1, int(INLINE_WORK))), "X", n_jobs=1)
-
-
 def _load_library(pipe: Any) -> None:
     os.environ["MPI4PY_RC_INITIALIZE"] = "0"
     try:
-        library()
+        vendor, _ = library().get_vendor()
     except (ImportError, RuntimeError, OSError) as error:
         pipe.send(f"mpi4py does not load: {error}")
     else:
-        pipe.send(None)
+        pipe.send("mpi4py uses Open MPI." if vendor == "Open MPI" else None)
 
 
 @contextmanager
@@ -159,11 +144,11 @@ def _received(process: Any, pipe: Any, name: str) -> Any:
         ) from None
 
 
-def _run_rank(pipe: Any, environment: dict[str, str], plan: Plan, tables: Any) -> None:
-    os.environ.update(environment)
-    # Another MPI's library would start alone, and each rank would fit only its own rows.
-    if library().COMM_WORLD.Get_size() != int(environment["PMI_SIZE"]):
-        pipe.send(f"mpi4py uses {library().get_vendor()[0]}, which did not join MPICH's job.")
+def _run_rank(pipe: Any, launcher: Any, rank: int, n_ranks: int, plan: Plan, tables: Any) -> None:
+    os.environ.update(PMI_FD=str(launcher.fileno()), PMI_RANK=str(rank), PMI_SIZE=str(n_ranks))
+    # A library that expects another kind of launcher starts alone.
+    if library().COMM_WORLD.Get_size() != n_ranks:
+        pipe.send(f"mpi4py uses {library().get_vendor()[0]}, which did not join the job.")
         return
     try:
         with joined(None) as ranks:  # bad rows on one rank raise on all, before any fits
