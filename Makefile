@@ -7,8 +7,10 @@ PYTHON ?= python3
 VENV ?= .venv
 # More extras to install, such as "mpi spark". Without them their benchmarks skip.
 EXTRAS ?=
-# For test-newest: scikit-learn's newest release may need a later Python than ours.
-NEWEST_PYTHON ?= $(PYTHON)
+# For test-pythons, the newest last.
+PYTHONS ?= 3.12 3.13 3.14
+# Any value makes test-pythons, test-openmpi and test-hosts run only a quick cut.
+QUICK ?=
 # Passed to pytest, such as "tests/io -x", or "--full" for the benchmarks.
 ARGS ?=
 # For fuzz: how long each format is tried.
@@ -20,11 +22,13 @@ export JAVELINA_OBJECTS ?= $(CURDIR)/build/kernels
 
 BIN := $(abspath $(VENV))/bin
 LOWEST := $(abspath $(VENV))-lowest
-NEWEST := $(abspath $(VENV))-newest
 SANITIZED := $(abspath $(VENV))-sanitized
 PIP_INSTALL := -m pip install --quiet --no-compile
 PYTEST := -m pytest -n 2 --dist loadgroup $(ARGS)
 LOCAL_TESTS := $(PYTEST) --ignore=tests/mpi --ignore=tests/spark
+MPI_TESTS := $(if $(QUICK),tests/mpi/test_mpi.py::test_the_example_runs,tests/mpi/test_mpi.py)
+DEBIAN := bash tools/debian_packages.sh
+CONDA := micromamba create --quiet --yes -c conda-forge -p
 SIGNATURES := kernels/javelina/runtime/compiler/signatures.txt
 BUILT := $(VENV)/built
 TESTABLE := $(BUILT) $(addprefix $(VENV)/has-,test $(EXTRAS))
@@ -33,9 +37,10 @@ TESTABLE := $(BUILT) $(addprefix $(VENV)/has-,test $(EXTRAS))
 install = $(PYTHON) tools/requirements.py $(2) > $(1)/requirements.txt \
 	&& $(1)/bin/python $(PIP_INSTALL) -r $(1)/requirements.txt
 
-.PHONY: help setup signatures demo test bench bench-tiny lint docs dist test-package test-lowest \
-	test-clusters test-newest test-sklearn test-spark35 test-avx2 test-generic test-bounds test-sanitized fuzz \
-	release-check clean
+.PHONY: help setup signatures demo test bench bench-tiny lint lint-workflows docs dist \
+	cluster-packages test-clusters test-openmpi test-hosts test-spark35 test-package test-lowest \
+	test-pythons test-sklearn test-avx2 test-generic test-guests test-arm64 test-bounds \
+	test-sanitized fuzz release-check clean
 .NOTPARALLEL:
 
 help:
@@ -48,23 +53,41 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(call install,$(VENV),core $*)
 	@touch $@
 
-$(BUILT): $(VENV)/has-build setup.py $(wildcard pyext/*) $(SIGNATURES)
-	$(BIN)/python $(PIP_INSTALL) --no-deps --no-build-isolation --editable .
+$(BUILT) $(BUILT)-for-demo: $(VENV)/has-build setup.py $(wildcard pyext/*) $(SIGNATURES)
+	$(SCOPE) $(BIN)/python $(PIP_INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@
+
+$(BUILT)-for-demo: SCOPE = JAVELINA_KERNELS=demo
 
 setup: $(TESTABLE) ## Install the package in editable mode, with what the tests need
 
-signatures: $(TESTABLE) ## Rewrite the list of signatures that are compiled at build time
+# A build would fail on a list that is out of date, so this uses the last one, or one without kernels.
+signatures: SCOPE = JAVELINA_KERNELS=none
+signatures: $(if $(wildcard $(BUILT)),,$(BUILT)) $(VENV)/has-test ## Rewrite the list of signatures that are compiled at build time
 	$(BIN)/python -m tests.shipping.declare
 
-demo: $(BUILT) ## Run each family on real data
+demo: $(or $(wildcard $(BUILT)),$(BUILT)-for-demo) ## Run each family on real data
 	$(BIN)/python -m javelina
 
 test: $(TESTABLE) ## Run the tests of one machine; JAVELINA_DATA adds those on the real data sets
 	$(BIN)/python $(LOCAL_TESTS)
 
-test-clusters: $(TESTABLE) $(VENV)/has-mpi $(VENV)/has-spark ## Run the tests of MPI and Spark, which need MPICH and Java
+cluster-packages:
+	$(DEBIAN) libscalapack-mpich2.2 libscalapack-openmpi2.2 libopenblas0-pthread openmpi-bin iproute2 \
+		$$(command -v java > /dev/null || echo default-jre-headless)
+
+test-clusters test-openmpi test-hosts: cluster-packages $(TESTABLE) $(VENV)/has-mpi
+
+test-clusters: $(VENV)/has-spark ## Run the tests of MPI and Spark on one machine
 	$(BIN)/python $(PYTEST) tests/spark tests/mpi
+
+test-openmpi: ## Run the tests of MPI on Debian's Open MPI
+	MPI4PY_MPIABI=openmpi $(BIN)/python -m pytest $(MPI_TESTS) $(ARGS)
+
+test-hosts: $(VENV)/has-spark ## Run MPI and Spark's barrier mode on two network namespaces (Linux)
+	bash tools/two_hosts.sh $(BIN)/python -m pytest $(MPI_TESTS) tests/mpi/checks_two_hosts.py \
+		tests/spark/checks_two_hosts.py $(ARGS)
+	MPI4PY_MPIABI=openmpi bash tools/two_hosts.sh $(BIN)/python -m pytest tests/mpi/checks_two_hosts.py
 
 # enstop's own requirements are large, and the two modules that we time need none of them.
 bench: $(TESTABLE) $(VENV)/has-bench ## Time javelina and its peers, and print the ratios
@@ -81,6 +104,12 @@ lint: $(VENV)/has-dev $(VENV)/has-plot ## Run ruff, strict mypy and import-linte
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=kernels $(BIN)/lint-imports --no-cache
+
+$(VENV)-actionlint:
+	$(CONDA) $(abspath $@) actionlint
+
+lint-workflows: | $(VENV)-actionlint ## Check the workflow that builds wheels; needs micromamba
+	$(VENV)-actionlint/bin/actionlint .github/workflows/*.yml
 
 docs: $(VENV)/has-dev ## Build the manual into site/
 	$(BIN)/mkdocs build --strict
@@ -101,14 +130,23 @@ test-lowest: dist ## Run the tests with every requirement at its lower bound
 	$(LOWEST)/bin/python $(PIP_INSTALL) --no-deps dist/*.whl
 	$(LOWEST)/bin/python $(PYTEST)
 
-# The extensions are built without optimisation, which is quicker and does not show in the contract.
-test-newest: ## Run the contract and signature tests on the newest scikit-learn for NEWEST_PYTHON
-	$(NEWEST_PYTHON) -m venv --clear $(NEWEST)
-	$(call install,$(NEWEST),build core test)
-	CFLAGS=-O0 $(NEWEST)/bin/python $(PIP_INSTALL) --no-deps --no-build-isolation --no-cache-dir .
-	$(NEWEST)/bin/python -c "import sklearn; print('scikit-learn', sklearn.__version__)"
-	$(NEWEST)/bin/python -m pytest -k "contract or test_signatures.py" --ignore=tests/mpi \
-		--ignore=tests/spark $(ARGS)
+test-pythons: $(addprefix test-python-,$(PYTHONS)) ## Run the tests on PYTHONS, with the newest requirements; needs micromamba
+
+# A quick cut builds the extensions unoptimised, and uses the kernels that are compiled already.
+test-python-%: OWN = $(abspath $(VENV))-$*
+test-python-%:
+	rm -rf $(OWN)
+	$(CONDA) $(OWN) pip python=$*
+	$(call install,$(OWN),build core test)
+	$(if $(QUICK),CFLAGS=-O0,JAVELINA_OBJECTS=$(OWN)/kernels) \
+		$(OWN)/bin/python $(PIP_INSTALL) --no-deps --no-build-isolation --no-cache-dir .
+	$(OWN)/bin/python $(PIP_INSTALL) --upgrade numba
+	$(OWN)/bin/python -m javelina versions
+	$(OWN)/bin/python $(if $(QUICK),-m pytest --quiet $(PYTHON_CUT) $(ARGS),$(LOCAL_TESTS))
+
+PYTHON_CUT = tests/shipping/test_emit.py tests/runtime/test_team.py tests/promises/test_stored_models.py
+test-python-$(lastword $(PYTHONS)): PYTHON_CUT = --ignore=tests/mpi --ignore=tests/spark \
+	-k "contract or test_signatures.py or test_emit.py or test_team.py"
 
 SKLEARN_TESTS := tests.test_naive_bayes tests.test_multioutput svm.tests.test_svm \
 	svm.tests.test_sparse linear_model._glm.tests.test_glm neighbors.tests.test_neighbors \
@@ -133,6 +171,19 @@ test-avx2: $(TESTABLE) ## Run the tests on kernels compiled for AVX2
 test-generic: $(TESTABLE) ## Run the tests on kernels compiled for a baseline CPU
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= $(BIN)/python $(LOCAL_TESTS)
 
+test-guests: dist $(VENV)/has-test ## Run the wheel on emulated x86-64 CPUs that lack AVX-512
+	$(DEBIAN) qemu-user-static
+	rm -rf $(VENV)/wheel
+	$(BIN)/python $(PIP_INSTALL) --no-deps --target $(VENV)/wheel dist/*.whl
+	PYTHONPATH=$(abspath $(VENV))/wheel $(BIN)/python -m pytest --timeout=3600 \
+		tests/shipping/checks_guests.py $(ARGS)
+
+test-arm64: $(BUILT) ## Build an arm64 wheel, and run a cut of the kernels' tests in an emulator; needs micromamba
+	$(DEBIAN) qemu-user-static gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	bash tools/check_arm64.sh $(BIN)/python $(abspath $(VENV))-arm64 $(or $(ARGS),$(ARM64_CUT))
+
+ARM64_CUT = tests/bayes/test_label_kernels.py tests/neighbors/test_ops.py tests/topics/test_ops.py
+
 test-bounds: $(TESTABLE) ## Run a quick cut of the kernels' tests on a baseline CPU, with bounds checks
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest \
 		--timeout=600 tests/promises/test_edited_models.py tests/runtime/test_lanes.py \
@@ -147,7 +198,7 @@ $(SANITIZED)/built: dist
 	@touch $@
 
 $(SANITIZED)/built: DIST_KERNELS = none
-test-lowest: DIST_KERNELS = common
+test-lowest: DIST_KERNELS = all
 
 # Python is not instrumented, so the runtime is preloaded, with the C++ library whose exceptions
 # it intercepts.
@@ -158,7 +209,8 @@ sanitized = LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-n
 fuzz: $(SANITIZED)/built ## Fuzz the file readers under AddressSanitizer (Linux, GCC)
 	$(call sanitized,) -m tests.io.fuzz $(FUZZ_SECONDS)
 
-release-check: test-avx2 test-generic test-lowest test-sanitized fuzz ## All that CI has no time for
+release-check: test-pythons test-openmpi test-hosts test-guests test-arm64 test-avx2 test-generic
+release-check: test-lowest test-sanitized fuzz ## All that CI has no time for
 
 # pytest would swallow a report on stderr, so reports go to files. Three tests of memory are left out:
 # the sanitizer holds on to freed memory, reserves terabytes of addresses, and changes a peak.
@@ -170,6 +222,6 @@ test-sanitized: $(SANITIZED)/built ## Run the tests under AddressSanitizer and N
 		&& exit $$status
 
 clean: ## Remove build products and compiled kernels
-	rm -rf build dist site $(BUILT) kernels/javelina/_ext/*.so kernels/javelina/_ext/*.pxd \
+	rm -rf build dist site $(BUILT) $(BUILT)-for-demo kernels/javelina/_ext/*.so kernels/javelina/_ext/*.pxd \
 		kernels/javelina/_ext/kernels-*
 	find kernels -name __pycache__ -prune -exec rm -r {} +

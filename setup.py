@@ -12,11 +12,13 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import LinkError
 
 SOURCES = Path("pyext")
 PACKAGE = Path("kernels/javelina/_ext")
-# It comes after CFLAGS, so it would undo a request for a quick, unoptimised build.
-OPTIMISATION = [] if os.name == "nt" or "-O0" in os.environ.get("CFLAGS", "") else ["-O3"]
+# They come after CFLAGS, so they would undo a request for a quick build, or for one to debug.
+FLAGS = os.environ.get("CFLAGS", "").split()
+OPTIMISATION = [] if os.name == "nt" or {"-O0", "-O1", "-g"} & set(FLAGS) else ["-O3", "-g0"]
 
 # A declaration must sit in the package for `cimport javelina._ext.<name>`, here and downstream.
 for declaration in SOURCES.glob("*.pxd"):
@@ -36,49 +38,35 @@ extensions = [
 
 
 class BuildWithKernels(build_ext):
-    """Without shipped kernels the package compiles just in time, so no failure here is fatal."""
+    """pip shows a build's output only if it fails, so a failure to ship the kernels is fatal."""
 
     def run(self):
         super().run()
         folder = Path(self.get_ext_fullpath("javelina._ext.kernel_call")).resolve().parent
-        scope = os.environ.get("JAVELINA_KERNELS") or "common"
-        self.remove_kernels(folder)
-        try:
-            if scope == "none":
-                raise RuntimeError("JAVELINA_KERNELS was none")
-            self.build_kernels(folder, scope)
-        except Exception as error:
-            if scope == "release":
-                raise
-            self.remove_kernels(folder)
-            # pip hides a build's output, so `show_versions` repeats the cause.
-            (folder / "kernels-missing.txt").write_text(str(error), "utf-8")
-            print(f"javelina: no kernels are shipped, since {error}", file=sys.stderr)
-
-    def remove_kernels(self, folder):
         for path in folder.glob("kernels-*"):
             path.unlink()
+        scope = os.environ.get("JAVELINA_KERNELS") or "all"
+        if scope == "none" or os.name == "nt":  # Windows has no level of shipped kernels.
+            return
+        try:
+            self.build_kernels(folder, scope)
+        except (subprocess.CalledProcessError, LinkError, OSError) as error:
+            raise SystemExit(
+                f"error: javelina could not build its kernels. {error}\nTo install without them, "
+                "set JAVELINA_KERNELS=none. Each kernel then compiles at its first use."
+            ) from error
 
     def build_kernels(self, folder, scope):
         objects = Path(os.environ.get("JAVELINA_OBJECTS") or "build/kernels").resolve()
         path = [str(folder.parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-        compiling = subprocess.run(
-            [sys.executable, "-m", "javelina.runtime.compiler.build", objects, scope],
+        subprocess.run(
+            [sys.executable, "-B", "-m", "javelina.runtime.compiler.build", str(objects), scope],
             env={**os.environ, "PYTHONPATH": os.pathsep.join(path)},
-            stderr=subprocess.PIPE,
-            text=True,
-            check=False,
+            check=True,
         )
-        if not self.inplace:
-            for bytecode in list(folder.parent.rglob("__pycache__")):
-                shutil.rmtree(bytecode)
-        if compiling.returncode:
-            print(compiling.stderr, file=sys.stderr)
-            cause = compiling.stderr.strip().rpartition("\n")[2]
-            raise RuntimeError(f"their compile failed: {cause}")
         for name, paths in json.loads((objects / "objects.json").read_text("utf-8")).items():
             self.compiler.link_shared_object(paths, str(folder / name), libraries=["m"])
-            ctypes.CDLL(str(folder / name))  # a missing symbol shows now
+            ctypes.CDLL(str(folder / name))  # A missing symbol shows now.
 
 
 setup(

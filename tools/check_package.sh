@@ -23,8 +23,8 @@ echo "== The wheel keeps the contract, and its kernels agree with just-in-time o
 install -r requirements.txt
 (
     cd "$project"
-    "$scratch/clean/bin/python" -m pytest --quiet -o python_files="test_* checks_agreement.py" \
-        --ignore=tests/mpi --ignore=tests/spark -k "contract or test_shipped.py or checks_agreement"
+    "$scratch/clean/bin/python" -m pytest --quiet -o python_files="test_* checks_wheel.py" \
+        --ignore=tests/mpi --ignore=tests/spark -k "contract or test_shipped.py or checks_wheel"
 )
 
 echo "== A downstream package builds against the wheel"

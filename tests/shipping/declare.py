@@ -1,36 +1,52 @@
-"""Rewrites the declared signatures from what the workloads reach: `make signatures`."""
+"""Rewrites the declared signatures from what the cases reach: `make signatures`."""
 
+import io
 from collections import defaultdict
-from itertools import product
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 
+from javelina._demo import run_demo
 from javelina.runtime.compiler import signature
-from tests.shipping.workloads import FAMILIES, WORKLOADS, defaults, options, reached_by
+from tests.shipping.cases import Case, cases
+from tests.shipping.workloads import FAMILIES, reached_by
 
 HEADER = """\
-# Each kernel's signatures, the commonest first, and what reaches them. `make signatures` writes
-# this file, and signature.py describes the notation.
+# Each kernel's signatures, and what reaches them. `make signatures` writes this file, and
+# signature.py describes the notation.
 """
-# After float64 comes float32, and 64-bit indices are rare.
-INPUTS = [*product(("float64", "float32"), ("dense", "sparse"))]
-WIDE_INPUTS = [("float64", "sparse64"), ("float32", "sparse64")]
+
+
+def call_each(calls):
+    with redirect_stdout(io.StringIO()):
+        for call in calls:
+            call()
+
+
+def users_by_call(family):
+    calls, users = defaultdict(list), defaultdict(set)
+    for case in [Case("demo", (), run_demo)] if family == "demo" else cases(family):
+        calls[case.users].append(case.call)
+    for inputs, its_calls in calls.items():
+        for kernel, found in reached_by(call_each, its_calls):
+            assert found != "(?)", f"{kernel} was given a keyword, or a type that no frame holds"
+            users[kernel, found] |= {family, *inputs}
+    print(family, len(users), flush=True)
+    return users
 
 
 def main():
     signatures, users = {}, defaultdict(set)
-    runs = [*product(WORKLOADS, INPUTS, FAMILIES), *product(WORKLOADS, WIDE_INPUTS, FAMILIES)]
-    runs.sort(key=lambda run: run[0] is options or run[1] not in INPUTS[:2])
-    for workload, (dtype, layout), family in runs:
-        is_default = workload is defaults and dtype == "float64" and layout != "sparse64"
-        for kernel, found in sorted(reached_by(workload, family, dtype, layout)):
-            key = kernel, found.replace("!", "")
-            signatures[key] = signature.common(signatures.get(key, found), found)
-            users[key] |= {family, dtype, layout, *["default"] * is_default}
-        print(workload.__name__, family, dtype, layout, len(signatures), flush=True)
+    with ProcessPoolExecutor() as pool:
+        for reached in pool.map(users_by_call, [*FAMILIES, "demo"]):
+            for (kernel, found), its_users in reached.items():
+                key = kernel, found.replace("!", "")
+                signatures[key] = signature.common(signatures.get(key, found), found)
+                users[key] |= its_users
     lines = [
         f"{key[0]}\t{text}\t{' '.join(sorted(users[key]))}\n" for key, text in signatures.items()
     ]
-    Path(signature.__file__).with_name("signatures.txt").write_text(HEADER + "".join(lines))
+    Path(signature.__file__).with_name("signatures.txt").write_text(HEADER + "".join(sorted(lines)))
 
 
 if __name__ == "__main__":

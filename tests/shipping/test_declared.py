@@ -1,4 +1,4 @@
-"""The declared list of signatures, and the estimators' calls that it must cover."""
+"""The declared list of signatures, and its notation."""
 
 import numpy as np
 import pytest
@@ -6,18 +6,7 @@ import pytest
 from javelina._data.rows import Csr, read_only
 from javelina.runtime.compiler import jit, signature
 from javelina.runtime.compiler.deferred import numba
-from tests.shipping.workloads import FAMILIES, WORKLOADS, kernels, reached_by
-
-
-@pytest.mark.parametrize("layout", ["dense", "sparse"])
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_estimators_reach_only_listed_signatures(family, dtype, layout):
-    for workload in WORKLOADS:
-        reached = reached_by(workload, family, dtype, layout)
-        unlisted = [call for call, source in reached.items() if source == "unlisted"]
-        assert not unlisted, "cast the odd argument where it enters, or run `make signatures`"
-    assert reached
+from tests.shipping.workloads import kernels
 
 
 def test_every_kernel_is_listed_unless_only_other_code_calls_it():

@@ -28,6 +28,7 @@ def arguments(row):
 
 text = signature.signature_of(arguments(0))
 emit.stop_running_code()
+emit.skip_repeated_work()
 open("probe.o", "wb").write(emit.object_code(probe, text))
 subprocess.run("{link} probe.o -o probe.so", shell=True, check=True)
 entry = getattr(ctypes.CDLL("./probe.so"), probe.symbol(text))

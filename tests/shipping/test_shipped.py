@@ -12,19 +12,19 @@ import javelina
 from javelina import ops
 from javelina.runtime.compiler import shipped
 from tests.host import run_python
+from tests.shipping.workloads import FAMILIES
 
 pytestmark = pytest.mark.skipif(not shipped.libraries(), reason="no kernels were shipped")
 
-FIRST_FITS = """
-import sys
-sys.modules["numba"] = sys.modules["llvmlite"] = None
-from tests.shipping.workloads import FAMILIES, defaults, reached_by
-print({
-    source
-    for family in FAMILIES
-    for layout in ("dense", "sparse")
-    for source in reached_by(defaults, family, "float64", layout).values()
-})
+WITHOUT_COMPILER = """
+import numpy as np
+from javelina import ops
+from tests.shipping.cases import Case, cases, print_compiles
+
+def unshipped():
+    ops.shuffle_kernel(5, 1, 0, 0, 0, np.empty(5, np.int16))
+
+print_compiles([*cases({family!r}, is_quick={is_quick}), Case("the control", (), unshipped)])
 """
 
 SHUFFLE = """
@@ -36,8 +36,21 @@ print(*reached.values(), sorted(order.tolist()))
 """
 
 
-def test_first_fits_need_no_compiler():
-    assert run_python(FIRST_FITS) == "{'shipped'}"
+def assert_only_the_control_compiles(family, *, is_quick):
+    code = WITHOUT_COMPILER.format(family=family, is_quick=is_quick)
+    *compiling, control, count = run_python(code).splitlines()
+    assert not compiling, (
+        "For an 'unlisted' call, cast the odd argument where it enters, or run `make signatures`. "
+        "For a 'listed' one the source is newer than the build: run `make -W setup.py setup`.\n"
+        + "\n".join(compiling)
+    )
+    assert control.startswith("the control")
+    assert int(count.split()[0]) > 50
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_documented_option_imports_numba(family):
+    assert_only_the_control_compiles(family, is_quick=True)
 
 
 def test_a_shipped_kernel_releases_the_gil():

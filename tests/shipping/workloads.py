@@ -23,6 +23,7 @@ from javelina.neighbors._metrics import METRICS
 from javelina.runtime.compiler import jit, shipped
 from javelina.runtime.parallel.team import INLINE_WORK
 from tests import estimators
+from tests.shipping.sweep import as_input
 
 _ROWS, _FEATURES, _CLASSES = 600, 24, 6
 _FEW_ROWS, _MANY_ROWS = 120, 4 * INLINE_WORK // _FEATURES
@@ -206,26 +207,17 @@ FAMILIES = {
 }
 
 
-def _estimators_of(family):
+def estimators_of(family):
     if family == "sgd":
         return ["PegasosSVC", "SGDClassifier", "SGDRegressor"]
     offered = import_module(f"javelina.{family}").__all__
-    others = _estimators_of("sgd")
+    others = estimators_of("sgd")
     return [name for name in estimators.NAMES if name in offered and name not in others]
-
-
-def as_input(X, dtype, layout):
-    X = X.astype(dtype)
-    if layout == "dense":
-        return X
-    X = sp.csr_array(X)
-    index = np.int64 if layout == "sparse64" else np.int32
-    return csr_from(X.data, X.indices.astype(index), X.indptr.astype(index), X.shape)
 
 
 def defaults(family, dtype, layout):
     """What a first trial does."""
-    for name in _estimators_of(family):
+    for name in estimators_of(family):
         X, y = estimators.iris_for(name)
         _use(getattr(javelina, name)(), as_input(X, dtype, layout), y)
     if family == "neighbors":  # a few thousand rows get a tree, and many neighbours get radii
@@ -239,7 +231,7 @@ def defaults(family, dtype, layout):
 
 
 def large_tables(family, dtype, layout):
-    for name in _estimators_of(family):
+    for name in estimators_of(family):
         X, y = estimators.large_problem(name)
         model = estimators.make(name).fit(as_input(X, dtype, layout), y)
         estimators.answers(model, as_input(X[:600], dtype, layout))
@@ -251,7 +243,7 @@ def options(family, dtype, layout):
     FAMILIES[family](generate)
 
 
-WORKLOADS = (defaults, large_tables, options)  # the commonest first
+WORKLOADS = (defaults, large_tables, options)
 
 
 def kernels():

@@ -1,22 +1,24 @@
 """One signature of a kernel as an object file, with the entry that `kernel_call` calls.
 
-This runs only while the package is built, and reaches far into Numba. If that fails, the install
-goes on with no shipped kernels.
+This runs only while the package is built. It reaches far into Numba, so the build's requirements
+bound Numba's version. The objects then work beside any version.
 """
 
 import gc
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.np.arrayobj import populate_array
 
 from javelina._ext.kernel_call import MAX_RESULTS
+from javelina.runtime.compiler import internals
 from javelina.runtime.compiler.jit import Kernel, without_wrapper
 from javelina.runtime.compiler.signature import numba_types
 
@@ -28,15 +30,36 @@ _HOST_PREFIXES = ("numba_", "NRT_", "Py", "_Py", ".numba")
 _IN_LIBM = {"numba_nextafter": "nextafter"}  # Numba's helpers that only call the C library
 
 
+def _skip(*arguments: object, **keywords: object) -> None:
+    pass
+
+
 def stop_running_code() -> None:
     """Numba makes machine code of every helper that it meets. None of that runs in a build."""
-    gc.set_threshold(100_000)  # Frequent collections would slow the build.
-    cpu_target.target_context.refresh()
+    context = cpu_target.target_context
+    context.refresh()
     codegen = import_module("numba.core.codegen")
-    codegen.JITCPUCodegen._add_module = lambda self, module: None
-    codegen.JITCodeLibrary._finalize_specific = lambda self: None
-    type(cpu_target.target_context).get_executable = lambda *args: [].append  # a new built-in
+    codegen.JITCPUCodegen._add_module = _skip
+    codegen.JITCodeLibrary._finalize_specific = _skip
+    type(context).get_executable = lambda *args: [].append  # a new built-in
+    type(context).create_cfunc_wrapper = type(context).create_cpython_wrapper = _skip
     Kernel._cached_dispatcher = staticmethod(without_wrapper)  # type: ignore[method-assign,assignment]
+
+
+def skip_repeated_work() -> None:
+    """These shortcuts save a quarter of a build's time, and leave the machine code as it is."""
+    gc.set_threshold(100_000)
+    internals.type_of_callable = cache(internals.type_of_callable)
+    # This pass fuses expressions of whole arrays, which a kernel could not allocate.
+    typed_passes.NopythonRewrites.run_pass = lambda self, state: False
+    # Numba would try each template of an operator again, at each use in each round of inference.
+    resolve = types.BaseFunction.get_call_type
+    remembered = cache(lambda function, context, args: resolve(function, context, args, {}))
+    types.BaseFunction.get_call_type = lambda self, context, args, keywords: (
+        resolve(self, context, args, keywords)
+        if keywords
+        else remembered(self, context, tuple(args))
+    )
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]

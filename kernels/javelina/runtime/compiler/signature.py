@@ -25,16 +25,11 @@ _ARRAY = re.compile(r"(.+)\[(\d)(\w?)\](!?)")
 
 
 class Declared(NamedTuple):
-    """A line of `signatures.txt`. The commonest come first there."""
+    """A line of `signatures.txt`."""
 
     kernel: str
     signature: str
-    users: str  # the families, dtypes and layouts that reach it
-
-    @property
-    def is_default(self) -> bool:
-        """Whether an estimator with no arguments reaches it on a small table of float64."""
-        return "default" in self.users.split()
+    users: str  # the families, dtypes and layouts that reach it, and "demo" if the demo does
 
 
 @cache

@@ -1,7 +1,16 @@
-"""Compiles each estimator's kernels again, so only `make test-package` runs it, on the wheel."""
+"""These are slow, so only `make test-package` runs them, on the wheel."""
+
+import pytest
 
 from tests import estimators
-from tests.shipping.workloads import as_input, just_in_time, reached_by
+from tests.shipping.sweep import as_input
+from tests.shipping.test_shipped import assert_only_the_control_compiles
+from tests.shipping.workloads import FAMILIES, just_in_time, reached_by
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_option_on_any_input_imports_numba(family):
+    assert_only_the_control_compiles(family, is_quick=False)
 
 
 @estimators.each()
