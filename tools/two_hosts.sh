@@ -18,13 +18,15 @@ unshare --net="$scratch/net" --uts="$scratch/uts" true
 trap 'umount "$scratch/net" "$scratch/uts"; rm -r "$scratch"' EXIT
 ip link add link0 type veth peer name link0 netns "$scratch/net"
 
+own_devices="mount -t sysfs sysfs /sys" # UCX looks for its interface there.
+$own_devices
 export JAVELINA_RSH=$scratch/rsh
 cat > "$JAVELINA_RSH" << END
 #!/bin/sh
 host=\$1
 shift
-[ "\$host" = second ] && exec nsenter --net=$scratch/net --uts=$scratch/uts sh -c "\$*"
-exec sh -c "\$*"
+[ "\$host" = second ] || exec sh -c "\$*"
+exec nsenter --net=$scratch/net --uts=$scratch/uts unshare --mount sh -c "$own_devices && \$*"
 END
 chmod +x "$JAVELINA_RSH"
 for host in 1:first 2:second; do
