@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from javelina._core.sklearn_internals import Interval, StrOptions
-from javelina._data.classes import MISSING, ClassCodes, encode_classes, is_missing, is_text_column
+from javelina._data.classes import MISSING, ClassCodes, encode_classes, is_missing
 from javelina._data.frames import Columns, checked_values, column_names, dense_input, is_from
 from javelina._data.rows import Array, Matrix
 from javelina._data.structure import checked_csr, checked_matrix, require_finite
@@ -138,25 +138,22 @@ def require_rows(array: Any, n_rows: int, name: str) -> None:
 
 
 def _check_vector(y: Any, n_rows: int, estimator: Any) -> Any:
-    """An array of one value a row, or a text column as it is."""
+    """A NumPy or pandas array of one value a row."""
     require_target(y, estimator)
     if sp.issparse(y):
         raise ValueError(
             "y must be a dense vector; sparse multilabel-indicator y is not supported."
         )
     _require_unmasked(y, "y")
-    is_polars = is_from("polars", "Series", y)
-    if is_polars and y.null_count():  # NumPy would turn a null into the string "None"
-        raise ValueError(MISSING)
-    if not is_text_column(y):
+    if is_from("pandas", "Series", y) and y.dtype.kind in "OU" and y.dtype != object:
+        y = y.array  # It numbers its strings or categories without making an object for each row.
+    else:
         # scikit-learn takes nullable numbers as floats, so that a missing one is NaN.
-        if is_polars or (is_from("pandas", "Series", y) and y.dtype.kind == "O"):
-            y = np.asarray(y)
-        elif is_from("pandas", "Series", y) and isinstance(y.dtype, np.dtype):
-            y = y.to_numpy()
+        is_plain = is_from("pandas", "Series", y) and isinstance(y.dtype, np.dtype)
+        y = y.to_numpy() if is_plain or is_from("polars", "Series", y) else y
         y = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
-        if y.dtype.kind == "c":
-            raise ValueError("Complex data not supported in y.")
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
     require_rows(y, n_rows, "y")
     return y
 

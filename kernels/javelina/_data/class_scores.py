@@ -1,13 +1,12 @@
-"""From scores of (rows, classes) to winners and probabilities. NumPy is slow on short rows."""
+"""From scores of (rows, classes) to winners and probabilities, on a team's threads."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from javelina._data.rows import Array, read_only
 from javelina.runtime import simd
-from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
@@ -16,25 +15,6 @@ from javelina.runtime.simd.vector_math import exp
 _UNDERFLOW = -707.0  # `exp` clamps its argument a little below this.
 _TILE = 2048  # So many entries stay in the first cache between the passes of a softmax.
 _WORK_PER_SCORE = 4
-
-
-@inline
-def _greatest(scores: Array, start: int, stop: int) -> Any:
-    best = read(scores, start)
-    for at in range(start + 1, stop):
-        best = max(best, read(scores, at))
-    return best
-
-
-@kernel
-def _fill_winners(scores: Array, out: Array) -> None:
-    width = scores.shape[1]
-    for row in range(len(out)):
-        best, is_before, winner = _greatest(scores, row * width, (row + 1) * width), 1, 0
-        for at in range(row * width, (row + 1) * width - 1):  # A branch would be mispredicted.
-            is_before &= read(scores, at) < best
-            winner += is_before
-        write(out, row, winner)
 
 
 @kernel
@@ -49,7 +29,9 @@ def _fill_softmax(scores: Array, logarithm: bool, odds: Array, out: Array) -> No
                 write(out, start, min(-read(scores, start // 2), 0.0))
                 write(out, start + 1, min(read(scores, start // 2), 0.0))
                 continue
-            best = _greatest(scores, start, start + width)
+            best = read(scores, start)
+            for at in range(start + 1, start + width):
+                best = max(best, read(scores, at))
             for at in range(start, start + width):
                 write(out, at, read(scores, at) - best)
         for at in range(0, size, LANES):
@@ -69,10 +51,9 @@ def winners(scores: Array, n_jobs: int | None) -> Array:
     """The number of each row's first best class. A vector of scores is as in `softmax`."""
     if scores.ndim == 1:
         return (scores > 0).view(np.uint8)
-    scores, out = read_only(np.ascontiguousarray(scores)), np.empty(len(scores), np.intp)
+    out, work = np.empty(len(scores), np.intp), _WORK_PER_SCORE * scores.size
     with Team(n_jobs) as team:
-        work = _WORK_PER_SCORE * scores.size
-        team.map_rows(lambda a, b: _fill_winners(scores[a:b], out[a:b]), len(out), work)
+        team.map_rows(lambda a, b: scores[a:b].argmax(1, out[a:b]), len(out), work)
     return out
 
 

@@ -12,19 +12,21 @@ from typing import Any
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, read_only
-from javelina._data.structure import _all_finite, _require_room_to_convert, require_finite
+from javelina._data.structure import _all_finite, require_finite
 from javelina.runtime.compiler.deferred import ir
 from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import primitive
 from javelina.runtime.simd.machine import write
 
 Piece = tuple[Array, Any]  # Some columns' values, as (columns, rows), and their positions.
 
-_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i1", "u1")))  # by their codes
+# A type's code is its place here. Other types are copied.
+_TYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i1", "u1", "bool")))
+_WAY_OUT = "Pass a C-ordered array of float32 or float64, which is used in place."
 _TILE_ROWS = 64
-_MIN_BLOCK, _MAX_BLOCK = 1 << 17, 1 << 19  # entries
-_MIN_BLOCK_ROWS = 12
+_MIN_BLOCK_ENTRIES, _MAX_BLOCK_ENTRIES = 1 << 17, 1 << 19
 
 
 @primitive
@@ -83,8 +85,8 @@ class Columns:
 
     def __init__(self, pieces: Sequence[Piece], shape: tuple[int, int], dtype: Any) -> None:
         self.shape, self.size, self.dtype = shape, shape[0] * shape[1], np.dtype(dtype)
-        entries = min(max(self.size // 32, _MIN_BLOCK), _MAX_BLOCK)
-        self.block_rows = max(entries // shape[1], _MIN_BLOCK_ROWS)
+        entries = min(max(self.size // 32, _MIN_BLOCK_ENTRIES), _MAX_BLOCK_ENTRIES)
+        self.block_rows = max(entries // shape[1], _TILE_ROWS // 2)
         whole, order = pieces[0][0].T, np.arange(shape[1])
         is_ready = whole.dtype == dtype and whole.flags.c_contiguous and whole.flags.aligned
         self.ready = whole if is_ready and np.array_equal(order[pieces[0][1]], order) else None
@@ -114,7 +116,7 @@ def checked_values(X: Matrix | Columns, n_jobs: int | None) -> Matrix:
     if not isinstance(X, Columns):
         require_finite(X, "X", n_jobs)
         return X
-    _require_room_to_convert("X", X.size * X.dtype.itemsize, "a C-ordered array")
+    require_memory(X.size * X.dtype.itemsize, "Converting X", _WAY_OUT)
     out, step = np.empty(X.shape, X.dtype), X.block_rows
     with Team(n_jobs) as team:
         team.map(lambda a: X.rows(a, a + step, out[a : a + step]), range(0, len(out), step))
@@ -122,14 +124,10 @@ def checked_values(X: Matrix | Columns, n_jobs: int | None) -> Matrix:
 
 
 def _readable(values: Array) -> Array:
-    """As one of `_TYPES`. The rarer ones are copied."""
-    if values.dtype == bool:
-        return values.view(np.uint8)
     if values.dtype in _TYPES:
         return values
-    dtype = np.dtype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
-    _require_room_to_convert("X", values.size * dtype.itemsize, "a C-ordered array")
-    return values.astype(dtype)
+    require_memory(8 * values.size, "Converting X", _WAY_OUT)
+    return values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
 
 
 def is_from(library: str, kind: str, value: Any) -> bool:
@@ -161,12 +159,6 @@ def _pandas_pieces(frame: Any) -> list[Piece]:
     return pieces
 
 
-def _polars_pieces(frame: Any, is_large: bool) -> list[Piece]:
-    if not is_large:
-        return [(frame.to_numpy(order="c").T, slice(None))]
-    return [(column.to_numpy()[np.newaxis], [at]) for at, column in enumerate(frame.get_columns())]
-
-
 def dense_input(X: Any, dtypes: tuple[Any, ...]) -> Any:
     """Large numeric input as `Columns`, a small numeric frame as an array, and the rest as it is.
 
@@ -175,13 +167,16 @@ def dense_input(X: Any, dtypes: tuple[Any, ...]) -> Any:
     shape: Any = getattr(X, "shape", ())
     if len(shape) != 2 or 0 in shape:
         return X
-    is_large, pieces = shape[0] >= _TILE_ROWS and shape[0] * shape[1] >= _MIN_BLOCK, []
+    is_large = shape[0] >= _TILE_ROWS and shape[0] * shape[1] >= _MIN_BLOCK_ENTRIES
+    pieces: list[Piece] = []
     if isinstance(X, np.ndarray):
         pieces = [(np.asarray(X).T, slice(None))] if is_large else []
     elif is_from("pandas", "DataFrame", X):
         pieces = _pandas_pieces(X)
+    elif is_from("polars", "DataFrame", X) and is_large:
+        pieces = [(column.to_numpy()[np.newaxis], [at]) for at, column in enumerate(X)]
     elif is_from("polars", "DataFrame", X):
-        pieces = _polars_pieces(X, is_large)
+        return X.to_numpy(order="c")
     if not pieces or any(part.dtype.kind not in "biuf" or part.ndim != 2 for part, _ in pieces):
         return X
     found = {values.dtype for values, _ in pieces}

@@ -14,14 +14,16 @@ import numpy as np
 from javelina._data.fitted import require_array
 from javelina._data.frames import Columns, checked_values, gather_tile
 from javelina._data.row_algebra import four_lane_dots, lane_dot, row_dot
-from javelina._data.rows import Array, Matrix, Rows, as_rows, is_dense, read_only
+from javelina._data.rows import Array, Matrix, Rows, as_rows, is_dense, read_only, values
 from javelina.runtime import simd
-from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, require_result, round_up
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.lanes import item_bytes
 from javelina.runtime.simd.machine import read, write
 
+_HALF = LANES // 2
 _FEW_OUTPUTS = 2
 _FEW_USES = 8  # Packing a weight that is used less often costs more than it saves.
 _TILE_ROWS = 128
@@ -32,11 +34,27 @@ _CACHED_WEIGHTS = 1 << 18
 _ROW_LANES = 32  # So many sums hide the latency of a multiply-add.
 
 
+@inline
+def _six_row_dots(X: Rows, row: int, panels: Array, origin: int) -> Any:
+    """With half a panel. Float64 sums then take twelve of AVX2's sixteen registers."""
+    entries, width = values(X), X.shape[1]
+    a = b = c = d = e = f = simd.full(0, panels, _HALF)
+    for column in range(width):
+        weights, at = simd.load(panels, origin + column * LANES, _HALF), row * width + column
+        a = simd.fma(read(entries, at), weights, a)
+        b = simd.fma(read(entries, at + width), weights, b)
+        c = simd.fma(read(entries, at + 2 * width), weights, c)
+        d = simd.fma(read(entries, at + 3 * width), weights, d)
+        e = simd.fma(read(entries, at + 4 * width), weights, e)
+        f = simd.fma(read(entries, at + 5 * width), weights, f)
+    return a, b, c, d, e, f
+
+
 @kernel
 def panel_scores(
     X: Rows, panels: Array, intercept: Array, first: int, last: int, out: Array
 ) -> None:
-    """Fill `out[first:last]`. `panels` comes from `pack_panels`."""
+    """Fill `out[first:last]`. `panels` comes from `_pack_panels`."""
     n_outputs = out.shape[1]
     height = _TILE_ROWS if is_dense(X) or panels.size <= _CACHED_WEIGHTS else _TALL_TILE_ROWS
     for tile in range(first, last, height):
@@ -44,7 +62,16 @@ def panel_scores(
         for output in range(0, n_outputs, LANES):
             origin, count = output * X.shape[1], n_outputs - output
             bias = simd.load_first(intercept, output, count)
-            if is_dense(X):
+            if is_dense(X) and item_bytes(values(X)) == 8 and stop - first >= 6:
+                for half in range(0, min(count, LANES), _HALF):
+                    shift = simd.load_first(intercept, output + half, count - half, _HALF)
+                    for start in range(tile, stop, 6):
+                        row = min(start, stop - 6)  # The last six may overlap those before.
+                        six = _six_row_dots(X, row, panels, origin + half)
+                        for step in range(6):
+                            at = (row + step) * n_outputs + output + half
+                            simd.store_first(out, at, six[step] + shift, count - half)
+            elif is_dense(X):
                 for row in range(tile, stop, 4):
                     end = stop - 1
                     four = row, min(row + 1, end), min(row + 2, end), min(row + 3, end)
@@ -95,21 +122,17 @@ def _column_scores(
                 write(out, (start + row) * len(coef) + output, read(tile, width * height + row))
 
 
-def pack_panels(coef: Array, lanes: int = LANES, team: Team | None = None) -> Array:
+def _pack_panels(coef: Array, team: Team) -> Array:
     """(outputs, features) as (panels, features, lanes), padded with zeros."""
-    n_outputs, n_features = coef.shape
-    panels = aligned_zeros((-(-n_outputs // lanes), n_features, lanes), coef.dtype)
-    whole, rest = divmod(n_outputs, lanes)
+    panels = aligned_zeros((-(-len(coef) // LANES), coef.shape[1], LANES), coef.dtype)
+    whole, rest = divmod(len(coef), LANES)
 
     def pack(first: int, last: int) -> None:
         part, into = coef[:, first:last], panels[:, first:last]
-        into[:whole] = part[: whole * lanes].reshape(whole, lanes, last - first).transpose(0, 2, 1)
-        into[whole:, :, :rest] = part[whole * lanes :].T
+        into[:whole] = part[: whole * LANES].reshape(whole, LANES, last - first).transpose(0, 2, 1)
+        into[whole:, :, :rest] = part[whole * LANES :].T
 
-    if team is None:
-        pack(0, n_features)
-    else:
-        team.map_rows(pack, n_features, 4 * panels.size)
+    team.map_rows(pack, coef.shape[1], 4 * panels.size)
     return panels
 
 
@@ -149,7 +172,9 @@ def linear_scorer(
         packed &= not isinstance(X, Columns) or len(coef) > LANES
         if (packed, dtype) not in forms:  # A race packs twice, and does no other harm.
             weights = coef.astype(dtype, copy=False)
-            weights = pack_panels(weights, LANES, team) if packed else np.ascontiguousarray(weights)
+            weights = (
+                _pack_panels(weights, team or Team(1)) if packed else np.ascontiguousarray(weights)
+            )
             bias = np.ascontiguousarray(intercept, dtype)
             forms[packed, dtype] = read_only(weights), read_only(bias)
         require_result(X.shape[0], len(coef), dtype.itemsize)

@@ -22,7 +22,6 @@ from javelina._data.fitted import require_array
 from javelina._data.frames import Columns, checked_values
 from javelina._data.label_sets import class_sets
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.bayes._dense_scores import TILE_ROWS
 from javelina.bayes._derived import derived
 from javelina.bayes._group_sums import SufficientStatistic, Sums, group_sums
 from javelina.bayes._labels import BLOCK_ENTRIES, BayesLabels
@@ -34,7 +33,6 @@ from javelina.runtime.parallel.team import Team
 Arrays = Mapping[str, Array]
 
 _BLOCK_SCORES = 1 << 18
-_MIN_SPARSE_ROWS = 512
 _MIN_KEPT_WEIGHTS = 1 << 14  # Fewer are turned into terms within a prediction's own overhead.
 _WEIGHT_REUSE = 16  # A block must use each weight so often to gain from packed weights.
 
@@ -110,18 +108,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model in one pass over the rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
-        """
+        """Fit the model in one pass over the dense or sparse rows `X` and their classes `y`."""
         with Team(self.n_jobs) as team:
             self._fit_shards(LocalShards(self._check_shard(X, y, sample_weight), team))
         return self
@@ -130,17 +117,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The result is that of one `fit` on all batches.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        classes : array-like of shape (n_classes,), default=None
-            All classes that any batch may hold. Required in the first call.
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
+        The first call needs `classes`, which lists all that any batch may hold.
         """
         first_call = "classes_" not in vars(self)
         if first_call and classes is None:
@@ -268,12 +245,11 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 def _block_rows(X: Matrix | Columns, n_classes: int) -> int:
-    if isinstance(X, np.ndarray | Columns):
-        by_scores = max(_BLOCK_SCORES // n_classes, 2 * TILE_ROWS)
-        return min(X.block_rows, by_scores) if isinstance(X, Columns) else by_scores
+    if isinstance(X, Columns):
+        return min(X.block_rows, 1 + _BLOCK_SCORES // n_classes)
     row_entries = 1 + stored_entries(X) / X.shape[0]
     min_rows = _WEIGHT_REUSE * min(X.shape[1] / row_entries, BLOCK_ENTRIES / n_classes)
-    return int(max(_BLOCK_SCORES / (row_entries + n_classes), min_rows, _MIN_SPARSE_ROWS))
+    return int(max(_BLOCK_SCORES / (row_entries + n_classes), min_rows, 1))
 
 
 def _class_sums(shard: Shard, statistic: SufficientStatistic, team: Team) -> tuple[Array, Sums]:

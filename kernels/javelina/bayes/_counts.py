@@ -28,7 +28,6 @@ from javelina.bayes._base import (
     log_or_minus_infinity,
     proportions,
 )
-from javelina.bayes._dense_scores import with_dense_tiles
 from javelina.bayes._derived import Watched
 from javelina.bayes._gaussian_scores import with_values
 from javelina.bayes._group_sums import SufficientStatistic
@@ -42,13 +41,9 @@ _MIN_UNFORCED_ALPHA = 1e-10
 def _scorer(terms: Arrays, threshold: float | None, team: Team | None) -> Callable[[Matrix], Array]:
     """Scores that are linear in the values, or with a `threshold` in their presence."""
     linear = linear_scorer(terms["linear"], terms["constant"], team)
-
-    def score(block: Matrix) -> Array:
-        if threshold is None:
-            return linear(block)
-        return linear(with_values(block, lambda x: (x > float(threshold)).astype(np.float32)))
-
-    return with_dense_tiles(score, [terms["linear"]], terms["constant"], threshold)
+    if threshold is None:
+        return linear
+    return lambda block: linear(with_values(block, lambda x: (x > float(threshold)).astype(float)))
 
 
 class _CountingNB(BackloggedNB):
@@ -213,37 +208,13 @@ class MultinomialNB(_CountingNB):
 class BernoulliNB(_CountingNB):
     """Naive Bayes for features that are present or absent. Absence is evidence too.
 
+    It has the parameters and attributes of `MultinomialNB`, and `binarize`. Here `alpha` is added
+    to the counts of presence and of absence, and `feature_count_` counts presence.
+
     Parameters
     ----------
-    alpha : float or array-like of shape (n_features,), default=1.0
-        Added to the counts of presence and of absence. Zero gives the limit of small values,
-        never NaN.
-    force_alpha : bool, default=True
-        If False, an `alpha` below 1e-10 is raised to that, with a warning.
     binarize : float or None, default=0.0
         A value above this is present. With None, `X` is used as it is and must lie in [0, 1].
-    fit_prior : bool, default=True
-        If False, the classes are equally probable.
-    class_prior : array-like of shape (n_classes,), default=None
-        The classes' probabilities. Overrides `fit_prior`.
-    class_weight : dict or "balanced", default=None
-        A factor on the weight of each class's rows. "balanced" makes the classes equally heavy.
-    n_jobs : int, default=None
-        Threads. None means every core that the process may use.
-
-    Attributes
-    ----------
-    classes_ : ndarray of shape (n_classes,)
-    class_count_ : ndarray of shape (n_classes,)
-        Each class's weight.
-    class_log_prior_ : ndarray of shape (n_classes,)
-    feature_count_ : ndarray of shape (n_classes, n_features)
-        The weight of the class's rows in which the feature is present.
-    feature_log_prob_ : ndarray of shape (n_classes, n_features)
-        log P(feature is present | class).
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only when `X` has column names that are all strings.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

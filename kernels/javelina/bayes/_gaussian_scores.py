@@ -23,7 +23,6 @@ from javelina._data.rows import (
     values,
 )
 from javelina._data.scores import linear_scorer
-from javelina.bayes._dense_scores import with_dense_tiles
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
@@ -106,29 +105,20 @@ def with_values(X: Matrix, change: Callable[[Array], Array]) -> Matrix:
     return cast(Matrix, Csr(change(X.data[: X.indptr[-1]]), X.indices, X.indptr, X.shape))
 
 
-def _in_float64(X: Matrix) -> Matrix:
-    return with_values(X, lambda stored: stored.astype(np.float64, copy=False))
-
-
 def gaussian_scorer(terms: Mapping[str, Array], team: Team | None) -> Callable[[Matrix], Array]:
     """A function from a block of rows to float64 (rows, outputs), thread-safe without a team."""
     zeros = np.zeros(len(terms["constant"]))
     linear, quadratic = (linear_scorer(terms[key], zeros, team) for key in ("linear", "quadratic"))
     outputs, features, means, weights = (read_only(terms[key]) for key in UNEXPANDED)
 
-    def two_products(block: Matrix) -> Array:
-        wide = _in_float64(block)
-        return np.asarray(linear(wide) + quadratic(with_values(wide, np.square)))
-
-    expanded = with_dense_tiles(two_products, [terms["linear"], terms["quadratic"]], zeros)
-
     def score(block: Matrix) -> Array:
+        wide = with_values(block, lambda stored: stored.astype(np.float64, copy=False))
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = expanded(block)
+            scores = linear(wide)
+            scores += quadratic(with_values(wide, np.square))
         if len(outputs):
-            dense_row = np.zeros(0 if isinstance(block, np.ndarray) else block.shape[1])
-            rows = as_rows(_in_float64(block))
-            _add_unexpanded_terms(rows, outputs, features, means, weights, dense_row, scores)
+            row = np.zeros(0 if isinstance(block, np.ndarray) else block.shape[1])
+            _add_unexpanded_terms(as_rows(wide), outputs, features, means, weights, row, scores)
         if not np.isfinite(scores).all():
             raise ValueError(
                 "X lies so many deviations from the fitted means that its log-likelihood "

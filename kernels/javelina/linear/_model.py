@@ -33,14 +33,15 @@ def in_precision_of(
 ) -> tuple[Array, Array]:
     """Float32 weights for float32 rows, unless their rounding would show beside `unit`.
 
-    It shows when a score is a small difference of large terms, as on columns far from zero.
+    It shows when a score is a small difference of large terms, as on columns far from zero, and
+    when the features' part is lost beside the intercept.
     """
     if X.dtype != np.float32:
         return coef, intercept
-    terms = np.abs(intercept)
-    if isinstance(X, np.ndarray):
-        terms = terms + np.einsum("of,f->o", np.abs(coef), np.abs(X[0]))
-    if terms.max() > _MOST_CANCELLED * unit or max(coef.max(), -coef.min()) > _LARGEST_FLOAT32:
+    sizes, offset = np.abs(coef), np.abs(intercept).max()
+    terms = (abs(X[:: X.shape[0] // 8 + 1]) @ sizes.T).max()  # type: ignore[arg-type]
+    is_lost = terms + offset > _MOST_CANCELLED * unit or offset > _MOST_CANCELLED * terms > 0
+    if is_lost or sizes.max() > _LARGEST_FLOAT32:
         return coef, intercept
     return coef.astype(np.float32), intercept.astype(np.float32)
 
@@ -79,24 +80,14 @@ class SparseCoefMixin:
     coef_: Any
 
     def sparsify(self) -> Self:
-        """Store `coef_` as a CSR matrix, which is smaller when most weights are zero.
-
-        Returns
-        -------
-        self
-        """
+        """Store `coef_` as a CSR matrix, which is smaller when most weights are zero."""
         check_is_fitted(self, "coef_")
         if not sp.issparse(self.coef_):
             self.coef_ = sp.csr_matrix(np.atleast_2d(self.coef_))
         return self
 
     def densify(self) -> Self:
-        """Store `coef_` as an array again.
-
-        Returns
-        -------
-        self
-        """
+        """Store `coef_` as an array again."""
         check_is_fitted(self, "coef_")
         coef = dense_coef(self.coef_)
         self.coef_ = coef.ravel() if self._coef_is_vector else coef
@@ -110,16 +101,9 @@ class LinearClassifier(SparseCoefMixin, ClassifierMixin, Estimator):  # type: ig
     classes_: Array
 
     def decision_function(self, X: Any) -> Array:
-        """Each row's scores.
+        """Each row's scores, as an array of shape (n_samples, n_classes).
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
-            With two classes, a positive score stands for `classes_[1]`.
+        For two classes its shape is (n_samples,), and a positive score stands for `classes_[1]`.
         """
         return self._scores(X)
 
@@ -131,15 +115,6 @@ class LinearClassifier(SparseCoefMixin, ClassifierMixin, Estimator):  # type: ig
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
-        """Each row's class.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
+        """Each row's class, as an array of shape (n_samples,)."""
         numbers = winners(self.decision_function(X), self.n_jobs)
         return named_classes(self.classes_, numbers, max(self.coef_.shape[0], 2))

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from javelina._core import validation
 from javelina._core.validation import NON_NEGATIVE, POSITIVE, check_query
-from javelina._data.frames import Columns
+from javelina._data.frames import Columns, checked_values
 from javelina._data.rows import Array
 from javelina.linear._estimators.base import ExactModel
 from javelina.linear._exact.least_squares.moments import Samples, samples_of
@@ -50,13 +50,11 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
         self, X: Any, y: Any, sample_weight: Any, sums_squares: bool = True
     ) -> tuple[Samples, bool]:
         """Also whether `y` is a matrix. A solver that `sums_squares` of `X` finds NaN by itself."""
-        given, X = X, check_query(self, X, reset=True)
-        if isinstance(X, Columns):
-            is_plain = type(given) is np.ndarray and given.dtype == X.dtype and given.flags.aligned
-            may_wait = (
-                is_plain and given.flags.c_contiguous and sums_squares and sample_weight is None
-            )
-            X = given if may_wait else X.gathered(self.n_jobs)
+        X = check_query(self, X, reset=True)
+        ready = (
+            X.ready if isinstance(X, Columns) and sums_squares and sample_weight is None else None
+        )
+        X = checked_values(X, self.n_jobs) if ready is None else ready
         y = y if y is None or hasattr(y, "ndim") else np.asarray(y)
         is_matrix = self._takes_several_targets and np.ndim(y) == 2 and not sp.issparse(y)
         if is_matrix:
