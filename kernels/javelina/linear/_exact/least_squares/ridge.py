@@ -5,7 +5,6 @@ errors follow Rifkin and Lippert, "Notes on Regularized Least Squares". Function
 (models, targets), and give weights of (models, targets, features) with their intercepts.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.linalg import lapack
 
 from javelina._data.layouts import dense_layout
 from javelina._data.rows import Array
-from javelina._ext.laplace import inverse_cholesky
+from javelina._ext.laplace import invert_lower
 from javelina.linear._exact import gram
 from javelina.linear._exact.least_squares.moments import (
     BLOCK_ENTRIES,
@@ -38,22 +37,28 @@ _AT_ONCE = 3  # factors of the rows' products, each as large as they are
 _THREADED_ROWS = 128  # fewer are factored before a second thread has helped
 
 
-def _penalised(matrix: Array, penalty: Any) -> tuple[Array, Array]:
-    """A copy with `penalty` added to the diagonal, and that diagonal."""
+def _penalised(matrix: Array, penalty: Any) -> Array:
     diagonal, copy = np.maximum(matrix.diagonal(), 0) + penalty, matrix.copy()
-    copy.flat[:: len(copy) + 1] = diagonal = diagonal + (diagonal == 0)
-    return copy, diagonal
+    copy.flat[:: len(copy) + 1] = diagonal + (diagonal == 0)
+    return copy
+
+
+def _cholesky(matrix: Array, penalty: Any) -> Array | None:
+    """U of UᵀU = `matrix` + diag(`penalty`), in Fortran's order; None if columns are collinear."""
+    copy = _penalised(matrix, penalty)
+    least = _COLLINEAR * copy.diagonal()
+    factor, failed = lapack.dpotrf(copy.T, overwrite_a=True)
+    return None if failed or (factor.diagonal() ** 2 < least).any() else factor
 
 
 def _whitener(matrix: Array, penalty: Any) -> Array:
     """F of FFᵀ = (`matrix` + diag(`penalty`))⁻¹, or of the pseudo-inverse, whatever the scales."""
-    factor, diagonal = _penalised(matrix, penalty)
-    with suppress(FloatingPointError):
-        inverse_cholesky(factor, np.zeros(len(factor)))
-        if (_COLLINEAR * diagonal * factor.diagonal() ** 2).max() < 1:
-            return factor.T
-    scales = diagonal[:, np.newaxis] ** -0.5
-    values, vectors = np.linalg.eigh(_penalised(matrix, penalty)[0] * scales * scales.T)
+    if (factor := _cholesky(matrix, penalty)) is not None:
+        invert_lower(factor.T)
+        return factor
+    matrix = _penalised(matrix, penalty)
+    scales = matrix.diagonal()[:, np.newaxis] ** -0.5
+    values, vectors = np.linalg.eigh(matrix * scales * scales.T)
     is_null = values < _ROUNDING * (1 + values[-1] / 100)
     null = vectors[:, is_null] * (np.abs(vectors[:, is_null]) > _UNINVOLVED)
     whitener = vectors * scales / np.sqrt(np.where(is_null, np.inf, values))
@@ -64,10 +69,8 @@ def _whitener(matrix: Array, penalty: Any) -> Array:
 
 def _solved(matrix: Array, penalty: float, targets: Array) -> Array:
     """The shortest solution. A factor alone costs half as much as `_whitener`."""
-    copy, diagonal = _penalised(matrix, penalty)
-    factor, failed = lapack.dpotrf(copy.T, lower=True, overwrite_a=True)
-    if not failed and (factor.diagonal() ** 2 > _COLLINEAR * diagonal).all():
-        return np.asarray(lapack.dpotrs(factor, targets, lower=True)[0])
+    if (factor := _cholesky(matrix, penalty)) is not None:
+        return np.asarray(lapack.dpotrs(factor, targets)[0])
     whitener = _whitener(matrix, penalty)
     return np.asarray(whitener @ (whitener.T @ targets))
 
