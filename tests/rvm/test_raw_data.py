@@ -96,6 +96,15 @@ def test_wild_targets_are_left_out(gamma, rows, value):
     assert model.score(*test) > clean_score(gamma) - 0.04
 
 
+@pytest.mark.parametrize(("share", "factor", "shift"), [(0.3, 0, -9999), (0.4, 100, 0)])
+def test_a_large_minority_of_wild_targets_is_left_out(share, factor, shift):
+    X, y, *test = DIABETES
+    is_wild = np.random.default_rng(0).random(len(y)) < share
+    model = RVR().fit(X, np.where(is_wild, factor * y + shift, y))
+    assert_array_equal(model.outliers_, np.flatnonzero(is_wild))
+    assert model.score(*test) > clean_score("tune") - 0.06
+
+
 def test_a_wild_target_may_lie_within_the_others_range():
     X = np.random.default_rng(0).uniform(-3, 3, (200, 1))
     y = np.sin(2 * X[:, 0]) + np.random.default_rng(1).normal(0, 0.02, 200)
@@ -108,6 +117,8 @@ SKEWED = {
     "log-normal": lambda signal, noise: np.exp(0.7 * signal + 0.6 * noise),
     "two values": lambda signal, noise: (signal + 0.3 * noise > 0) * 1.0,
     "mostly zero": lambda signal, noise: np.maximum(signal + noise - 2, 0),
+    "half zero": lambda signal, noise: np.exp(signal) * (noise > np.quantile(noise[:400], 0.495)),
+    "a common, large kind": lambda signal, noise: signal + 100 * (signal + 1.5 * noise > 1),
     "a rare, large kind": lambda signal, noise: signal + 0.2 * noise + 40 * (signal > 2),
 }
 

@@ -29,12 +29,13 @@ from javelina.rvm._machine import Machine
 from javelina.rvm._refit.ridge import Ridge, large_enough_ridge, refit
 from javelina.rvm._solvers.problem import GAUSSIAN, MIN_NOISE, SparseModel
 from javelina.rvm._solvers.training_set import Targets, TrainingSet, unit_weights
-from javelina.rvm._wild_targets import clipped, find_wild_rows
+from javelina.rvm._wild_targets import clipped, far_minority, find_wild_rows, is_random
 
-_FIRST_STAGE_ROWS = 512  # when it only finds vectors for the second stage
-_TUNED_CHOICES = 12  # besides the columns' widths, as a count of fitted parameters
-_MARGIN, _UNBOUNDED = 0.25, (-math.inf, math.inf)  # of the targets' range, on either side
-_MISLEADING = 0.1  # of the target's variance: if wild rows held more, the kernel is tuned again
+_FIRST_STAGE_ROWS = 512  # These are enough to find vectors for the second stage.
+_TUNED_CHOICES = 12  # Tuning counts as so many fitted parameters, besides the columns' widths.
+_MARGIN = 0.25  # A prediction may leave the targets' range by this part of it.
+_UNBOUNDED = (-math.inf, math.inf)
+_MISLEADING = 0.1  # If wild rows held more of the target's variance, the kernel is tuned again.
 
 
 @public("javelina.rvm")
@@ -118,6 +119,14 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         y, groups = (y - centre) / scale, [np.flatnonzero(weights)]
         return Targets(y, weights, groups, [(0,)], None, GAUSSIAN), (centre, scale)
 
+    def _wild_minority(self, table: Table, y: Array, weights: Array, team: Team) -> Array:
+        if self.noise != "auto" or not len(rows := far_minority(y, np.flatnonzero(weights))):
+            return np.empty(0, np.intp)
+        is_far = np.bincount(rows, minlength=len(y))
+        targets, _ = self._standardised(is_far - np.average(is_far, weights=weights), weights)
+        targets = self._without_copies(table, targets)
+        return rows if is_random(self._training_set(table, targets), targets, team) else rows[:0]
+
     def _screened(
         self, table: Table, y: Array, weights: Array, team: Team
     ) -> tuple[TrainingSet, Targets, Ridge | None, tuple[float, float]]:
@@ -146,7 +155,10 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
             raise ValueError(f"y reaches {max_abs:g}, whose variance is out of range. Rescale it.")
         is_bounded = self.noise == "auto" or self._is_refitted
         with blas_threads(1), Team(self.n_jobs) as team:
+            minority = self._wild_minority(table, y, weights, team)
+            weights = np.where(np.isin(np.arange(len(y)), minority), 0, weights)
             data, targets, ridge, (centre, scale) = self._screened(table, y, weights, team)
+            self.outliers_ = np.union1d(minority, self.outliers_)
             distinct = targets
             if self.calibrate and not is_bounded:
                 distinct = self._without_copies(table, targets)

@@ -2,6 +2,7 @@
 
 A row is judged by its held-out error, against a fence on each side that follows from the errors'
 own quantiles. A skewed noise therefore has a distant fence on its long side, and keeps its mean.
+A large minority would move those quantiles, so it goes first, unless the columns predict it.
 """
 
 import numpy as np
@@ -9,15 +10,19 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.runtime.parallel.team import Team
 from javelina.rvm._refit.ridge import FIRST_SIZE, Ridge, fit_ridge
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
 
 _MIN_ROWS = 12
-_FENCE = 4.5  # ninth deciles: under Gaussian noise, 5.8 deviations
-_DECILE_PER_QUARTILE = 3.5  # at most, so that a quarter of a side may be wild
-_MIN_FENCE = 0.3  # of the target's ninth decile: a smaller error is the model's own
-_SUPPORTED = 0.3  # of its error: if the other rows pull the model this far, a target is real
-_MAX_HARM = 0.005  # of the target's variance, that leaving out ordinary values may cost
+_FENCE = 4.5  # A fence is so many ninth deciles away, or 5.8 deviations of Gaussian noise.
+_DECILE_PER_QUARTILE = 3.5  # This cap on a decile lets a quarter of a side be wild.
+_MIN_FENCE = 0.3  # An error below this part of the target's ninth decile is the model's own.
+_SUPPORTED = 0.3  # A target is real if the other rows pull the model this part of the way to it.
+_MAX_HARM = 0.005  # Leaving out ordinary values may cost this part of the target's variance.
 _MAX_ROUNDS = 4
+_GAP = (6, 15)  # A gap lies between these multiples of the median deviation.
+_FAR_SHARE = 0.8  # Of the targets that reach a gap, so many must be past it.
+_LARGE_MINORITY = 0.125  # So many wild targets begin to move the fences.
+_CHANCE_ROWS = 16  # A tuned kernel explains about so many rows of pure noise.
 
 
 def _reaches(values: Array) -> tuple[float, Array]:
@@ -25,6 +30,23 @@ def _reaches(values: Array) -> tuple[float, Array]:
     low, lower, median, upper, high = np.quantile(values, [0.1, 0.25, 0.5, 0.75, 0.9])
     deciles, quartiles = abs(np.array([[low, high], [lower, upper]]) - median)
     return median, np.minimum(deciles, _DECILE_PER_QUARTILE * quartiles.max())
+
+
+def far_minority(y: Array, rows: Array) -> Array:
+    """Those of the `rows` whose targets lie beyond a gap, if they are too many for the fences."""
+    values = np.unique(y[rows])  # Many equal targets would make any other one look far.
+    centre = np.median(values)
+    sizes = abs(y[rows] - centre)
+    is_beyond, is_far = (sizes > multiple * np.median(abs(values - centre)) for multiple in _GAP)
+    least = max(_LARGE_MINORITY, _FAR_SHARE * is_beyond.mean())
+    return rows[is_far] if len(rows) >= _MIN_ROWS and least < is_far.mean() < 0.5 else rows[:0]
+
+
+def is_random(data: TrainingSet, targets: Targets, team: Team) -> bool:
+    """Whether the columns explain no more of a standardised target than chance would."""
+    ridge = fit_ridge(data, targets, targets.shuffled_rows(), FIRST_SIZE, team)
+    variance = np.average(targets.y[ridge.rows] ** 2, weights=capped(targets.weights[ridge.rows]))
+    return bool(ridge.error > variance * np.exp(-_CHANCE_ROWS / len(ridge.rows) - 2 * _MAX_HARM))
 
 
 def clipped(y: Array, rows: Array) -> Array:
