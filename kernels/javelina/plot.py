@@ -11,7 +11,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import scipy.sparse as sp
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
@@ -19,6 +18,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from javelina._core.validation import check_class_target, check_features, check_real_target
+from javelina._data.layouts import dense_layout
 from javelina._data.rows import Array
 from javelina.linear import PegasosSVC, SGDClassifier, SGDRegressor
 from javelina.rvm import RVC, RVR
@@ -51,10 +51,6 @@ def convergence(
         PLSA shows its held-out likelihood, or its training objective if nothing was held out.
         β goes on a second y-axis.
     ax : Axes, default=None
-
-    Returns
-    -------
-    Axes
     """
     _require_fitted(model, PLSA, SGDClassifier, SGDRegressor, PegasosSVC)
     ax = _axes(ax)
@@ -88,10 +84,6 @@ def topic_counts(search: PLSACV, *, ax: Axes | None = None) -> Axes:
     search : fitted PLSACV
         Its held-out perplexity goes on a second y-axis.
     ax : Axes, default=None
-
-    Returns
-    -------
-    Axes
     """
     _require_fitted(search, PLSACV)
     ax, results = _axes(ax), search.results_
@@ -139,10 +131,6 @@ def top_words(
     topics : sequence of int, default=None
         The topics to show, from the top down. None is all, the likeliest first.
     ax : Axes, default=None
-
-    Returns
-    -------
-    Axes
     """
     _require_fitted(model, PLSA)
     prior = model.topic_prior_
@@ -177,10 +165,6 @@ def block_load(load: Any, *, ax: Axes | None = None) -> Axes:
     load : fitted PLSA, or array-like of shape (n_bands, n_bands)
         A model gives its `block_counts_`. An array may be the `"block_seconds"` of `PLSA.profile`.
     ax : Axes, default=None
-
-    Returns
-    -------
-    Axes
     """
     if hasattr(load, "fit"):
         _require_fitted(load, PLSA)
@@ -215,10 +199,6 @@ def relevance_vectors(model: RVC | RVR, X: Any, y: Any, *, ax: Axes | None = Non
         The rows to show: the training rows, or any others.
     y : array-like of shape (n_samples,)
     ax : Axes, default=None
-
-    Returns
-    -------
-    Axes
     """
     _require_fitted(model, RVC, RVR)
     if model.kernel == "precomputed":
@@ -228,7 +208,8 @@ def relevance_vectors(model: RVC | RVR, X: Any, y: Any, *, ax: Axes | None = Non
             "The picture needs two features, or one for an RVR, "
             f"but this {type(model).__name__} has {model.n_features_in_}."
         )
-    X, vectors = _dense(check_features(model, X, reset=False)), _dense(model.relevance_vectors_)
+    X = dense_layout(check_features(model, X, reset=False), 1)
+    vectors = dense_layout(model.relevance_vectors_, 1)
     y = (check_class_target if isinstance(model, RVC) else check_real_target)(y, len(X), model)
     if isinstance(model, RVC) and (unknown := set(y.tolist()) - set(model.classes_.tolist())):
         raise ValueError(f"y has classes that the model does not know: {sorted(unknown)}.")
@@ -299,10 +280,6 @@ def _plane(spans: list[Array]) -> Array:
     return np.column_stack([coordinate.ravel() for coordinate in np.meshgrid(*spans)])
 
 
-def _dense(X: Any) -> Array:
-    return np.asarray(X.toarray() if sp.issparse(X) else X)
-
-
 def label_scores(
     scores: Any, label_names: Any = None, *, max_labels: int = 40, ax: Axes | None = None
 ) -> Axes:
@@ -317,10 +294,6 @@ def label_scores(
     max_labels : int, default=40
         With more labels, only the lowest are shown, and the title says so.
     ax : Axes, default=None
-
-    Returns
-    -------
-    Axes
     """
     check_scalar(max_labels, "max_labels", (int, np.integer), min_val=1)
     is_named = isinstance(scores, dict) or hasattr(scores, "columns")

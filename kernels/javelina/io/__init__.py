@@ -1,4 +1,9 @@
-"""Readers for multi-label data sets and text corpora."""
+"""Readers for multi-label data sets and text corpora.
+
+Files that end in `.gz`, `.bz2` or `.xz` are decompressed. `encoding` is that of every text file in
+a call. `n_jobs` is the number of threads, and None is every core that this process may use. A
+malformed file raises `ValueError`, whose message names the file, the line and the cause.
+"""
 
 from javelina.io._arff import load_arff
 from javelina.io._batches import iter_bow, iter_cluto, iter_ldac

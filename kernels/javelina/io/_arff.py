@@ -37,7 +37,6 @@ def load_arff(
     Parameters
     ----------
     path : str or path-like
-        The file. `.gz`, `.bz2` and `.xz` are decompressed.
     labels : str, path-like or int, default=None
         Which attributes are labels: those named in a MULAN XML file, or a count as in MEKA's `-C`
         (`n` for the first n, `-n` for the last n, 0 for none). None takes KEEL's `@outputs`, or
@@ -48,7 +47,6 @@ def load_arff(
     encoding : str, default="utf-8-sig"
         The encoding of the ARFF file. An XML file states its own.
     n_jobs : int, default=None
-        Threads. None means every core that this process may use.
     part : (int, int), default=None
         `(index, count)` reads only that part of the rows, as `open_part` divides them.
 
@@ -64,11 +62,6 @@ def load_arff(
             text (None where missing). These attributes are not in `X`.
         sample_weight : float64 ndarray, or None if no row has a weight.
         relation : str.
-
-    Raises
-    ------
-    ValueError
-        If a file is malformed. The message names the file, the line and the cause.
     """
     with Source(path, encoding, part) as source:
         header = read_header(source)

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina._ext import number_rows
 from javelina.io._bow import read_bow_header, repeat_error
 from javelina.io._cluto import read_cluto_header
 from javelina.io._ldac import refuse_words_beyond
-from javelina.io._matrix import check_count, require_count
+from javelina.io._matrix import MAX_SIDE, check_count
 from javelina.io._source import Arrays, FilePath, Source, Tokeniser
 
 _ENTRY_FIELDS = ("documents", "columns", "values", "lines")
@@ -31,11 +32,11 @@ class _Batches:
     """Takes entries in the order of their documents, and gives the batches that are complete."""
 
     def __init__(self, source: Source, size: int, n_words: int, *, adds_repeats: bool) -> None:
-        self._source, self._size, self._n_words = source, size, n_words
-        self._adds_repeats = adds_repeats
+        self._size = check_integer(size, "batch_size", 1, MAX_SIDE)
+        self._source, self._n_words, self._adds_repeats = source, n_words, adds_repeats
         self._waiting: list[Arrays] = []
-        self._first = 0  # the first document of the next batch
-        self._last = 0  # the document of the latest entry
+        self._first = 0  # The next batch begins with this document.
+        self._last = 0  # The latest entry is of this document.
         self.n_entries = 0
 
     def add(self, entries: Arrays) -> Iterator[Any]:
@@ -73,22 +74,12 @@ class _Batches:
 def iter_bow(path: FilePath, batch_size: int = 1000, *, encoding: str = "utf-8-sig") -> Any:
     """Yield the rows of `load_bow(path).X` in batches. The file must be sorted by document.
 
-    Parameters
-    ----------
-    path : str or path-like
-    batch_size : int, default=1000
-        Documents. The last batch may have fewer.
-    encoding : str, default="utf-8-sig"
-
-    Yields
-    ------
-    float64 `csr_array`
-        A fault in the file raises `ValueError` when it is reached.
+    Each is a float64 `csr_array` of `batch_size` documents, though the last may have fewer. A fault
+    in the file raises `ValueError` when it is reached.
     """
-    size = require_count(batch_size, "batch_size")
     with Source(path, encoding) as source:
         n_documents, n_words, n_entries = read_bow_header(source)
-        batches = _Batches(source, size, n_words, adds_repeats=False)
+        batches = _Batches(source, batch_size, n_words, adds_repeats=False)
         tokeniser = partial(number_rows.bow, n_documents=n_documents, n_columns=n_words)
         for entries in _tokenised(source, tokeniser):
             yield from batches.add(entries)
@@ -101,9 +92,9 @@ def iter_ldac(
     path: FilePath, batch_size: int = 1000, *, n_words: int, encoding: str = "utf-8-sig"
 ) -> Any:
     """As `iter_bow`, for `load_ldac`. The format has no header, so `n_words` gives the width."""
-    size, n_words = require_count(batch_size, "batch_size"), require_count(n_words, "n_words")
+    n_words = check_integer(n_words, "n_words", 1, MAX_SIDE)
     with Source(path, encoding) as source:
-        batches, n_documents = _Batches(source, size, n_words, adds_repeats=True), 0
+        batches, n_documents = _Batches(source, batch_size, n_words, adds_repeats=True), 0
         for rows in _tokenised(source, number_rows.ldac):
             entries = _by_entry(rows, n_documents + np.arange(len(rows["lines"])))
             n_documents += len(rows["lines"])
@@ -117,7 +108,6 @@ def iter_ldac(
 @public("javelina.io")
 def iter_cluto(path: FilePath, batch_size: int = 1000, *, encoding: str = "utf-8-sig") -> Any:
     """As `iter_bow`, for `load_cluto`'s sparse format. A file with blank lines is read twice."""
-    size = require_count(batch_size, "batch_size")
     with Source(path, encoding) as source:
         n_rows, n_words, n_entries = read_cluto_header(source)
         if n_entries is None:
@@ -130,7 +120,11 @@ def iter_cluto(path: FilePath, batch_size: int = 1000, *, encoding: str = "utf-8
                 read_cluto_header(again)
                 return sum(len(rows["lines"]) for rows in _tokenised(again, tokeniser)) < n_rows
 
-        batches, n_full, n_comments = _Batches(source, size, n_words, adds_repeats=False), 0, 0
+        batches, n_full, n_comments = (
+            _Batches(source, batch_size, n_words, adds_repeats=False),
+            0,
+            0,
+        )
         for rows in _tokenised(source, tokeniser):
             lines, comments = rows["lines"], rows["comments"]
             documents = n_full + np.arange(len(lines))

@@ -32,24 +32,17 @@ def load_bow(
     Parameters
     ----------
     path : str or path-like
-        The `docword` file. `.gz`, `.bz2` and `.xz` are decompressed.
+        The `docword` file.
     vocabulary : str or path-like, default=None
         The `vocab` file, with one word a line.
     encoding : str, default="utf-8-sig"
-        The encoding of both files.
     n_jobs : int, default=None
-        Threads. None means every core that this process may use.
 
     Returns
     -------
     Bunch
         X : float64 `csr_array` of counts, documents × words.
         feature_names : list of str, or None without a vocabulary.
-
-    Raises
-    ------
-    ValueError
-        If a file is malformed. The message names the file, the line and the cause.
     """
     with Source(path, encoding) as source:
         n_documents, n_words, n_entries = read_bow_header(source)

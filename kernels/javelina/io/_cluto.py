@@ -38,13 +38,10 @@ def load_cluto(
     Parameters
     ----------
     path : str or path-like
-        The matrix file. `.gz`, `.bz2` and `.xz` are decompressed.
     vocabulary : str or path-like, default=None
         A file with one column name a line, in place of `<path>.clabel`.
     encoding : str, default="utf-8-sig"
-        The encoding of all the files.
     n_jobs : int, default=None
-        Threads. None means every core that this process may use.
 
     Returns
     -------
@@ -52,11 +49,6 @@ def load_cluto(
         X : float64 `csr_array`, or ndarray for a dense file, of the header's shape.
         feature_names : list of str, or None without a vocabulary.
         row_classes : list of str, or None without a `.rclass` file.
-
-    Raises
-    ------
-    ValueError
-        If a file is malformed. The message names the file, the line and the cause.
     """
     with Source(path, encoding) as source:
         n_rows, n_columns, n_entries = read_cluto_header(source)

@@ -4,8 +4,9 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina._ext import number_rows
-from javelina.io._matrix import require_count, sparse_matrix
+from javelina.io._matrix import MAX_SIDE, sparse_matrix
 from javelina.io._names import read_names
 from javelina.io._ranges import Part
 from javelina.io._source import Arrays, FilePath, Source
@@ -29,14 +30,11 @@ def load_ldac(
     Parameters
     ----------
     path : str or path-like
-        The corpus file. `.gz`, `.bz2` and `.xz` are decompressed.
     vocabulary : str or path-like, default=None
         A file with one word a line. The format has no header, so this also sets the number of
         columns. Without it or `n_words`, the last column is the highest word in use.
     encoding : str, default="utf-8-sig"
-        The encoding of both files.
     n_jobs : int, default=None
-        Threads. None means every core that this process may use.
     n_words : int, default=None
         The number of columns.
     part : (int, int), default=None
@@ -48,14 +46,9 @@ def load_ldac(
     Bunch
         X : float64 `csr_array` of counts, documents × words.
         feature_names : list of str, or None without a vocabulary.
-
-    Raises
-    ------
-    ValueError
-        If a file is malformed. The message names the file, the line and the cause.
     """
     if n_words is not None:
-        n_words = require_count(n_words, "n_words")
+        n_words = check_integer(n_words, "n_words", 1, MAX_SIDE)
     elif part is not None and vocabulary is None:
         raise ValueError("A part does not show the corpus's width. Pass vocabulary or n_words.")
     with Source(path, encoding, part) as source:

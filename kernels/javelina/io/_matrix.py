@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,6 @@ from javelina.io._source import Arrays, Source
 
 MAX_SIDE = 2**31 - 1  # rows, columns or labels
 MAX_ENTRIES = 2**40
-
-
-def require_count(value: Any, name: str) -> int:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= MAX_SIDE:
-        raise ValueError(f"{name} must be an integer from 1 to {MAX_SIDE:,}, got {value!r}.")
-    return int(value)
 
 
 def read_counts(source: Source, wanted: str, how_many: Container[int]) -> list[int]:

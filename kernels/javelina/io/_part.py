@@ -4,10 +4,10 @@ import io
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
-from numbers import Integral
 from typing import Any
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina.io._ranges import Part, checked_part
 from javelina.io._source import FilePath, Source
 
@@ -39,11 +39,10 @@ def open_part(
         UTF-8 with line feeds, for `pandas.read_csv`, `numpy.loadtxt` or
         `sklearn.datasets.load_svmlight_file`. It cannot seek. Close it, as by `with`.
     """
-    if not isinstance(header_lines, Integral) or header_lines < 0:
-        raise ValueError(f"header_lines must be an integer from 0 up, got {header_lines!r}.")
+    header_lines = check_integer(header_lines, "header_lines", 0)
     with ExitStack() as opened:
         source = opened.enter_context(Source(path, encoding, checked_part(part)))
-        header = source.first_lines(int(header_lines))
+        header = source.first_lines(header_lines)
         source.skip_to_part()
         texts = itertools.chain([header], (block.text for block in source.blocks()))
         return io.BufferedReader(_Stream(texts, opened.pop_all()))

@@ -10,7 +10,7 @@ from javelina._core.public import public
 from javelina._ext import number_rows
 from javelina.io._matrix import check_limit, place_rows, read_counts, refuse_repeats, sparse_matrix
 from javelina.io._ranges import Part
-from javelina.io._source import Arrays, FilePath, Source
+from javelina.io._source import Arrays, FilePath, Source, Tokeniser
 
 
 @public("javelina.io")
@@ -30,11 +30,8 @@ def load_xc(
     Parameters
     ----------
     path : str or path-like
-        The file. `.gz`, `.bz2` and `.xz` are decompressed.
     encoding : str, default="utf-8-sig"
-        The file's encoding.
     n_jobs : int, default=None
-        Threads. None means every core that this process may use.
     part : (int, int), default=None
         `(index, count)` reads only that part of the rows, as `open_part` divides them.
 
@@ -43,11 +40,6 @@ def load_xc(
     Bunch
         X : float64 `csr_array`, rows × features.
         Y : int32 `csr_array` of ones, rows × labels; None for a file of the two-file form.
-
-    Raises
-    ------
-    ValueError
-        If the file is malformed. The message names the file, the line and the cause.
     """
     with Source(path, encoding, part) as source:
         wanted = (
@@ -65,7 +57,7 @@ def load_xc(
     if part is None:
         places = place_rows(source, rows, n_rows)
     else:
-        places, n_rows = _place_part(source, rows, n_rows, encoding)
+        places, n_rows = _place_part(source, rows, n_rows, encoding, tokeniser)
     X = sparse_matrix(rows, (n_rows, n_features), places)
     refuse_repeats(source, X, rows, "feature", base=0)
     X.eliminate_zeros()
@@ -78,7 +70,7 @@ def load_xc(
 
 
 def _place_part(
-    source: Source, rows: Arrays, n_declared: int, encoding: str
+    source: Source, rows: Arrays, n_declared: int, encoding: str, tokeniser: Tokeniser
 ) -> tuple[NDArray[np.int64], int]:
     """`place_rows` for a part, and its number of rows."""
     lines, comments = rows["lines"], rows["comments"]
@@ -88,7 +80,9 @@ def _place_part(
     # Only the whole file can tell whether the header's count needs its blank lines.
     with Source(source.path, encoding) as whole:
         next(whole.header_lines(b"%#"))
-        layout = whole.tokenise(_kinds_of_line, 1)
+        blocks = (tokeniser(*block, whole.error) for block in whole.blocks())
+        kinds = zip(*((each["lines"], each["comments"]) for each in blocks), strict=True)
+        layout = dict(zip(("lines", "comments"), map(np.concatenate, kinds), strict=True))
     place_rows(whole, layout, n_declared)
     if len(layout["lines"]) == n_declared:
         return np.arange(len(lines)), len(lines)
@@ -96,13 +90,3 @@ def _place_part(
     first_row = skipped - int(np.searchsorted(layout["comments"], source.line + 1 + skipped))
     places = lines - (source.line + 1) - np.searchsorted(comments, lines)
     return places, max(0, min(n_lines, n_declared - first_row))
-
-
-def _kinds_of_line(text: bytes, first_line: int, _error: object) -> Arrays:
-    """A tokeniser's `lines` and `comments`, without its work on the numbers."""
-    starts = np.array([line.lstrip(b" \t")[:1] for line in text.splitlines(keepends=True)], "S1")
-    is_comment = np.isin(starts, [b"%", b"#"])
-    return {
-        "lines": first_line + np.flatnonzero(~is_comment & (starts != b"\n")),
-        "comments": first_line + np.flatnonzero(is_comment),
-    }

@@ -1,4 +1,8 @@
-"""Compiled kernels: arrays in, arrays out. Nothing here loads scikit-learn."""
+"""Compiled kernels: arrays in, arrays out. Nothing here loads scikit-learn.
+
+No function changes its arguments, and any number of threads may call them at once. `n_jobs` is the
+number of threads, and None is every core. It changes no result, except in BLAS's rounding.
+"""
 
 import sys
 from typing import TYPE_CHECKING

@@ -57,8 +57,6 @@ def hinge_gradient(
 ) -> tuple[float, Array, float]:
     """The mean hinge loss of a linear model and its subgradient, as in a step of Pegasos.
 
-    Thread-safe; the result is the same at any thread count.
-
     Parameters
     ----------
     X : array or sparse matrix of shape (n_rows, n_features)
@@ -105,8 +103,6 @@ def sgd_epoch(
     seed: int | None = None,
 ) -> tuple[Array, float, float]:
     """One pass of stochastic gradient descent at a constant rate, with an L2 penalty.
-
-    It runs on the calling thread, changes no argument and is thread-safe.
 
     Parameters
     ----------

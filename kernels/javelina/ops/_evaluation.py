@@ -1,11 +1,11 @@
 """Public array-level functions for evaluating multi-label models."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina._data.label_sets import label_sets
 from javelina._data.rows import Array
 from javelina.multilabel._metrics.auc import Areas, checked_scores, count_pairs
@@ -19,8 +19,7 @@ def label_auc(Y: Any, scores: Any, *, n_jobs: int | None = None) -> Array:
 
     `Y` is a dense or sparse matrix (rows, labels) of 0, 1, or NaN for unknown. `scores` is dense,
     of the same shape, without NaN; C-ordered float32 or float64 is read in place. Ties count
-    half. A label without a positive or without a negative gets NaN. The inputs are only read, so
-    threads may share them.
+    half. A label without a positive or without a negative gets NaN.
     """
     truth = label_sets(Y, n_jobs=n_jobs)
     ranked = checked_scores(scores, (truth.n_rows, truth.n_labels), "scores")
@@ -36,13 +35,9 @@ def stratified_folds(Y: Any, n_folds: int, *, seed: int | None = None) -> Array:
 
     `Y` is a dense or sparse matrix (rows, labels) of 0, 1, or NaN for unknown. The folds' sizes
     differ by at most one. A seed shuffles the rows; without one the folds depend on `Y` alone.
-    Runs on one thread and only reads `Y`, so threads may share it.
     """
     labels = label_sets(Y, n_jobs=1)
-    if not isinstance(n_folds, Integral) or not 2 <= n_folds <= labels.n_rows:
-        raise ValueError(
-            f"n_folds must be an integer from 2 to the {labels.n_rows} rows, got {n_folds!r}."
-        )
+    n_folds = check_integer(n_folds, "n_folds", 2, labels.n_rows)
     if labels.n_labels == 0:
         raise ValueError("Y must have at least one label.")
     return stratify(labels, np.ones(n_folds, np.int64), seed=seed)

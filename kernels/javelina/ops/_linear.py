@@ -1,12 +1,12 @@
 """The public array-level functions of the linear family."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from javelina._core.public import public
 from javelina._data import scores as _scores
+from javelina._data.arguments import check_integer
 from javelina._data.label_sets import label_sets
 from javelina._data.rows import Array
 from javelina._data.scores import linear_scores_kernel
@@ -26,7 +26,6 @@ def linear_scores(X: Any, coef: Any, intercept: Any = None, *, n_jobs: int | Non
 
     `X` is (rows, features), dense or sparse; `coef` is dense, (outputs, features); `intercept` is
     (outputs,) or None. The result is float32 if both `X` and `coef` are, and otherwise float64.
-    Nothing is modified, so any number of threads may call this at once.
     """
     X = checked_matrix(X, "X", n_jobs=n_jobs)
     coef = checked_matrix(coef, "coef", n_jobs=n_jobs)
@@ -57,15 +56,13 @@ def fit_linear(
     `X` is (rows, features) and `Y` (rows, labels) of 0, 1 and NaN for unknown; either may be
     sparse. `loss` is "squared_hinge", "hinge" or "log_loss". Returns float64 `coef` (labels,
     features) and `intercept` (labels,), and for each label whether its objective came within the
-    fraction `tol` of the minimum in `max_iter` iterations. The result does not depend on
-    `n_jobs`. Nothing is modified, so any number of threads may call this at once.
+    fraction `tol` of the minimum in `max_iter` iterations.
     """
     if loss not in CLASSIFICATION_LOSSES:
         raise ValueError(f"loss must be one of {list(CLASSIFICATION_LOSSES)}, got {loss!r}.")
     if not (0 < C < np.inf and tol >= 0):
         raise ValueError(f"C must be positive and finite and tol not negative, got {C} and {tol}.")
-    if not isinstance(max_iter, Integral) or max_iter < 1:
-        raise ValueError(f"max_iter must be a positive integer, got {max_iter!r}.")
+    max_iter = check_integer(max_iter, "max_iter", 1)
     X, labels = checked_matrix(X, "X", n_jobs=n_jobs), label_sets(Y, n_jobs=n_jobs)
     if labels.n_rows != X.shape[0] or 0 in (*X.shape, labels.n_labels):
         raise ValueError(
@@ -74,6 +71,6 @@ def fit_linear(
         )
     penalty = Regulariser(fit_intercept=True, penalize_intercept=True)
     code = CLASSIFICATION_LOSSES[loss]
-    settings = Settings(Loss(code), float(C), penalty, float(tol), int(max_iter))
+    settings = Settings(Loss(code), float(C), penalty, float(tol), max_iter)
     fitted = fit(X, Labels(labels), settings, n_jobs=n_jobs)
     return fitted.coef, fitted.intercept, ~fitted.unconverged

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina._data.rows import Array, Rows
 from javelina._data.structure import checked_matrix
 from javelina.neighbors._choice import ChosenIndex
@@ -26,12 +26,6 @@ def _checked_rows(X: Any, name: str, metric: Metric, n_jobs: int | None) -> Rows
     return searchable(metric.transform(matrix) if metric.transform else matrix)
 
 
-def _checked_k(k: Any, available: int) -> int:
-    if not isinstance(k, Integral) or not 1 <= int(k) <= available:
-        raise ValueError(f"k must be an integer from 1 to the {available} candidates, got {k!r}.")
-    return int(k)
-
-
 @public("javelina.ops")
 def nearest_neighbors(
     X: Any,
@@ -43,7 +37,7 @@ def nearest_neighbors(
     algorithm: str = "auto",
     n_jobs: int | None = None,
 ) -> tuple[Array, Array]:
-    """Find each query's `k` nearest rows of `X`, exactly. Safe to call from several threads.
+    """Find each query's `k` nearest rows of `X`, exactly.
 
     Every call checks all of `X`, and builds a tree if it uses one; `NearestNeighbors` does so once.
 
@@ -63,7 +57,6 @@ def nearest_neighbors(
     algorithm : {"auto", "brute", "kd_tree"}
         It changes the time, never the result.
     n_jobs : int or None
-        Threads. None uses every core.
 
     Returns
     -------
@@ -78,11 +71,11 @@ def nearest_neighbors(
     if width == 0:
         raise ValueError("X must have at least one column.")
     if queries is None:
-        return k_nearest(index, None, _checked_k(k, n_rows - 1), n_jobs)
+        return k_nearest(index, None, check_integer(k, "k", 1, n_rows - 1), n_jobs)
     asked = _checked_rows(queries, "queries", measure, n_jobs)
     if asked.shape[1] != width:
         raise ValueError(f"queries has {asked.shape[1]} columns, but X has {width}.")
-    return k_nearest(index, asked, _checked_k(k, n_rows), n_jobs)
+    return k_nearest(index, asked, check_integer(k, "k", 1, n_rows), n_jobs)
 
 
 def _checked_lists(distances: Any, indices: Any) -> tuple[Array, Array]:
@@ -108,7 +101,7 @@ def _checked_lists(distances: Any, indices: Any) -> tuple[Array, Array]:
 def merge_neighbors(parts: Sequence[tuple[Any, Any]], k: int) -> tuple[Array, Array]:
     """Merge searches of separate shards of rows into the result of one search over them all.
 
-    The order of the parts does not matter. Safe to call from several threads.
+    The order of the parts does not matter.
 
     Parameters
     ----------
@@ -124,7 +117,7 @@ def merge_neighbors(parts: Sequence[tuple[Any, Any]], k: int) -> tuple[Array, Ar
     indices : int64 array of shape (n_queries, k)
     """
     checked = [_checked_lists(*part) for part in parts]
-    k = _checked_k(k, sum(distances.shape[1] for distances, _ in checked))
+    k = check_integer(k, "k", 1, sum(distances.shape[1] for distances, _ in checked))
     heights = {len(distances) for distances, _ in checked}
     if len(heights) > 1:
         raise ValueError(f"The parts answer different numbers of queries: {sorted(heights)}.")

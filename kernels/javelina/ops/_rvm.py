@@ -1,16 +1,16 @@
 """The relevance vector machine's building blocks."""
 
 import math
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina._data.rows import Array
 from javelina._data.structure import checked_matrix
 from javelina._ext.laplace import Solver
-from javelina.runtime.memory import require_memory, require_result
+from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.team import thread_count
 from javelina.rvm._coupling import coupled
@@ -34,7 +34,7 @@ def _dense(X: Any, name: str) -> Array:
 def rbf_matrix(X: Any, Y: Any, gamma: float, *, n_jobs: int | None = None) -> Array:
     """exp(−γ‖x − y‖²) as float64, m × n, for `X` (m × d) and `Y` (n × d), dense or sparse.
 
-    Thread-safe. The product runs on up to `n_jobs` BLAS threads.
+    The product runs on up to `n_jobs` BLAS threads.
     """
     X, Y = checked_matrix(X, "X"), checked_matrix(Y, "Y")
     if X.shape[1] != Y.shape[1]:
@@ -58,7 +58,7 @@ def logistic_posterior(
 
     `design` is dense, n × m; `y` holds n zeros and ones; `alpha` holds m positive numbers.
     Returns the mode (m), the covariance (m × m), both float64, and the log evidence.
-    Thread-safe. The Hessian is built and factored on up to `n_jobs` BLAS threads.
+    The Hessian is built and factored on up to `n_jobs` BLAS threads.
     """
     design = _dense(design, "design")
     require_memory(design.nbytes, "A transposed copy of design", "Use fewer rows.")
@@ -81,12 +81,6 @@ def couple_pairs(log_odds: Any, n_classes: int) -> Array:
     """Class probabilities (rows × classes, float64) from pairwise log-odds (rows × pairs).
 
     Pairs are in the order (0, 1), (0, 2), …, (1, 2), …; a positive value favours the second
-    class. Thread-safe; it runs on the caller's thread.
+    class.
     """
-    log_odds = _dense(log_odds, "log_odds")
-    if not isinstance(n_classes, Integral) or n_classes < 2:
-        raise ValueError(f"n_classes must be an integer of at least 2, got {n_classes!r}.")
-    if log_odds.shape[1] != (pairs := math.comb(n_classes, 2)):
-        raise ValueError(f"log_odds has {log_odds.shape[1]} columns, but there are {pairs} pairs.")
-    require_result(len(log_odds), int(n_classes))
-    return coupled(log_odds, n_classes)
+    return coupled(_dense(log_odds, "log_odds"), check_integer(n_classes, "n_classes", 2))

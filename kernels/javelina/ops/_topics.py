@@ -1,11 +1,12 @@
 """PLSA on arrays: the partition, one EM step, and fold-in."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from javelina._core.public import public
+from javelina._data.arguments import check_integer
 from javelina._data.rows import Array, Csr
 from javelina._data.structure import checked_matrix
 from javelina.runtime.memory import require_memory
@@ -23,8 +24,6 @@ __all__ = ["fair_divide", "fair_edges_kernel", "plsa_fold_in", "plsa_step"]
 def fair_divide(X: Any, n_blocks: int) -> tuple[Array, Array]:
     """Cut rows and columns into bands with nearly equal numbers of nonzeros (FairDividing).
 
-    Any number of threads may call it at once.
-
     Parameters
     ----------
     X : array or sparse matrix of shape (n_rows, n_columns)
@@ -36,11 +35,10 @@ def fair_divide(X: Any, n_blocks: int) -> tuple[Array, Array]:
     row_edges, col_edges : int64 arrays of shape (n_blocks + 1,)
         Band `i` is `edges[i]:edges[i + 1]`.
     """
-    if not isinstance(n_blocks, Integral) or not 1 <= int(n_blocks) <= MOST_BANDS:
-        raise ValueError(f"n_blocks must be an integer from 1 to {MOST_BANDS}, got {n_blocks!r}.")
+    n_blocks = check_integer(n_blocks, "n_blocks", 1, MOST_BANDS)
     counts = as_counts(checked_matrix(X, "X"))
     require_memory(32 * counts.shape[1], "Counting each column", "Drop the unused columns.")
-    return fair_edges(counts, np.bincount(counts.indices, minlength=counts.shape[1]), int(n_blocks))
+    return fair_edges(counts, np.bincount(counts.indices, minlength=counts.shape[1]), n_blocks)
 
 
 @public("javelina.ops")
@@ -55,8 +53,6 @@ def plsa_step(
 ) -> tuple[Array, Array, Array]:
     """One step of tempered EM. It lays `X` out anew, so `PLSA` is faster for many steps.
 
-    The inputs are not changed, and any number of threads may call it at once.
-
     Parameters
     ----------
     X : array or sparse matrix of shape (n_docs, n_words)
@@ -69,7 +65,6 @@ def plsa_step(
         P(z).
     beta : float in (0, 1], default=1.0
     n_jobs : int, default=None
-        The result does not depend on it.
 
     Returns
     -------
@@ -88,8 +83,7 @@ def plsa_fold_in(
 ) -> Array:
     """P(z|d) of each document, by EM with the topics fixed.
 
-    Words that no topic has are skipped, and a document with no other gets `topic_prior`. The
-    inputs are not changed, and any number of threads may call it at once.
+    Words that no topic has are skipped, and a document with no other gets `topic_prior`.
 
     Parameters
     ----------
@@ -101,7 +95,6 @@ def plsa_fold_in(
         P(z).
     beta : float in (0, 1], default=1.0
     n_jobs : int, default=None
-        The result does not depend on it.
 
     Returns
     -------

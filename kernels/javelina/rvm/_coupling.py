@@ -10,6 +10,7 @@ import numpy as np
 
 from javelina._data.rows import Array, read_only
 from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.memory import require_result
 
 _MIN_PROBABILITY = 1e-15  # rounding in the solve hides a smaller probability
 _MAX_LOG_ODDS = 30.0
@@ -50,8 +51,9 @@ def _couple_rows(log_odds: Array, system: Array, out: Array) -> None:
 
 def coupled(log_odds: Array, n_classes: int) -> Array:
     """`log_odds` is rows × pairs (0, 1), (0, 2), …, each in favour of its second class."""
-    if log_odds.shape[1] != math.comb(n_classes, 2):
-        raise ValueError(f"{log_odds.shape[1]} log-odds do not fit {n_classes} classes.")
+    if log_odds.shape[1] != (pairs := math.comb(n_classes, 2)):
+        raise ValueError(f"log_odds has {log_odds.shape[1]} columns, but there are {pairs} pairs.")
+    require_result(len(log_odds), n_classes)
     probabilities = np.empty((len(log_odds), n_classes))
     system = np.empty((n_classes, n_classes))
     _couple_rows(read_only(np.ascontiguousarray(log_odds)), system, probabilities)

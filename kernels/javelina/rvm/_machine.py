@@ -46,7 +46,8 @@ from javelina.rvm._gram.products import counting_steps
 from javelina.rvm._gram.rescaling import Rescaling, rescaling_for, standardising
 from javelina.rvm._gram.table import ShardedTable, Table
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel, Stopping
-from javelina.rvm._solvers.training import SOLVERS, Options, require_room, train
+from javelina.rvm._solvers.schedule import Options
+from javelina.rvm._solvers.training import SOLVERS, require_room, train
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 from javelina.rvm._tuning import Metric, measured_rows, tuned_metric
 

@@ -1,10 +1,12 @@
 """What a reader asks of a fitted topic model: its words, its documents, and how well they fit."""
 
-from numbers import Integral, Real
+from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from javelina._data.arguments import check_integer
 from javelina._data.rows import Array, Csr
 from javelina.runtime.memory import require_result
 from javelina.runtime.parallel.team import Team
@@ -12,26 +14,14 @@ from javelina.topics._em.counts import margins
 from javelina.topics._solvers.measures import npmi, relevance_of_words, top_columns
 from javelina.topics._solvers.state import Model
 
-_DOUBT = 10.0  # tokens of an average document, so that the shortest documents do not lead
-
-
-def _require_count(value: Any, name: str, fewest: int) -> int:
-    if not isinstance(value, Integral) or int(value) < fewest:
-        raise ValueError(f"{name} must be an integer of at least {fewest}, got {value!r}.")
-    return int(value)
+_DOUBT = 10.0  # Each document gets so many average tokens, so that the shortest do not lead.
 
 
 class ReadingMixin:
     n_features_in_: int
-
-    def _mixtures(self, X: Any) -> Array:
-        raise NotImplementedError
-
-    def _model(self) -> Model:
-        raise NotImplementedError
-
-    def _check_counts(self, X: Any, *, reset: bool) -> Csr:
-        raise NotImplementedError
+    _mixtures: Callable[..., Array]
+    _model: Callable[..., Model]
+    _check_counts: Callable[..., Csr]
 
     def top_words(
         self, n_words: int = 10, vocabulary: Any = None, *, relevance: float = 1.0
@@ -51,7 +41,7 @@ class ReadingMixin:
         if not (isinstance(relevance, Real) and 0 <= float(relevance) <= 1):
             raise ValueError(f"relevance must be a number from 0 to 1, got {relevance!r}.")
         scores = relevance_of_words(self._model(), float(relevance))
-        count = min(_require_count(n_words, "n_words", 1), self.n_features_in_)
+        count = min(check_integer(n_words, "n_words", 1), self.n_features_in_)
         return self._names(vocabulary).take(top_columns(scores, count))
 
     def top_documents(self, X: Any, n_documents: int = 10) -> Array:
@@ -59,7 +49,7 @@ class ReadingMixin:
 
         They are ranked by P(z|d), which counts for less in a document of only a few words.
         """
-        count = _require_count(n_documents, "n_documents", 1)
+        count = check_integer(n_documents, "n_documents", 1)
         lengths = margins(self._check_counts(X, reset=False), Team(1))[0]
         require_result(len(lengths), len(self._model().prior) + 3, 12)
         excess = (self._mixtures(X) - self._model().prior).T
@@ -71,7 +61,7 @@ class ReadingMixin:
         It runs from -1 (never in one document) through 0 (independent) to 1 (always together).
         """
         components = self._model().components
-        count = min(_require_count(n_words, "n_words", 2), self.n_features_in_)
+        count = min(check_integer(n_words, "n_words", 2), self.n_features_in_)
         if count < 2:
             raise ValueError("Coherence needs pairs of words, but the model has only one word.")
         return npmi(self._check_counts(X, reset=False), top_columns(components, count))

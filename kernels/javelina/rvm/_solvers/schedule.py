@@ -9,15 +9,30 @@ that have run out of problems join those that remain.
 import heapq
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple
 
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.tasks import is_dispatching, run_tasks
 from javelina.runtime.parallel.team import Team, thread_count
 from javelina.rvm._gram.costs import MIN_THREADED_NS, THREAD_EFFICIENCY
+from javelina.rvm._gram.products import Result
+from javelina.rvm._solvers.problem import MIN_NOISE, Stopping
 
-Result = TypeVar("Result")
+
+class Options(NamedTuple):
+    name: str  # Messages call the estimator so.
+    solver: str
+    parallel: str
+    stopping: Stopping
+    n_jobs: int | None
+    verbose: int
+    min_noise: float = MIN_NOISE  # A regression's noise has at least this variance.
+
+    @property
+    def uses_team(self) -> bool:
+        """Re-estimation is mostly large factorisations, which only BLAS's threads can divide."""
+        return self.solver != "reestimate" and self.parallel in ("auto", "multiclass")
 
 
 def _makespan(costs: Sequence[float], workers: int) -> float:
@@ -42,15 +57,12 @@ def threaded_count(descending_costs: Sequence[float], threads: int, workers: int
 
 
 def solve_all(
-    solve: Callable[[int, Team | None], Result],
-    costs: Sequence[float],
-    *,
-    parallel: str,
-    uses_team: bool,
-    n_jobs: int | None,
-    most_at_once: int,
-    verbose: int,
+    solve: Callable[[int, Team | None], Result], costs: list[float], options: Options, at_once: int
 ) -> list[Result]:
+    """Memory allows `at_once` tasks. With none, as on ranks that share rows, this is MatOp."""
+    parallel = options.parallel if at_once else "matop"
+    uses_team, n_jobs = options.uses_team, options.n_jobs
+
     def solve_on(threads: int | None, problem: int) -> Result:
         with blas_threads(1 if uses_team else thread_count(threads)), Team(threads) as team:
             return solve(problem, team if uses_team else None)
@@ -63,14 +75,14 @@ def solve_all(
     threads = thread_count(n_jobs)
     order = sorted(range(len(costs)), key=lambda problem: -costs[problem])
     count, may_join = len(costs) * (parallel == "matop"), uses_team and parallel == "auto"
-    if may_join:  # problems that exceed a worker's share begin with the threads that are left over
+    if may_join:  # Problems that exceed a worker's share begin with the threads that are left over.
         share = sum(costs) / threads
         n_large = min(sum(cost > share for cost in costs), threads // 4)
-        most_at_once = min(most_at_once, threads - n_large)
+        at_once = min(at_once, threads - n_large)
     elif parallel in ("auto", "hybrid"):
-        count = threaded_count(sorted(costs, reverse=True), threads, min(threads, most_at_once))
+        count = threaded_count(sorted(costs, reverse=True), threads, min(threads, at_once))
 
-    with progress(len(costs), "problems", verbose * (len(costs) > 1)) as advance:
+    with progress(len(costs), "problems", options.verbose * (len(costs) > 1)) as advance:
 
         def counted(threads: int | None, problem: int) -> Result:
             result = solve_on(threads, problem)
@@ -79,7 +91,7 @@ def solve_all(
 
         with blas_threads(1):
             alone = partial(counted, None if may_join else 1)
-            small = run_tasks(alone, order[count:], n_jobs=n_jobs, most_at_once=most_at_once)
+            small = run_tasks(alone, order[count:], n_jobs=n_jobs, most_at_once=at_once or 1)
         large = [counted(threads, problem) for problem in order[:count]]
     by_problem = dict(zip(order, large + small, strict=True))
     return [by_problem[problem] for problem in range(len(costs))]

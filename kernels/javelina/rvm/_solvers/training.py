@@ -1,9 +1,8 @@
 """From a training set's problems to their sparse models, within the memory that there is."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +15,12 @@ from javelina.rvm._gram.costs import reestimation_ns, sequential_ns
 from javelina.rvm._gram.table import Table
 from javelina.rvm._solvers import sequential
 from javelina.rvm._solvers.many_rows import sequential_bytes, solve_among, solve_in_batches
-from javelina.rvm._solvers.problem import (
-    MIN_NOISE,
-    Problem,
-    Solution,
-    SparseModel,
-    Stopping,
-    finish,
-)
+from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel, finish
 from javelina.rvm._solvers.reestimation import reestimation_bytes, solve_by_reestimation
-from javelina.rvm._solvers.schedule import solve_all
+from javelina.rvm._solvers.schedule import Options, solve_all
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 
-SOLVERS: dict[str, Callable[[Problem, Stopping], Solution]] = {
+SOLVERS = {
     "auto": sequential.solve_from_sample,
     "reestimate": solve_by_reestimation,
     "sequential": sequential.solve_from_nothing,
@@ -37,21 +29,6 @@ _KEPT_SHARE = 0.7  # of the vectors, in each step down to `max_vectors`
 _TASK_BYTES = 1.5e9  # of the problems that are solved at once
 _WHOLE_GRAM_ROWS = 2048  # up to here several problems take their values from one matrix
 _SMALL_PROBLEM_ROWS = 256  # a larger pair computes its values sooner than it gathers them
-
-
-class Options(NamedTuple):
-    name: str  # of the estimator, for messages
-    solver: str
-    parallel: str
-    stopping: Stopping
-    n_jobs: int | None
-    verbose: int
-    min_noise: float = MIN_NOISE  # the least variance of a regression's noise
-
-    @property
-    def uses_team(self) -> bool:
-        """Re-estimation is mostly large factorisations, which only BLAS's threads can divide."""
-        return self.solver != "reestimate" and self.parallel in ("auto", "multiclass")
 
 
 def _require_memory(needed: int, options: Options, n_rows: int, place: str = "") -> None:
@@ -132,9 +109,9 @@ def train(
 ) -> list[SparseModel]:
     """One model a problem. Together they use at most `max_shared` rows."""
     is_dense, processes = options.solver == "reestimate", data.table.processes
-    sizes, most_at_once = _problem_sizes(targets), 1
+    sizes, at_once = _problem_sizes(targets), 0
     if processes is None:
-        data, most_at_once = _with_shared_values(data, targets, sizes, options)
+        data, at_once = _with_shared_values(data, targets, sizes, options)
     solver, stopping = SOLVERS[options.solver], options.stopping
     # The target is given in the unit in which the solvers' own floor on the noise is `min_noise`.
     unit = math.sqrt(options.min_noise / MIN_NOISE)
@@ -153,19 +130,11 @@ def train(
     ) -> SparseModel:
         return solve_among(data, targets.only(index), centres, starts[index], stopping, team)
 
-    each_problem = partial(
-        solve_all,
-        costs=list(map(reestimation_ns if is_dense else sequential_ns, sizes)),
-        parallel=options.parallel if processes is None else "matop",
-        uses_team=options.uses_team,
-        n_jobs=options.n_jobs,
-        most_at_once=most_at_once,
-        verbose=options.verbose,
-    )
-    models = each_problem(solve)
+    costs = list(map(reestimation_ns if is_dense else sequential_ns, sizes))
+    models = solve_all(solve, costs, options, at_once)
     while max_shared is not None and (count := len(used_rows(models))) > max_shared:
         kept = _most_relevant(models, max(max_shared, int(_KEPT_SHARE * count)))
-        models = each_problem(partial(solve_again, models, kept))
+        models = solve_all(partial(solve_again, models, kept), costs, options, at_once)
     if unit == 1:
         return models
     totals = (targets.weights[targets.rows(index)].sum() for index in range(len(models)))
