@@ -1,19 +1,24 @@
-"""Binary relevance as a tagger: pruned weights, many labels, and one threshold."""
+"""Binary relevance as a tagger: pruned weights, many labels, one threshold, and forms of input."""
 
 import pickle
+from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from sklearn.metrics import precision_recall_curve
-from sklearn.preprocessing import normalize
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import MultiLabelBinarizer, normalize
+from sklearn.svm import LinearSVC
 
 import javelina
 from bench.harness import best_in_turn, race, sized, timed
 from bench.peers import napkinxc, omikuji
-from bench.rows import Row
+from bench.rows import Row, everyday
 from bench.workloads.debian import Split, debian
-from bench.workloads.multilabel import real_training_set
+from bench.workloads.multilabel import dense_multilabel, real_training_set
 from javelina.multilabel import evaluate
 from tests.data import data_path
 
@@ -154,3 +159,46 @@ def test_micro_f1_threshold(report, name):
             quality_met=IS_TINY or found >= best - F1_SLACK,
         )
     )
+
+
+def forms_of(X, Y):
+    columns, names = (
+        [f"{kind} {at:02}" for at in range(table.shape[1])] for kind, table in (("x", X), ("y", Y))
+    )
+    mixed = pd.DataFrame(X, columns=columns).astype(dict.fromkeys(columns[::3], np.float32))
+    return {
+        "pandas frames": (mixed, pd.DataFrame(Y, columns=names)),
+        "Polars frames": (pl.DataFrame(X, schema=columns), pl.DataFrame(Y, schema=names)),
+        "lists of names": (X, [np.compress(row, names).tolist() for row in Y]),
+    }
+
+
+def their_tagger(X, Y):
+    """From rows to labels in the form of `Y`."""
+    model = OneVsRestClassifier(LinearSVC())
+    if not isinstance(Y, list):
+        return model.fit(X, Y).predict
+    names = MultiLabelBinarizer()
+    model.fit(X, names.fit_transform(Y))
+    return lambda rows: names.inverse_transform(model.predict(rows))
+
+
+def alike(ours, theirs):
+    same = np.mean([list(own) == list(other) for own, other in zip(ours, theirs, strict=True)])
+    return f"{same:.1%} of the rows get the same labels", same >= 0.98
+
+
+def test_forms_of_input(report):
+    X, Y = dense_multilabel(sized(tiny=300, usual=20_000))
+    rows = []
+    for form, (table, labels) in forms_of(X[:, :40].astype(float), Y[:, :20]).items():
+        model, work = javelina.BinaryRelevance(), f"BinaryRelevance, generated {form}"
+        calls = {"ours": model.fit, "theirs": their_tagger}
+        best = best_in_turn({key: partial(fit, table, labels) for key, fit in calls.items()}, 1)
+        rows.append(Row(f"{work}, fit", best["ours"][0], "scikit-learn", best["theirs"][0]))
+        for count in 1, 100, len(X):
+            ours = partial(model.predict, table[:count], names=isinstance(labels, list))
+            peer = {"scikit-learn": partial(best["theirs"][1], table[:count])}
+            rows.append(race(f"{work}, predict {count:,}", ours, peer, quality=alike))
+    work = "BinaryRelevance, frames and lists of names"
+    report.add(*everyday(work, rows, worst_floor=1.2, mean_floor=3))

@@ -26,6 +26,7 @@ from javelina.multilabel._binary_relevance.thresholds import tuning_folds
 from javelina.multilabel._layout import arrange
 from tests import memory
 from tests.contract import assert_same_bits, check_scikit_learn_contract, modules_in_pickle
+from tests.multilabel.folds import fold_fitter
 from tests.reference.bayes import SplitShares, f1_above, gaussian_log_odds, highest_f1, shipped
 
 rng = np.random.default_rng(0)
@@ -112,7 +113,7 @@ def test_a_weight_is_a_repeat(learner):
 def test_labels_that_are_never_always_or_once_present_or_unknown(learner):
     odd = np.column_stack([0 * ROWS, ROWS >= 0, ROWS == 0, ROWS * np.nan, GAPPY[:, 0] * 0 + 1])
     model = BinaryRelevance(learner).fit(X, odd, WEIGHTS)
-    fold = model._fold_fitter(X, label_sets(odd))(ROWS[50:], ROWS[:50])
+    fold = fold_fitter(model, X, odd)(ROWS[50:], ROWS[:50])
     for fitted in (model, fold):
         assert np.isfinite(fitted.decision_function(X)).all()
         assert (fitted.predict(X)[:, [0, 1, 3, 4]] == [0, 1, 0, 1]).all()
@@ -149,7 +150,7 @@ def test_batches_and_shares_give_the_model_of_one_fit(learner):
 @pytest.mark.parametrize("train", [ROWS[30:], ROWS[30:200], ROWS[:29:-1], ROWS[60:] // 2])
 def test_a_fold_is_a_fit_on_its_rows(learner, layout, train):
     data = np.column_stack([X, X[:, 0] * (ROWS < 30)])  # a feature of the test rows only
-    fit = shipped(BinaryRelevance(learner)._fold_fitter(layout(data), label_sets(GAPPY)))
+    fit = shipped(fold_fitter(BinaryRelevance(learner), layout(data), GAPPY))
     found, predicted = fit(train, ROWS[:30])._block_predictor()(layout(data[:30]))
     expected = BinaryRelevance(learner).fit(data[train], GAPPY[train]).decision_function(data[:30])
     np.testing.assert_allclose(found, expected, atol=1e-5 if learner in BAYES else 2e-2)
@@ -159,7 +160,7 @@ def test_a_fold_is_a_fit_on_its_rows(learner, layout, train):
 def test_a_test_row_that_dwarfs_the_rest_leaves_no_trace():
     data = X.copy()
     data[1] = 1e9
-    fold = BinaryRelevance(GaussianNB())._fold_fitter(data, label_sets(Y))(ROWS[30:], ROWS[:30])
+    fold = fold_fitter(BinaryRelevance(GaussianNB()), data, Y)(ROWS[30:], ROWS[:30])
     assert_close(fold.decision_function(X), scores(GaussianNB(), X[30:], Y[30:]))
 
 
@@ -311,7 +312,7 @@ def test_tuned_thresholds_have_the_highest_held_out_f1(weights):
 
 def test_a_fold_tunes_on_its_training_rows_alone():
     model = BinaryRelevance(GaussianNB(), threshold="tuned", random_state=0)
-    fold = model._fold_fitter(X, label_sets(GAPPY))(ROWS[30:], ROWS[:30])
+    fold = fold_fitter(model, X, GAPPY)(ROWS[30:], ROWS[:30])
     assert_close(fold.thresholds_, model.fit(X[30:], GAPPY[30:]).thresholds_)
 
 
@@ -351,7 +352,7 @@ def test_a_refused_fit_names_its_cause_and_changes_nothing(settings, target, err
 
 
 def test_the_least_limit_that_is_accepted_covers_newtons_partial_sums():
-    data = np.random.default_rng(3).normal(size=(1500, 800))
+    data = np.random.default_rng(3).normal(size=(1500, 800)).cumsum(axis=1)  # It needs factors.
     least = LinearSVC().__javelina_labels__().memory(data, 6)
     model = BinaryRelevance(LogisticRegression(tol=0.1), memory_limit=least)
     assert least / 2 < peak_memory(lambda: model.fit(data, np.tile(Y, (5, 1)))) <= least

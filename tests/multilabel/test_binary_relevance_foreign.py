@@ -18,9 +18,9 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from javelina import BinaryRelevance, CalibratedLabelRanking
-from javelina._data.label_sets import label_sets
 from javelina.multilabel import cross_validate
 from tests.contract import assert_same_bits
+from tests.multilabel.folds import fold_fitter
 from tests.reference.bayes import shipped
 
 rng = np.random.default_rng(0)
@@ -189,7 +189,7 @@ def test_the_seed_reaches_a_learner_that_has_none():
 
 def test_a_fold_is_a_fit_on_its_rows():
     model = BinaryRelevance(make_pipeline(StandardScaler(), LogisticRegression()))
-    fold = shipped(model._fold_fitter(X, label_sets(GAPPY)))(ROWS[20:], ROWS[:20])
+    fold = shipped(fold_fitter(model, X, GAPPY))(ROWS[20:], ROWS[:20])
     assert_same_bits(fold.predict_proba(X), model.fit(X[20:], GAPPY[20:]).predict_proba(X))
 
 

@@ -124,9 +124,8 @@ def test_deep_forests_have_the_same_bits_on_any_threads_and_as_pickled_tasks():
 def test_large_nodes_that_wait_and_share_their_blocks_give_the_same_bits(monkeypatch):
     X, Y = generated(6000, 1600, 32)
     expected = LabelTree(n_jobs=1).fit(X, Y).predict_proba(X[:100])
-    for name in ("growing.ALWAYS_FITS", "training._LARGE_NODE"):
+    for name in ("growing.ALWAYS_FITS", "training._LARGE_NODE", "training._LEAST_RUNS"):
         monkeypatch.setattr(f"javelina.multilabel._tree.{name}", 1)
-    monkeypatch.setattr("javelina.multilabel._tree.training.INLINE_WORK", 100)
     assert_same_bits(LabelTree(n_jobs=16).fit(X, Y).predict_proba(X[:100]), expected)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
@@ -57,6 +58,7 @@ def test_names_in_and_out_of_a_pipeline(name, routing):
         lambda tags: tuple(map(set, tags)),
         lambda tags: [row[::-1] * 2 for row in tags],
         lambda tags: pd.Series(tags, index=np.arange(len(tags))[::-1]),
+        pl.Series,
         lambda tags: pd.Series([np.array(row, str) for row in tags]).to_numpy(),
     ],
 )
@@ -64,6 +66,16 @@ def test_forms_of_lists(form):
     assert_array_equal(
         BinaryRelevance().fit(X, form(TAGS)).coef_, BinaryRelevance().fit(X, Y).coef_
     )
+
+
+def test_a_polars_column_of_lists_is_split_and_measured():
+    column, model = pl.Series(TAGS), BinaryRelevance()
+    X_train, X_test, train, test = train_test_split(X, column, random_state=0)
+    predicted = model.fit(X_train, train).predict(X_test, names=True)
+    assert evaluate(test, predicted) == evaluate(test.to_list(), predicted)
+    assert model.score(X_test, test) == model.score(X_test, test.to_list())
+    found, expected = (cross_validate(model, X, tags, cv=2) for tags in (column, Y))
+    assert_array_equal(found["micro_f1"], expected["micro_f1"])
 
 
 @pytest.mark.parametrize("row", ["art", None, np.nan, ["art", 3]])

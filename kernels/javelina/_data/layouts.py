@@ -13,6 +13,8 @@ from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
+_NO_ENTRIES = vars(sp.csr_array((1, 1)))
+
 
 @inline
 def _nonzero_lanes(X: Array, position: int, stop: int) -> Any:
@@ -55,9 +57,10 @@ def _scatter(X: Rows, first: int, last: int, out: Array) -> None:
 
 
 def csr_from(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> SparseMatrix:
-    """A CSR array over these very arrays, which SciPy's constructor might copy."""
-    matrix = sp.csr_array(shape, dtype=data.dtype)
-    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
+    """A CSR array over these very arrays. SciPy's constructor is slow, and might copy them."""
+    matrix = object.__new__(sp.csr_array)
+    vars(matrix).update(_NO_ENTRIES, data=data, indices=indices, indptr=indptr)
+    matrix._shape = int(shape[0]), int(shape[1])
     return cast(SparseMatrix, matrix)
 
 

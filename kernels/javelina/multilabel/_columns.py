@@ -25,7 +25,7 @@ class Columns(NamedTuple):
     names: Array | None = None
     dtype: str = "int64"
     classes: Array | None = None  # of a target that was a vector
-    are_tags: bool = False  # then they are matched by name, and other rows may bring more
+    are_tags: bool = False  # Tags are matched by name, and other rows may bring more.
 
     def matching(self, later: "Columns") -> "Columns":
         """These columns, if a later batch or shard has the same."""

@@ -24,7 +24,7 @@ def read_only_matrix(X: Matrix) -> Matrix:
     csr: Any = csr_from(X.data[: X.indptr[-1]], X.indices[: X.indptr[-1]], X.indptr, X.shape)
     if not csr.has_sorted_indices:
         csr = csr.sorted_indices()
-    fits_int32 = max(csr.nnz, *csr.shape) < 2**31  # many learners take no other
+    fits_int32 = max(csr.nnz, *csr.shape) < 2**31  # Many learners take no other indices.
     indices, indptr = (
         read_only(array.astype(np.int32 if fits_int32 else np.int64, copy=False))
         for array in (csr.indices, csr.indptr)

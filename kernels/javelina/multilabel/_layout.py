@@ -6,7 +6,7 @@ from javelina._data.layouts import dense_layout, sparse_layout
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.runtime.memory import format_bytes, require_memory
 
-SPARSE_AT_MOST = 0.20  # the density up to which an iterative solver gains from CSR
+SPARSE_AT_MOST = 0.20  # Up to this density an iterative solver gains from CSR.
 _LEAST_ENTRIES_TO_CONVERT = 100_000
 _SAMPLE_ROWS = 1024
 

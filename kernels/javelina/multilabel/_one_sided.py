@@ -18,7 +18,7 @@ from javelina.multilabel._targets import label_pattern
 
 # Naive Bayes has log-odds of minus billions, and scores must be finite. It is exact in float32.
 NEVER = -(2.0**100)
-_SELDOM_KNOWN, _HARDLY_KNOWN = 0.5, 0.1  # of the rows in which a usual label is known
+_SELDOM_KNOWN, _HARDLY_KNOWN = 0.5, 0.1  # They are shares of a usual label's known rows.
 _LEAST_SIDE = 3
 
 

@@ -70,7 +70,7 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
 
         def __getattr__(self, name):
             if name != "partial_fit":
-                return object.__getattribute__(self, name)  # which raises its own error again
+                return object.__getattribute__(self, name)  # This raises its own error again.
             raise AttributeError(
                 f"This {type(self).__name__} has no attribute 'partial_fit'. To learn in batches, "
                 "use BinaryRelevance(SGDClassifier()) or BinaryRelevance(MultinomialNB())."

@@ -54,7 +54,7 @@ def _descend(
     matrix, sizes = as_rows(X), np.diff(batch.offsets)
     if settings.is_proximal or math.isinf(settings.C) or settings.intercept_scaling != 1:
         return np.zeros((len(sizes), X.shape[1] + 1, lanes)), np.ones(len(sizes), bool)
-    with Team(1) as team:
+    with Team(None) as team:
         rows, costs, norms, _ = costs_and_norms(matrix, batch.rows, settings.C, sample_weight, team)
     loss, penalty = settings.loss, settings.penalty
     targets, constant = batch.encode(lanes, costs, class_factors, loss, penalty)

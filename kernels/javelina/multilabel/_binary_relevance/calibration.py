@@ -18,12 +18,12 @@ from javelina.multilabel._one_sided import NEVER
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
 from javelina.runtime.parallel.team import stop_if_cancelled
 
-_BINS, _BINS_PER_UNIT = 64, 6  # of the arcsinh of a score's deviation, which spans any tail
+_BINS, _BINS_PER_UNIT = 64, 6  # They bin the arcsinh of a deviation, which spans any tail.
 _SAMPLE_ROWS = 256
 _STEPS = 30
 _SHARED_PRECISION = 0.1
 _OWN_PRECISIONS = np.array([16.0, 4.0])  # of a label's relative slope, and of its offset
-_LEAST_SLOPE = 1e-3  # so that a label's rows keep their order
+_LEAST_SLOPE = 1e-3  # A positive slope keeps the order of a label's rows.
 
 
 def _histograms(held_out: HeldOut) -> Array:

@@ -1,19 +1,15 @@
 """Binary relevance: one binary classifier a label."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 
-import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
-from javelina._core.base import all_or_nothing, validate_params
+from javelina._core.base import all_or_nothing
 from javelina._core.division import ByRows, Division
 from javelina._core.public import public
 from javelina._core.validation import NON_NEGATIVE, one_of
-from javelina._data.label_sets import LabelSets
-from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
 from javelina.multilabel._binary_relevance.fitting import LabelModel
 from javelina.multilabel._binary_relevance.prediction import linear_weights
@@ -22,7 +18,7 @@ from javelina.multilabel._binary_relevance.sharded import summarise_shards
 from javelina.multilabel._columns import Columns
 from javelina.multilabel._layout import layout_of
 from javelina.multilabel._learners.composed import CalibratedAdapter
-from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, TrainingSet
+from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter
 from javelina.multilabel._learners.statistics import StatisticsAdapter
 from javelina.multilabel._learners.stored import with_unknown_labels_last
 from javelina.multilabel._tagger import RULES
@@ -198,15 +194,6 @@ class BinaryRelevance(LabelModel):
         self._adopt(adapter, adapter.extend(data, earlier), columns, layout_of(data.X))
         return self
 
-    def _fold_fitter(self, X: Matrix, labels: LabelSets) -> "FoldFitter":
-        validate_params(self)
-        self._check_decisions(labels.n_labels, None)
-        template: Self = clone(self)
-        adapter = template._fresh_adapter()
-        data = template._training_set(adapter, X, labels, None)
-        adapter.prepare_folds(data)
-        return FoldFitter(template, adapter, data)
-
     def __javelina_division__(self) -> Division:
         """Any fit but a sum over rows is made of tasks that need all rows."""
         if isinstance(self._given_adapter(), StatisticsAdapter) and not self._needs_folds:
@@ -228,17 +215,3 @@ class BinaryRelevance(LabelModel):
         require_known(n_unknown, shards.n_rows * columns.n_labels)
         self.n_features_in_ = shards.n_features
         self._adopt(adapter, adapter.model_of(sums, columns.n_labels), columns, layout)
-
-
-class FoldFitter(NamedTuple):
-    """A picklable, thread-safe function from training and test rows to a fitted model."""
-
-    template: BinaryRelevance
-    adapter: Adapter
-    data: TrainingSet
-
-    def __call__(self, train: Array, test: Array) -> BinaryRelevance:
-        train, test = np.asarray(train, np.int64), np.asarray(test, np.int64)
-        model = self.template._fold_model(self.adapter, self.data, train, test)
-        model._tune(self.adapter, self.data, train)
-        return model

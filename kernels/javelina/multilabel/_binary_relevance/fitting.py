@@ -41,11 +41,11 @@ class LabelModel(LabelPredictor):
         **LabelPredictor._parameter_constraints,
         "memory_limit": [POSITIVE, None],
     }
-    _auto_request_sample_weight = False  # the learner's requests decide
+    _auto_request_sample_weight = False  # The learner's requests decide.
 
     verbose: int
     calibrate = False
-    _draws_members = False  # whether an ensemble does, at random
+    _draws_members = False  # An ensemble that draws its members at random sets this.
 
     def get_metadata_routing(self) -> Any:
         """Where scikit-learn's metadata routing sends the arguments of `fit` and `partial_fit`."""

@@ -30,12 +30,12 @@ from javelina.runtime.memory import require_result
 
 Part = TypeVar("Part")
 
-_BLOCK_BYTES = 2 << 20  # of a block's temporaries, so that they stay in cache
+_BLOCK_BYTES = 2 << 20  # A block's temporaries of this size stay in cache.
 _LARGEST_BLOCK_BYTES = 32 << 20
-_ENTRY_BYTES = 16  # for each entry of a block: a float64 value, and an index or a converted copy
-_SCORE_BYTES = 20  # for each row and label: a float64 score, a copy, and the decision
-_STRIP_LABELS = 512  # the largest block then has 3,000 rows
-_STRIP_LABELS_PER_KEPT = 8  # so that merging the strips' top k costs less than finding them
+_ENTRY_BYTES = 16  # An entry of a block is a float64, and an index or a converted copy.
+_SCORE_BYTES = 20  # A score is a float64, its copy, and the decision.
+_STRIP_LABELS = 512  # The largest block of so many labels has 3,000 rows.
+_STRIP_LABELS_PER_KEPT = 8  # Merging the strips' top k must cost less than finding them.
 
 
 class LabelPredictor(Tagger):
@@ -56,10 +56,6 @@ class LabelPredictor(Tagger):
             return np.array(expit(self._tuned_cutoffs()) if has_odds else self._tuned_cutoffs())
         given = given_thresholds(self.threshold, self._n_labels, adapter.gives_probabilities)
         return np.full(self._n_labels, 0.5 * has_odds if given is None else given)
-
-    @thresholds_.setter
-    def thresholds_(self, thresholds: Array) -> None:
-        self.threshold = thresholds
 
     @property
     def coef_(self) -> Any:
@@ -184,7 +180,7 @@ class LabelPredictor(Tagger):
         fitted: Fitted,
         X: Matrix,
         responder: Callable[[Fitted], Scorer],
-        dtype: Any,
+        dtype: Any = np.float64,
     ) -> Array:
         n_rows, n_labels = X.shape[0], self._n_labels
         if n_rows == 1:  # planning its one block would be a quarter of the call
@@ -203,15 +199,11 @@ class LabelPredictor(Tagger):
             return sparse_layout(predicted.view(np.uint8), 1)
 
         parts = self._map_strips(adapter, fitted, X, adapter.classifier, listed)
-        strips = [sp.vstack(blocks, format="csr") for blocks in parts]
+        strips = [sp.vstack(blocks, format="csr") if blocks[1:] else blocks[0] for blocks in parts]
         return sp.hstack(strips, format="csr") if len(strips) > 1 else strips[0]
 
     def decision_function(self, X: Any) -> Array:
         """Each label's score. Higher is likelier.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
 
         Returns
         -------
@@ -220,16 +212,12 @@ class LabelPredictor(Tagger):
             -1 and 1 for its prediction. A vector for a target of two classes.
         """
         adapter, fitted, X = self._queries(X)
-        scores = self._label_matrix(adapter, fitted, X, adapter.scorer, adapter.score_dtype(fitted))
+        scores = self._label_matrix(adapter, fitted, X, adapter.scorer)
         return class_scores(scores) if self._has_classes else scores
 
     @available_if(lambda self: self._current_adapter().gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """Each label's probability of being present, if the learner gives probabilities.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
 
         Returns
         -------
@@ -237,8 +225,7 @@ class LabelPredictor(Tagger):
             For a target of classes, a column a class, scaled so that each row sums to one.
         """
         adapter, fitted, X = self._queries(X)
-        responder = adapter.probability_scorer
-        found = self._label_matrix(adapter, fitted, X, responder, adapter.score_dtype(fitted))
+        found = self._label_matrix(adapter, fitted, X, adapter.probability_scorer)
         return class_probabilities(found) if self._has_classes else found
 
     def _decide(self, X: Any, *, sparse: bool) -> Any:
@@ -276,8 +263,7 @@ class LabelPredictor(Tagger):
         if X.shape[0] == 1 and not is_binary:
             return keep_top_labels(adapter.scorer(fitted)(X), k)
         require_result(X.shape[0], k, 24 if self._has_classes else 16)
-        labels = np.empty((X.shape[0], k), np.int64)
-        best = np.empty((X.shape[0], k), adapter.score_dtype(fitted))
+        labels, best = np.empty((X.shape[0], k), np.int64), np.empty((X.shape[0], k))
 
         def keep(rows: slice, strip: slice, scores: Array) -> None:
             if is_binary:

@@ -26,7 +26,7 @@ N_FOLDS = 3
 # A label that cannot reach this would be given to nearly every row. The rule is SCutFBR of Yang,
 # "A Study on Thresholding Strategies for Text Categorization".
 _LEAST_F1 = 0.1
-_MOST_SHARDS = 8  # each has its own bins, one for every positive
+_MOST_SHARDS = 8  # Each shard holds a bin for every positive.
 
 # From row numbers to their scores. A sorted CSR array leaves out labels that are never predicted.
 RowScorer = Callable[[Array], Any]

@@ -63,7 +63,7 @@ class Ensemble(LabelModel):
 
 
 def _random_orders(n_chains: int, seed: int, n_labels: int) -> Array:
-    rng = np.random.RandomState(seed)  # which gives scikit-learn's order for the same seed
+    rng = np.random.RandomState(seed)  # It gives scikit-learn's order for the same seed.
     return np.array([rng.permutation(n_labels) for _ in range(n_chains)], np.int64)
 
 

@@ -37,7 +37,7 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import stop_if_cancelled
 
-_WEIGHT_BYTES = 24  # as it is solved, as it is kept, and as it is packed for scoring
+_WEIGHT_BYTES = 24  # A weight is solved, kept and packed for scoring, each in its own copy.
 _LEAST_PROBABILITY = 1e-300
 
 

@@ -26,6 +26,7 @@ from javelina.multilabel._learners.protocol import (
     FoldMemory,
     Model,
     PairModel,
+    PairsFitter,
     Scorer,
     TrainingSet,
 )
@@ -34,9 +35,9 @@ from javelina.multilabel._targets import rows_by_label
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import stop_if_cancelled
 
-OWN_COPIES = 2  # of its rows, that a learner is assumed to make
-_OWN_COPY_BYTES = 16  # an entry, in the copy that a learner may make: liblinear's is the largest
-_BLOCK_ROWS = 2048  # so that a learner's own checks, once a call, do not dominate
+OWN_COPIES = 2  # A learner is assumed to make this many copies of its rows.
+_OWN_COPY_BYTES = 16  # An entry takes this much in liblinear's copy, which is the largest.
+_BLOCK_ROWS = 2048  # With fewer, a learner's own checks would be most of each call.
 
 
 class ClonesAdapter(Adapter):
@@ -143,19 +144,17 @@ class ClonesAdapter(Adapter):
             learner_copies=OWN_COPIES * size,
         )
 
-    def pair_matrix(self, X: Matrix) -> Matrix:
-        return read_only_matrix(X)
+    def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
+        X, keyword = read_only_matrix(X), "" if weights is None else weight_keyword(self.learner)
 
-    def pair_fitter(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Array], Any]:
-        keyword = "" if weights is None else weight_keyword(self.learner)
-
-        def fit(rows: Array) -> PairModel:
+        def fit(y: Array, rows: Array) -> PairModel:
+            stop_if_cancelled()
             extra = {} if weights is None else {keyword: weights[rows]}
             estimator = clone(self.learner)
             estimator.fit(X[rows], y[rows].astype(np.int64), **extra)
             return estimator
 
-        return fit
+        return lambda y, row_lists: [fit(y, rows) for rows in row_lists]
 
     def predict_pair(self, model: PairModel, block: Matrix) -> Array:
         return np.ravel(model.predict(block)) > 0

@@ -1,6 +1,5 @@
 """What the adapters share whose learner fits all labels together, and copies nothing of `X`."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,11 +8,17 @@ from javelina._core.base import validate_params
 from javelina._data.label_sets import LabelSets, single_label
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._layout import tasks_within
-from javelina.multilabel._learners.protocol import Adapter, Fitted, PairModel, Scorer, TrainingSet
+from javelina.multilabel._learners.protocol import (
+    Adapter,
+    Fitted,
+    PairModel,
+    PairsFitter,
+    Scorer,
+    TrainingSet,
+)
 from javelina.runtime.parallel.team import thread_count
 
-_USES_PER_WEIGHT = 16  # in a block, to gain from packed weights
-_PAIR_FEATURE_BYTES = 16  # a float64 weight, and its copy while the pairs are stacked
+_USES_PER_WEIGHT = 16  # A block gains from packed weights if it uses each so often.
 
 
 def distinct_rows(data: TrainingSet, rows: Array | None) -> tuple[Array | None, Array | None]:
@@ -78,12 +83,12 @@ class JointAdapter(Adapter):
         row_entries = 1 + stored_entries(X) / X.shape[0]
         return row_entries, _USES_PER_WEIGHT * X.shape[1] / row_entries
 
-    def pair_memory(self, n_features: int) -> int:
-        return _PAIR_FEATURE_BYTES * n_features
+    def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
+        def fit_each(y: Array, row_lists: list[Array]) -> list[PairModel]:
+            target = single_label(y)
+            return [self.joint.fit(X, target, weights, rows, 1) for rows in row_lists]
 
-    def pair_fitter(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Array], Any]:
-        target = single_label(y)
-        return lambda rows: self.joint.fit(X, target, weights, rows, 1)
+        return fit_each
 
     def predict_pair(self, model: PairModel, block: Matrix) -> Array:
         return np.ravel(self.joint.scorer(model)(block)) > 0

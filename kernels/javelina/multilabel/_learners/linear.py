@@ -30,8 +30,9 @@ from javelina.multilabel._learners.protocol import (
 from javelina.multilabel._one_sided import NEVER, settle
 from javelina.runtime.memory import require_memory
 
-_WEIGHT_COPIES = 2.0  # as fitted, and as packed for scoring
-_JOINING_BYTES = 20  # for each kept weight: a copy of its triple, and its entry in the model
+_WEIGHT_COPIES = 2.0  # One is fitted, and one is packed for scoring.
+_PRUNED_BLOCK_ROWS = 12  # With fewer, Python would be most of a block's time.
+_JOINING_BYTES = 20  # A kept weight has a copy of its triple, and its entry in the model.
 
 
 class LinearAdapter(JointAdapter):
@@ -50,9 +51,6 @@ class LinearAdapter(JointAdapter):
         state = self.joint.fit(data.X, labels, weights, rows, threads, data.masks)
         state["coef"][never], state["intercept"][never] = 0, NEVER
         return {"_state": state}
-
-    def score_dtype(self, fitted: Fitted) -> Any:
-        return fitted.state["coef"].dtype
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         solver = self.joint.memory(X, labels.n_labels)
@@ -142,7 +140,7 @@ class PrunedAdapter(JointAdapter):
         return fitted.state[name]
 
     def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
-        return 1 + stored_entries(X) / X.shape[0], 1
+        return 1 + stored_entries(X) / X.shape[0], _PRUNED_BLOCK_ROWS
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         solver = self.joint.memory(X, labels.n_labels)

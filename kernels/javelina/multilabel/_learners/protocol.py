@@ -16,7 +16,6 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
 from javelina.multilabel._learners.stored import require_state
-from javelina.runtime.parallel.team import stop_if_cancelled
 
 # The attributes of a `BinaryRelevance` that hold what was learned: `_state`, a dict of arrays,
 # and whichever of the others the adapter needs.
@@ -83,12 +82,12 @@ class Adapter(ABC):
     """One way to fit a binary learner to many labels, and to predict with the result."""
 
     copies_rows: bool  # False: it trains on row numbers into the shared `X`
-    uses_blas: bool  # then BLAS is held to one thread while several of ours run
+    uses_blas: bool  # If it does, BLAS gets one thread while several of ours run.
     gives_probabilities: bool
-    makes_many_passes = False  # then a sparse copy of a mostly zero `X` pays
-    takes_nan = False  # then NaN in `X` is a missing value, and not an error
+    makes_many_passes = False  # If it does, a sparse copy of a mostly zero `X` pays.
+    takes_nan = False  # If it does, NaN in `X` is a missing value, and not an error.
     can_extend = False
-    scores_in_strips = False  # then it gains from taller blocks of fewer labels
+    scores_in_strips = False  # If it does, it gains from taller blocks of fewer labels.
 
     def __init__(self, learner: Any) -> None:
         self.learner = learner
@@ -156,9 +155,6 @@ class Adapter(ABC):
         """Probabilities on the scale of `threshold_scorer`."""
         return np.asarray(logit(probabilities))
 
-    def score_dtype(self, fitted: Fitted) -> Any:
-        return "float64"
-
     def attribute(self, fitted: Fitted, name: str, n_features: int) -> Any:
         """The labels' "coef", "intercept" or "n_iter", or None if the learner has none."""
         return fitted.state.get(name)
@@ -172,31 +168,11 @@ class Adapter(ABC):
     @abstractmethod
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory: ...
 
-    def pair_memory(self, n_features: int) -> int:
-        """The bytes that the arrays of one pair's model are known to take."""
-        return 0
-
     # Pairs of labels
-
-    def pair_matrix(self, X: Matrix) -> Matrix:
-        """`X` as `pairs_fitter` and `predict_pair` take it."""
-        return X
-
-    def pair_fitter(self, X: Matrix, y: Array, weights: Array | None) -> Callable[[Array], Any]:
-        """From one list of rows to its model, for a learner that fits a pair at a time."""
-        raise NotImplementedError
 
     def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
         """The result is serial, and threads may share it."""
-
-        def fit_each(y: Array, row_lists: list[Array]) -> list[PairModel]:
-            fit_pair, models = self.pair_fitter(X, y, weights), []
-            for rows in row_lists:
-                stop_if_cancelled()
-                models.append(fit_pair(rows))
-            return models
-
-        return fit_each
+        raise NotImplementedError
 
     def predict_pair(self, model: PairModel, block: Matrix) -> Array:
         """Whether the pair's first label wins, for each row."""

@@ -16,7 +16,7 @@ from javelina.multilabel._learners.protocol import FoldMemory, Model, TrainingSe
 from javelina.multilabel._one_sided import NEVER, unknown_is_absent
 from javelina.runtime.parallel.team import Team
 
-_SUMS_PER_FOLD = 4  # those of all rows, of the test rows and of the rest, and the model
+_SUMS_PER_FOLD = 4  # A fold holds the sums of all rows, of its two parts, and the model.
 
 
 def _is_partition(train: Array, test: Array, n_rows: int) -> bool:

@@ -18,26 +18,10 @@ from javelina.multilabel._tags import are_tags, padded, tag_matrix
 from javelina.multilabel._targets import plain_label_matrix, require_known
 from javelina.runtime.parallel.team import Team
 
-
-def checked_predictions(
-    Y: Any, shape: tuple[int, int], name: str, n_jobs: int | None = None
-) -> LabelSets:
-    predicted = label_sets(Y, name=name, n_jobs=n_jobs)
-    if Y.shape != shape:
-        raise ValueError(f"{name} must have the labels' shape {shape}, but has {Y.shape}.")
-    if len(predicted.unknown_labels):
-        raise ValueError(f"{name} contains NaN; a prediction must be 0 or 1.")
-    return predicted
+_NAMES = Outputs("Y_pred", "scores", probabilities="scores")
 
 
-def checked_probabilities(scores: Any, shape: tuple[int, int], name: str) -> Array:
-    probabilities = checked_scores(scores, shape, name)
-    if not 0 <= probabilities.min() <= probabilities.max() <= 1:
-        raise ValueError(f"log_loss needs probabilities, but {name} holds values outside 0 to 1.")
-    return probabilities
-
-
-def checked_top_labels(labels: Any, shape: tuple[int, int], depth: int) -> Array:
+def _checked_top_labels(labels: Any, shape: tuple[int, int], depth: int) -> Array:
     """At least `depth` distinct columns for each row."""
     labels = np.asarray(labels)
     n_rows, n_labels = shape
@@ -59,41 +43,54 @@ def checked_top_labels(labels: Any, shape: tuple[int, int], depth: int) -> Array
     return read_only(np.require(labels, np.int64, ["C", "A"]))
 
 
+def checked_outputs(
+    given: Outputs, names: Outputs, measures: Measures, shape: tuple[int, int], n_jobs: int | None
+) -> Outputs:
+    """Those that the measures need. `names` has what an error calls each one."""
+    labels = scores = top_labels = probabilities = None
+    if measures.of_labels:
+        labels = label_sets(given.labels, name=names.labels, n_jobs=n_jobs)
+        if (found := given.labels.shape) != shape:
+            raise ValueError(
+                f"{names.labels} must have the labels' shape {shape}, but has {found}."
+            )
+        if len(labels.unknown_labels):
+            raise ValueError(f"{names.labels} contains NaN; a prediction must be 0 or 1.")
+    if measures.of_scores and given.top_labels is not None:
+        top_labels = _checked_top_labels(given.top_labels, shape, measures.depth)
+    elif measures.of_scores:
+        scores = checked_scores(given.scores, shape, names.scores)
+    if measures.needs_probabilities:
+        name = names.probabilities
+        probabilities = checked_scores(given.probabilities, shape, name)
+        if not 0 <= probabilities.min() <= probabilities.max() <= 1:
+            raise ValueError(
+                f"log_loss needs probabilities, but {name} holds values outside 0 to 1."
+            )
+    return Outputs(labels, scores, top_labels, probabilities)
+
+
 def _is_top_k(scores: Any) -> bool:
     """Whether it is the pair that `predict_top_k` gives, and not two rows of scores."""
     return isinstance(scores, tuple) and len(scores) == 2 and np.ndim(scores[0]) == 2
 
 
-def _checked_outputs(
-    Y_pred: Any,
-    scores: Any,
-    measures: Measures,
-    shape: tuple[int, int],
-    true_columns: Any,
-    n_jobs: int | None,
-) -> Outputs:
-    labels = None
-    if measures.of_labels:
-        if Y_pred is None:
-            raise ValueError(f"{measures.of_labels[0]} needs the predicted labels: pass Y_pred.")
-        labels = checked_predictions(
-            _aligned(Y_pred, true_columns, "Y_pred"), shape, "Y_pred", n_jobs
-        )
+def _given_outputs(Y_pred: Any, scores: Any, measures: Measures, true_columns: Any) -> Outputs:
+    if measures.of_labels and Y_pred is None:
+        raise ValueError(f"{measures.of_labels[0]} needs the predicted labels: pass Y_pred.")
+    labels = _aligned(Y_pred, true_columns, "Y_pred") if measures.of_labels else None
     of_scores = [name for name in measures.names if name not in measures.of_labels]
     if not of_scores:
         return Outputs(labels)
     if scores is None:
         raise ValueError(f"{of_scores[0]} needs a score for each label: pass scores.")
-    if _is_top_k(scores):
-        if measures.of_all_scores or measures.needs_probabilities:
-            name = (measures.of_all_scores or ["log_loss"])[0]
-            raise ValueError(f"{name} needs a score for each label, and not only the top k.")
-        return Outputs(labels, top_labels=checked_top_labels(scores[0], shape, measures.depth))
-    scores = _aligned(scores, true_columns, "scores")
-    if measures.needs_probabilities:
-        scores = checked_probabilities(scores, shape, "scores")
+    if not _is_top_k(scores):
+        scores = _aligned(scores, true_columns, "scores")
         return Outputs(labels, scores, probabilities=scores)
-    return Outputs(labels, checked_scores(scores, shape, "scores"))
+    if measures.of_all_scores or measures.needs_probabilities:
+        name = (measures.of_all_scores or ["log_loss"])[0]
+        raise ValueError(f"{name} needs a score for each label, and not only the top k.")
+    return Outputs(labels, top_labels=scores[0])
 
 
 def _work(truth: LabelSets, outputs: Outputs) -> float:
@@ -213,7 +210,8 @@ def evaluate(
         has_propensities=propensities is not None,
     )
     measures = Measures(names, n_labels, propensities)
-    outputs = _checked_outputs(Y_pred, scores, measures, shape, true_columns, n_jobs)
+    given = _given_outputs(Y_pred, scores, measures, true_columns)
+    outputs = checked_outputs(given, _NAMES, measures, shape, n_jobs)
 
     rows = np.arange(n_rows)
     with Team(n_jobs) as team:

@@ -14,12 +14,12 @@ from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array, read_only
 from javelina.multilabel._targets import plain_label_matrix
 
-_A, _B = 0.55, 1.5  # the paper's values for a data set without a fit of its own
+_A, _B = 0.55, 1.5  # The paper uses these for a data set without a fit of its own.
 
 
 def estimated_propensities(labels: LabelSets, A: float = _A, B: float = _B) -> Array:
     counts = np.bincount(labels.positive_labels, minlength=labels.n_labels)
-    scale = max(0.0, np.log(max(labels.n_rows, 1)) - 1)  # the model is not meant for two rows
+    scale = max(0.0, np.log(max(labels.n_rows, 1)) - 1)  # Two rows would make it negative.
     return np.asarray(1 / (1 + scale * ((B + 1) / (counts + B)) ** A))
 
 

@@ -16,10 +16,10 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
-# Positions in the vector of sums. From `AT_K` on, each cut-off has `SUMS_A_CUTOFF` of them.
+# Positions in the vector of sums. From `AT_K` on, each cut-off has `SUMS_PER_CUTOFF` of them.
 EXACT, PRECISION, RECALL, F1, ACCURACY, SPECIFICITY = range(6)
 COVERAGE, RANKING_LOSS, AVERAGE_PRECISION, IS_ERROR, ERROR_SET_SIZE, LOG_LOSS, AT_K = range(6, 13)
-HITS, GAIN, WEIGHTED_HITS, BEST_WEIGHTED_HITS, SUMS_A_CUTOFF = range(5)
+HITS, GAIN, WEIGHTED_HITS, BEST_WEIGHTED_HITS, SUMS_PER_CUTOFF = range(5)
 
 _POSITIVE, _UNKNOWN = 1, 2
 _LEAST_PROBABILITY = 1e-8  # MULAN's, so that one confident mistake does not make the loss infinite
@@ -134,7 +134,7 @@ def _add_hit(at_k: AtK, label: int, above: int, rank: int, n_true: int, sums: Ar
     chance = 1 / (rank - above)  # of taking any one of them
     gains = at_k.gains
     for j in range(len(at_k.cutoffs)):
-        k, at = read(at_k.cutoffs, j), AT_K + SUMS_A_CUTOFF * j
+        k, at = read(at_k.cutoffs, j), AT_K + SUMS_PER_CUTOFF * j
         low, high = min(above, k), min(rank, k)
         gain = (read(gains, high) - read(gains, low)) / read(gains, min(n_true, k))
         sums[at + HITS] += (high - low) * chance

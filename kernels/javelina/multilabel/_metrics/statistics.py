@@ -85,7 +85,7 @@ class Measures:
     def zero(self) -> Statistics:
         return Statistics(
             np.zeros((self._n_labels if self.of_labels else 0, 3), np.int64),
-            np.zeros(kernels.AT_K + kernels.SUMS_A_CUTOFF * len(self._cutoffs)),
+            np.zeros(kernels.AT_K + kernels.SUMS_PER_CUTOFF * len(self._cutoffs)),
         )
 
     def partial(
@@ -107,7 +107,7 @@ class Measures:
             kernels.add_log_loss(truth, rows, outputs.probabilities[block], state, sums)
         if self._is_weighted:
             best = best_weighted_hits(truth, rows, self._weights, self._cutoffs)
-            sums[kernels.AT_K + kernels.BEST_WEIGHTED_HITS :: kernels.SUMS_A_CUTOFF] = best
+            sums[kernels.AT_K + kernels.BEST_WEIGHTED_HITS :: kernels.SUMS_PER_CUTOFF] = best
         return statistics
 
     def finish(
@@ -119,7 +119,7 @@ class Measures:
             return dict.fromkeys(self.names, np.nan)
         means = statistics.sums / n_rows
         figures = areas | {name: means[position] for name, position in _ROW_MEANS.items()}
-        by_cutoff = means[kernels.AT_K :].reshape(-1, kernels.SUMS_A_CUTOFF)
+        by_cutoff = means[kernels.AT_K :].reshape(-1, kernels.SUMS_PER_CUTOFF)
         for k, (hits, gain, weighted_hits, best) in zip(self._cutoffs, by_cutoff, strict=True):
             figures[f"precision_at_{k}"] = hits / k
             figures[f"ndcg_at_{k}"] = gain

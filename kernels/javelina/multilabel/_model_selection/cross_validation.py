@@ -37,8 +37,8 @@ from javelina.runtime.memory import format_bytes, require_memory
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import thread_budget, thread_count
 
-_WAVE_BYTES = 16 << 20  # of row lists held at once, unless one pass over the rows needs more
-_SPLITTER_ROW_BYTES = 34  # the masks and row lists in a scikit-learn splitter that has paused
+_WAVE_BYTES = 16 << 20  # Row lists may take this much, or what one pass over the rows needs.
+_SPLITTER_ROW_BYTES = 34  # A scikit-learn splitter that has paused holds masks and row lists.
 
 
 @public("javelina.multilabel")
@@ -103,7 +103,7 @@ def _row_numbers(rows: Any, n_rows: int, part: str) -> Array:
 
 def _compact(train: Any, test: Any, n_rows: int) -> _Split:
     train = _row_numbers(train, n_rows, "training")
-    split = _Split(None, _row_numbers(test, n_rows, "test").copy())  # a view pins its base
+    split = _Split(None, _row_numbers(test, n_rows, "test").copy())  # A view pins its base.
     is_rest = np.array_equal(train, split.training_rows(n_rows))
     return split if is_rest else split._replace(train=train.copy())
 

@@ -1,12 +1,18 @@
-"""How cross-validation fits a fold and gets its outputs, and the memory that this takes."""
+"""How cross-validation fits a fold and gets its outputs, and the memory that this takes.
+
+Both kinds of `FoldModels` tell that memory in three parts. `shared_memory` is held once for all
+folds, and `fit_memory` is the least that one fit needs. `model_memory` is only an estimate, so it
+limits the folds that run at once, but refuses none. `hint` names another way to need less.
+"""
 
 import sys
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 
+from javelina._core.base import validate_params
 from javelina._core.sklearn_internals import num_samples, safe_indexing, safe_split
 from javelina._data.label_sets import LabelSets
 from javelina._data.layouts import row_block
@@ -23,23 +29,9 @@ from javelina.multilabel._model_selection.predictions import list_depth, predict
 from javelina.multilabel._wrapper import learners_matrix
 from javelina.runtime.parallel.team import thread_budget, thread_count
 
-_LIST_ROW_BYTES = 12  # a fold's training rows, and the masks that make and check them
-_TUNING_BYTES = 64  # for each positive: its row, label and score, their order, and its bins
+_LIST_ROW_BYTES = 12  # A training row has its number, and masks that make and check it.
+_TUNING_BYTES = 64  # A positive has its row, label, score, place in their order, and bins.
 _COPIES_NOTHING = ", or use BinaryRelevance with a javelina learner, which copies no rows"
-
-
-class FoldModels(Protocol):
-    row_bytes: float  # of one row of features
-    shared_memory: float  # held once for all folds
-    model_memory: float  # estimated, so it limits the folds at once but refuses none
-    thread_safe: bool  # whether several threads may call one predictor
-    hint: str  # another way to need less memory
-
-    def fit_memory(self, n_train: int) -> float:
-        """The least working bytes of one fit."""
-
-    def fit(self, train: Array, test: Array, room: float) -> Predictor:
-        """Fit on as many threads as `room` bytes allow."""
 
 
 def row_bytes_of(data: Any) -> float:
@@ -104,9 +96,13 @@ class _InPlace:
     ) -> None:
         self._needs_probabilities = measures.needs_probabilities
         self._X = X = learners_matrix(estimator._given_adapter(), X)
-        self._fit = estimator._fold_fitter(X, labels)
-        adapter, arranged = self._fit.adapter, self._fit.data.X
-        size = matrix_bytes(arranged)
+        validate_params(estimator)
+        estimator._check_decisions(labels.n_labels, None)
+        self._template: BinaryRelevance = clone(estimator)
+        self._adapter = adapter = self._template._fresh_adapter()
+        self._data = self._template._training_set(adapter, X, labels, None)
+        adapter.prepare_folds(self._data)
+        arranged, size = self._data.X, matrix_bytes(self._data.X)
         self.shared_memory = 0.0 if arranged is X else size
         self.row_bytes = max(matrix_bytes(X), size) / labels.n_rows
         self.hint = _COPIES_NOTHING if adapter.copies_rows else ""
@@ -120,12 +116,18 @@ class _InPlace:
     def fit_memory(self, n_train: int) -> float:
         return float(self._memory.solver + n_train * (self._memory.copied_row + _LIST_ROW_BYTES))
 
+    def fitted(self, train: Array, test: Array) -> BinaryRelevance:
+        model = self._template._fold_model(self._adapter, self._data, train, test)
+        model._tune(self._adapter, self._data, train)
+        return model
+
     def fit(self, train: Array, test: Array, room: float) -> Predictor:
+        """Fit on as many threads as `room` bytes allow."""
         spare = max(0, room - self.model_memory - self.fit_memory(len(train)))
         with thread_budget(int(min(thread_count(None), 1 + spare / max(1, self._memory.thread)))):
-            model = self._fit(train, test)
+            model = self.fitted(train, test)
         respond = model._block_predictor()
-        probabilities = self._fit.adapter.probability_scorer(model._fitted())
+        probabilities = self._adapter.probability_scorer(model._fitted())
 
         def predict(rows: Array) -> Outputs:
             block = self._rows(rows)
@@ -139,6 +141,9 @@ class _InPlace:
         if rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
             return row_block(self._X, rows[0], rows[-1] + 1)
         return self._X[rows]
+
+
+FoldModels = _Copied | _InPlace
 
 
 def fold_models(

@@ -13,28 +13,19 @@ import numpy as np
 
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array
-from javelina.multilabel._metrics.auc import (
-    RUN_CELLS,
-    Positives,
-    checked_scores,
-    fill_run,
-    label_counts,
-)
-from javelina.multilabel._metrics.evaluate import (
-    checked_predictions,
-    checked_probabilities,
-    checked_top_labels,
-)
+from javelina.multilabel._metrics.auc import RUN_CELLS, Positives, fill_run, label_counts
+from javelina.multilabel._metrics.evaluate import checked_outputs
 from javelina.multilabel._metrics.statistics import Measures, Outputs, Statistics
 from javelina.multilabel._model_selection.spill import RunStore
 from javelina.runtime.parallel.team import Team
 
-Predictor = Callable[[Array], Outputs]  # from row numbers; its result is unchecked
+Predictor = Callable[[Array], Outputs]  # It takes row numbers. Its result is unchecked.
 
-BLOCK_BYTES = 1 << 20  # of features and scores together, so that a block stays in cache
-_BLOCK_COPIES = 2.5  # for a predictor's temporaries, and the list of predicted labels
+BLOCK_BYTES = 1 << 20  # A block's features and scores of this size stay in cache.
+_BLOCK_COPIES = 2.5  # A predictor has temporaries, and the predicted labels are listed.
+_NAMES = Outputs("predict", "The score matrix", probabilities="predict_proba")
 _SCORE_BYTES = 8
-_LISTED_BYTES = 32  # for each of a row's top labels: itself, its score, and their checked copies
+_LISTED_BYTES = 32  # A top label and its score each have a checked copy.
 
 
 class Scoring(NamedTuple):
@@ -75,20 +66,6 @@ class Scoring(NamedTuple):
         return needed + self.run_memory(min(len(test), self.block_rows))
 
 
-def _checked(given: Outputs, scoring: Scoring, n_rows: int) -> Outputs:
-    shape, measures = (n_rows, scoring.truth.n_labels), scoring.measures
-    labels = scores = top_labels = probabilities = None
-    if measures.of_labels:
-        labels = checked_predictions(given.labels, shape, "predict", 1)
-    if measures.of_scores and scoring.depth is not None:
-        top_labels = checked_top_labels(given.top_labels, shape, measures.depth)
-    elif measures.of_scores:
-        scores = checked_scores(given.scores, shape, "The score matrix")
-    if measures.needs_probabilities:
-        probabilities = checked_probabilities(given.probabilities, shape, "predict_proba")
-    return Outputs(labels, scores, top_labels, probabilities)
-
-
 def score_fold(
     scoring: Scoring, predict: Predictor, test: Array, spare: float, *, thread_safe: bool
 ) -> tuple[dict[str, float], int]:
@@ -104,7 +81,7 @@ def score_fold(
     workers = int(min(max(1, blocks), 1 + spare / 4 / scoring.block_memory(len(test))))
 
     def outputs_of(block: Array) -> Outputs:
-        return _checked(predict(block), scoring, len(block))
+        return checked_outputs(predict(block), _NAMES, measures, (len(block), truth.n_labels), 1)
 
     def measure(rows: Array, run: Array | None, start: int) -> Statistics:
         block = rows[start : start + block_rows]
@@ -128,7 +105,7 @@ def score_fold(
             if positives and run is not None:
                 positives.add(truth, rows, run, is_run=True)
                 store.add(run)
-            del run, work  # a spilled run must go before the next is made
+            del run, work  # A spilled run must go before the next is made.
         if positives:
             positives.sort()
             store.drain(positives.count, team)

@@ -24,7 +24,7 @@ from javelina.multilabel._targets import check_held_out_labels
 from javelina.multilabel._top_k import final_estimator
 from javelina.runtime.limits import available_memory
 
-_BLOCK_BYTES = 64 << 20  # large, since each block pays for a pipeline's checks and conversions
+_BLOCK_BYTES = 64 << 20  # It is large, since each block pays for a pipeline's checks.
 
 
 @public("javelina.multilabel")
@@ -42,7 +42,7 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, Y: Any) -> float:
         X = indexable_rows(X, "X")
         truth = check_held_out_labels(Y, num_samples(X), final_estimator(estimator))
-        width = truth.n_labels * are_tags(Y)  # with the tags that the model has not seen
+        width = truth.n_labels * are_tags(Y)  # It counts the tags that the model has not seen.
         measures = Measures([self.name], truth.n_labels, padded(self.propensities, width, None))
         require_outputs(estimator, measures)
         depth = list_depth(estimator, measures, truth)

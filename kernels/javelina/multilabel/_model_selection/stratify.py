@@ -16,7 +16,7 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import SHARD_WORK, shard_ranges, stop_if_cancelled
 
-_ROW_BYTES, _LABEL_BYTES = 64, 44  # measured, for a row and for each of its labels
+_ROW_BYTES, _LABEL_BYTES = 64, 44  # A row takes the first, and each of its labels the second.
 _DONE = np.iinfo(np.int64).max
 
 
@@ -40,9 +40,12 @@ def order_units(
     """Extend `order[:placed]` by whole labels for a while, and return its new length.
 
     A leaf of `tree` is `units left * n_labels + label`, and a node the least of its children.
-    `label_of` holds the label for which a unit was placed, or -1.
+    The first call fills it. `label_of` holds the label for which a unit was placed, or -1.
     """
     n_labels = len(tree) // 2
+    for label in range(0 if placed else n_labels):
+        key = (by_label[0][label + 1] - by_label[0][label]) * n_labels + label
+        _set_key(tree, n_labels + label, key if key >= n_labels else _DONE)
     visited = 0
     while tree[1] != _DONE and visited < SHARD_WORK // 10:
         rarest = tree[1] % n_labels
@@ -89,7 +92,7 @@ def assign_units(
         unit = order[position]
         size = sizes[unit]
         best, least = 0, (np.inf, np.inf, np.inf)
-        fold = unit % n_folds  # so that exact ties do not always favour the first fold
+        fold = unit % n_folds  # Exact ties must not always favour the first fold.
         for _ in range(n_folds):
             fold = fold + 1 if fold + 1 < n_folds else 0
             if filled[fold] > 0 and len(order) - position <= empty:
@@ -111,18 +114,6 @@ def assign_units(
             held[labels[entry], best] += counts[entry]
 
 
-def _tournament(units_left: Array) -> Array:
-    n_labels = len(units_left)
-    tree = np.full(2 * n_labels, _DONE)
-    tree[n_labels:] = np.where(units_left > 0, units_left * n_labels + np.arange(n_labels), _DONE)
-    stop = n_labels
-    while stop > 1:
-        start = (stop + 1) // 2
-        tree[start:stop] = tree[2 * start : 2 * stop].reshape(-1, 2).min(axis=1)
-        stop = start
-    return tree
-
-
 def _pattern(matrix: sp.csr_array) -> tuple[Array, Array]:
     return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
 
@@ -130,10 +121,10 @@ def _pattern(matrix: sp.csr_array) -> tuple[Array, Array]:
 def _rarest_first(counts: sp.csr_array) -> tuple[Array, Array]:
     """The order in which to assign the units, and the label that each is assigned for."""
     by_unit, by_label = _pattern(counts), _pattern(counts.tocsc())
-    tree = _tournament(np.diff(by_label[0]))
+    tree = np.full(2 * counts.shape[1], _DONE)
     order = np.empty(counts.shape[0], np.int64)
     label_of = np.full(counts.shape[0], -1, np.int32)
-    placed = 0
+    placed = order_units(by_unit, by_label, tree, label_of, order, 0)
     while tree[1] != _DONE:
         stop_if_cancelled()
         placed = order_units(by_unit, by_label, tree, label_of, order, placed)
@@ -156,10 +147,8 @@ def stratify(
     sequence = np.arange(len(sizes))
     if seed is not None:
         np.random.default_rng(seed).shuffle(sequence)
-    if groups is not None:
-        sequence = sequence[
-            np.argsort(-sizes[sequence], kind="stable")
-        ]  # small groups even out large ones
+    if groups is not None:  # Small groups come last, to even out the large ones.
+        sequence = sequence[np.argsort(-sizes[sequence], kind="stable")]
     unit_of = np.empty_like(sequence)
     unit_of[sequence] = np.arange(len(sequence))
     unit_of = unit_of if groups is None else unit_of[groups]

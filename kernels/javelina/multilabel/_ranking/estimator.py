@@ -23,7 +23,8 @@ from javelina.multilabel._targets import check_label_matrix
 from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_memory, require_result
 
-_BYTES_PER_MODEL = 1000  # of Python objects, apart from its arrays
+_BYTES_PER_MODEL = 1000  # A model's Python objects take this much beside its arrays.
+_WEIGHT_BYTES = 16  # A float64 weight is copied while the pairs are stacked.
 _OPTIONAL_ATTRIBUTES = ("pair_coef_", "pair_intercept_", "_pair_models")
 
 
@@ -66,12 +67,8 @@ class CalibratedLabelRanking(LearnerWrapper):
     keep_ties : bool, default=False
         Also predict a label that has exactly as many votes as the calibration label, as MULAN
         does. Changing it needs no refit.
-    random_state : int, RandomState or None, default=None
-        Seeds the learner if its own `random_state` is None.
-    n_jobs : int, default=None
-        Threads. None means every core.
-    verbose : int, default=0
-        Show progress bars.
+    random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
 
     Attributes
     ----------
@@ -82,15 +79,8 @@ class CalibratedLabelRanking(LearnerWrapper):
         `numpy.triu_indices(n_labels, 1)`, and a positive score is a vote for i.
     pair_intercept_ : ndarray of shape (n_pairs,)
         Likewise.
-    estimator_ : classifier
-        The unfitted learner that was used.
-    classes_ : ndarray of shape (n_labels,)
-        The labels' column numbers, or the classes of a vector.
-    label_names_ : ndarray of shape (n_labels,)
-        Only if `y` had tag names or column names.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had column names.
+    classes_, label_names_, estimator_, n_features_in_, feature_names_in_
+        As in `BinaryRelevance`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -112,20 +102,7 @@ class CalibratedLabelRanking(LearnerWrapper):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit all the models.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like or sparse matrix of shape (n_samples, n_labels)
-            0, 1, or NaN for unknown. A row is left out of the models of its unknown labels.
-            Or a list of tag names for each row, or a vector of one class a row.
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
-        """
+        """Fit all the models. The arguments are as in `BinaryRelevance.fit`."""
         adapter = self._fresh_adapter()
         if input_tags(adapter.learner).pairwise:
             raise ValueError(
@@ -136,10 +113,10 @@ class CalibratedLabelRanking(LearnerWrapper):
         y, classes = as_label_matrix(y, X.shape[0], self)
         labels, names = check_label_matrix(y, X.shape[0], self)
         weights = check_sample_weight(sample_weight, X.shape[0])
-        adapter.configure(verbose=0)  # or each pair would draw a bar
+        adapter.configure(verbose=0)  # Otherwise each pair would draw a bar.
         n_pairs = labels.n_labels * (labels.n_labels - 1) // 2
         require_memory(
-            n_pairs * (_BYTES_PER_MODEL + adapter.pair_memory(X.shape[1])),
+            n_pairs * (_BYTES_PER_MODEL + _WEIGHT_BYTES * X.shape[1] * (not adapter.copies_rows)),
             f"Ranking {labels.n_labels:,} labels with {n_pairs:,} pairwise models",
             "Use fewer labels, or BinaryRelevance.",
         )
@@ -192,10 +169,6 @@ class CalibratedLabelRanking(LearnerWrapper):
     def decision_function(self, X: Any) -> Array:
         """Each label's votes less the calibration label's, by full voting.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, n_labels)
@@ -214,7 +187,7 @@ class CalibratedLabelRanking(LearnerWrapper):
     def _calibrate(self, X: Any) -> tuple[LinearVoter | BatchVoter, Matrix, Array]:
         """The stored pairs' voter, `X` checked, and the labels that beat the calibration label."""
         self._require_fitted()
-        adapter = self.calibration_._fitted_adapter()  # the pairs were fitted through the same
+        adapter = self.calibration_._fitted_adapter()  # The pairs have the same learner.
         X = self._features(adapter, X, reset=False)
         require_result(X.shape[0], self.calibration_._n_labels, 10)
         wins = np.ascontiguousarray(self.calibration_.predict(X), bool)

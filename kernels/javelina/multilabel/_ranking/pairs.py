@@ -11,8 +11,8 @@ from javelina.multilabel._targets import rows_by_label
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import INLINE_WORK, stop_if_cancelled
 
-_PAIRS_PER_TASK = 16  # which have the same first label, and so one target
-_AMPLE_SIDE = 30  # rows
+_PAIRS_PER_TASK = 16  # A task's pairs have the same first label, and so one target.
+_AMPLE_SIDE = 30  # A side with this many rows needs no more.
 
 
 def fit_pairs(
@@ -34,7 +34,6 @@ def fit_pairs(
         lists if weights is None else [rows[weights[rows] > 0] for rows in lists]
         for lists in rows_by_label(labels)
     )
-    X = adapter.pair_matrix(X)
     fit_together = adapter.pairs_fitter(X, weights)
 
     def pair_rows(first: int, second: int, has_first: Array) -> Array:

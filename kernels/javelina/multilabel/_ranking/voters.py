@@ -14,7 +14,7 @@ from javelina._core.blocks import map_blocks
 from javelina._data.costs import as_work
 from javelina._data.rows import Array, Matrix, as_rows, stored_entries
 from javelina.multilabel import _costs
-from javelina.multilabel._interop import with_callers_config
+from javelina.multilabel._interop import read_only_matrix, with_callers_config
 from javelina.multilabel._learners.protocol import Adapter, PairModel
 from javelina.multilabel._ranking.qweighted import (
     full_votes,
@@ -25,7 +25,7 @@ from javelina.multilabel._ranking.qweighted import (
 )
 from javelina.runtime.parallel.team import Team, stop_if_cancelled, thread_budget, thread_count
 
-_BLOCK_ROWS = 8192  # that a pair's model is asked about at once
+_BLOCK_ROWS = 8192  # A pair's model is asked about this many rows at once.
 
 
 class LinearVoter(NamedTuple):
@@ -84,7 +84,8 @@ class BatchVoter(NamedTuple):
     def _vote(self, X: Matrix, wins: Array, *, quick: bool) -> tuple[Array, Array]:
         @with_callers_config
         def vote(rows: slice, block: Matrix) -> tuple[Array, Array]:
-            return self._count_losses(self.adapter.pair_matrix(block), wins[rows], quick=quick)
+            block = read_only_matrix(block) if self.adapter.copies_rows else block
+            return self._count_losses(block, wins[rows], quick=quick)
 
         with thread_budget(thread_count(self.n_jobs)):  # a single block runs without a team
             uses_blas = X.shape[0] > _BLOCK_ROWS

@@ -6,7 +6,6 @@ row, and a set of labels is halved by balanced spherical 2-means. That maximises
 the lengths of the sums of the two halves.
 """
 
-import math
 from itertools import pairwise
 from typing import Any
 
@@ -18,21 +17,20 @@ from javelina._data.layouts import row_block
 from javelina._data.rows import Array, Rows, as_rows, read_only, stored_entries
 from javelina.linear._exact.block import squared_norms
 from javelina.multilabel import _costs
-from javelina.multilabel._tree.kernels import add_rows, row_dots
+from javelina.multilabel._tree.kernels import TINY, add_rows, lean_to_sides, row_dots
 from javelina.multilabel._tree.shape import HALVINGS_PER_LEVEL, halvings, part_edges
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 
-_LONGEST_MEAN = 512  # entries; only the largest are kept, so memory follows the labels
-_LEAST_GAIN = 1e-4  # in mean cosine: Parabel's stop
+_LONGEST_MEAN = 512  # A direction keeps so many entries, so that memory follows the labels.
+_LEAST_GAIN = 1e-4  # Parabel stops at this gain in the mean cosine.
 _MOST_STEPS = 50
-_TINY = 1e-30
 
 
 def _inverse_lengths(X: Any) -> Array:
     squares = np.empty(X.shape[0])
     squared_norms(as_rows(X), read_only(np.arange(len(squares))), 0, len(squares), squares)
-    return 1 / np.sqrt(np.maximum(squares, _TINY))
+    return 1 / np.sqrt(np.maximum(squares, TINY))
 
 
 def _directions(sums: Any) -> Any:
@@ -62,43 +60,36 @@ def label_directions(X: Any, rows_of_label: Any, weights: Array | None, team: Te
     return sp.vstack(team.map(lambda own: _directions(members[slice(*own)] @ X), blocks), "csr")
 
 
-def _halve(directions: Rows, labels: Array, n_left: int, seed: list[int]) -> Array:
-    """`labels` with the `n_left` of one cluster first.
+def _halve(directions: Rows, labels: Array, n_left: int) -> Array:
+    """`labels`, which are in a random order, with the `n_left` of one cluster first.
 
     Only the left sum is kept, and changed by the labels that move. Products with the right one
     follow from those with the total, and both lengths from the products.
     """
-    labels = np.random.default_rng(seed).permutation(labels)
     vector, count = np.zeros(directions.shape[1], np.float32), len(labels)
     entries = stored_entries(directions) / directions.shape[0] * count
     ranges = shard_ranges(count, as_work(_costs.GATHERED_ENTRY * entries))
 
-    def dots_after_adding(scales: Array, team: Team) -> Array:
-        for first, last in ranges:  # in calls short enough to be interrupted
+    def add_and_multiply(scales: Array, out: Array) -> None:
+        for first, last in ranges:  # Each call is short enough to be interrupted.
             stop_if_cancelled()
             add_rows(directions, labels, scales, first, last, vector)
-        out = np.empty(count)
         team.map(lambda part: row_dots(directions, labels, vector, *part, out), ranges)
-        return out
 
-    scales, is_left, objective = np.zeros(count), np.ones(count), 0.0
-    scales[:2] = 1, -1  # the first centres are two random labels
+    scales, leaning, with_total = np.zeros((3, count))
+    scales[:2] = 1, -1  # The first centres are two of the labels.
+    is_left, objective = np.ones(count), 0.0
     with Team(None) as team:
-        preference = dots_after_adding(scales, team)
-        with_total = dots_after_adding(1 - scales, team)
+        add_and_multiply(scales, leaning)
+        add_and_multiply(1 - scales, with_total)
         for _ in range(_MOST_STEPS):
             was_left, is_left = is_left, np.zeros(count)
-            ranked = (-preference).argpartition(n_left)
-            is_left[ranked[:n_left]] = 1
-            with_left = dots_after_adding(is_left - was_left, team)
-            with_right = with_total - with_left
-            left = math.sqrt(max(with_left[ranked[:n_left]].sum(), _TINY))
-            right = math.sqrt(max(with_right[ranked[n_left:]].sum(), _TINY))
-            if left + right - objective < _LEAST_GAIN * count:
+            is_left[leaning.argpartition(-n_left)[-n_left:]] = 1
+            add_and_multiply(is_left - was_left, leaning)
+            before, objective = objective, lean_to_sides(is_left, with_total, leaning)
+            if objective - before < _LEAST_GAIN * count:
                 break
-            objective = left + right
-            preference = with_left / left - with_right / right
-    return labels[np.argsort(-preference, kind="stable")]
+    return np.concatenate([labels[is_left == 1], labels[is_left == 0]])
 
 
 def label_orders(directions: Any, n_trees: int, seed: int, n_jobs: int | None) -> list[Array]:
@@ -107,23 +98,23 @@ def label_orders(directions: Any, n_trees: int, seed: int, n_jobs: int | None) -
     total = halvings(n_labels)
     top = min(total, HALVINGS_PER_LEVEL)
 
-    def halve_range(task: tuple[int, Array, int, range]) -> Array:
+    def halve_range(task: tuple[Array, int, range]) -> Array:
         """Halve each part of the labels that begin at `start`, at each of the `depths`."""
-        tree, labels, start, depths = task
+        labels, start, depths = task
         with Team(n_jobs) as team:
             for depth in depths:
                 edges = part_edges(n_labels, depth + 1) - start
                 edges = edges[(edges >= 0) & (edges <= len(labels))].tolist()
                 cuts = zip(edges[::2], edges[1::2], edges[2::2], strict=False)
-                parts = [(labels[a:c], b - a, [seed, tree, depth, start + a]) for a, b, c in cuts]
+                parts = [(labels[first:last], middle - first) for first, middle, last in cuts]
                 labels = np.concatenate(team.map(lambda part: _halve(matrix, *part), parts))
         return labels
 
-    orders = [np.arange(n_labels)] * n_trees
+    orders = [np.random.default_rng([seed, tree]).permutation(n_labels) for tree in range(n_trees)]
     for depths in filter(len, (range(top), range(top, total))):
         tasks = [
-            (tree, order[start:stop], start, depths)
-            for tree, order in enumerate(orders)
+            (order[start:stop], start, depths)
+            for order in orders
             for start, stop in pairwise(part_edges(n_labels, depths.start).tolist())
         ]
         parts = run_tasks(halve_range, tasks, n_jobs=n_jobs, uses_blas=False)

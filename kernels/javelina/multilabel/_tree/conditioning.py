@@ -18,13 +18,13 @@ import numpy as np
 
 from javelina.multilabel._tree.shape import LARGEST_LEAF
 
-GATE_LOG_ODDS = 12.0  # added to a gate's, which keeps its order and brings its probability near 1
-_LEAST_SIZE = 0.7  # rows of unit length spread more than this, and are used as they are
-_LARGEST_FACTOR = 1e18  # its square is finite in float32
+GATE_LOG_ODDS = 12.0  # Adding it keeps the gates' order, and brings their probabilities near 1.
+_LEAST_SIZE = 0.7  # Rows of unit length spread more than this, and are used as they are.
+_LARGEST_FACTOR = 1e18  # Its square is finite in float32.
 _SAMPLE_PAIRS = 256
-_MANY_GAPS = 0.15  # of all entries, or of one label's where all rows can be afforded
-_FEW_LABELS = 1024  # a default beam then reaches most labels
-_MOST_WORK = 5e11  # multiply-adds in one pass of all labels over their rows
+_MANY_GAPS = 0.15  # It is a share of all entries, or among few labels of any one label's.
+_FEW_LABELS = 1024  # With so few, each can afford to learn from all rows.
+_MOST_WORK = 5e11  # One pass of all labels over their rows may take so many multiply-adds.
 _DRAWN_PER_OWN_ROW = 4  # A leaf draws at least this many, whatever that costs.
 
 

@@ -54,30 +54,17 @@ class LabelTree(Tagger):
         `predict` gives the labels whose score is above this. None is 0.5. "micro_f1" chooses one
         threshold, and "macro_f1" (or "tuned") one a label, in a 3-fold cross-validation. A number
         needs no refit.
-    min_labels : int, default=0
-        A row with fewer predicted labels gets its best others too. Changing it needs no refit.
+    min_labels, n_jobs, verbose
+        As in `BinaryRelevance`.
     random_state : int, RandomState or None, default=None
         Seeds the clustering, and the folds that choose a threshold. None is a fixed seed.
-    n_jobs : int, default=None
-        Threads. None means every core that the process may use.
-    verbose : int, default=0
-        Show a progress bar over the nodes.
 
     Attributes
     ----------
-    classes_ : ndarray of shape (n_labels,)
-        The columns of `Y`, or the classes of a vector.
-    label_names_ : ndarray of shape (n_labels,)
-        Only when `Y` has tag names or column names, as in `BinaryRelevance`.
-    thresholds_ : ndarray of shape (n_labels,)
-        The thresholds in use.
     n_weights_ : int
         The weights that pruning has left, in all trees.
-    estimator_ : classifier
-        An unfitted copy of the learner.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only when `X` has column names that are all strings.
+    classes_, label_names_, thresholds_, estimator_, n_features_in_, feature_names_in_
+        As in `BinaryRelevance`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -87,7 +74,7 @@ class LabelTree(Tagger):
         "n_trees": [COUNT],
     }
     _searches_for_top_k = True
-    _auto_beam = USUAL_BEAM  # until `fit` finds that it misses labels
+    _auto_beam = USUAL_BEAM  # A model that was stored without one of its own has this.
 
     estimator: Any = None
     _: KW_ONLY
@@ -105,20 +92,9 @@ class LabelTree(Tagger):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Cluster the labels, and fit every node.
+        """Cluster the labels, and fit every node. The arguments are as in `BinaryRelevance.fit`.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Float32 CSR with sorted columns is used in place; any other form is copied to that.
-        y : array-like, sparse matrix or frame of shape (n_samples, n_labels)
-            The label matrix `Y`, of zeros and ones. NaN leaves that row out of that label's own
-            model. Or a list of tag names for each row, or a vector of one class a row.
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
+        A float32 CSR `X` with sorted columns is used in place; any other form is copied to that.
         """
         learner, options = self._options()
         X = self._features(LinearAdapter(learner), X, reset=True)
@@ -131,7 +107,9 @@ class LabelTree(Tagger):
         labels, names = check_label_matrix(y, X.shape[0], self)
         weights = check_sample_weight(sample_weight, X.shape[0])
         labels = settle(labels, weights).labels
-        check_integer(self.min_labels, "min_labels", 0, labels.n_labels)  # fail before the work
+        check_integer(
+            self.min_labels, "min_labels", 0, labels.n_labels
+        )  # It fails before the work.
 
         def grow(row_weights: Array | None) -> BeamSearch:
             search = grow_forest(X, labels, row_weights, options)
@@ -232,10 +210,6 @@ class LabelTree(Tagger):
         """Each label's score: the product of the probabilities on its path.
 
         An SVM's probabilities are a sigmoid of its scores, and only roughly calibrated.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
 
         Returns
         -------

@@ -1,5 +1,7 @@
 """From checked rows and labels to a `Forest`: cluster, fit the nodes as tasks, gather."""
 
+from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +37,10 @@ from javelina.runtime.parallel.tasks import is_dispatching, run_tasks
 from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
 from javelina.runtime.simd import LANES
 
-_WEIGHT_BYTES = 8  # as fitted and as gathered
-_LABEL_BYTES = 100  # in a tree: its place, its intercept and its part of the nodes' objects
+_BUNDLES = 6  # Each task that runs at once gets so many in turn, for balance.
+_KEPT_SHARE = 0.1  # A pruned model and its copy take about this share of all the weights.
+_WEIGHT_BYTES = 8  # A weight is held as fitted, and again as filed.
+_LABEL_BYTES = 100  # A label has a place, an intercept and a part of the nodes' objects.
 
 
 class Options(NamedTuple):
@@ -102,19 +106,38 @@ def _orders(data: TreeData, options: Options) -> list[Array]:
     return [order[np.lexsort((order, -frequency[order], leaves))] for order in orders]
 
 
-def _waves(sizes: Array, input_bytes: int, threads: int) -> list[tuple[list[int], int | None]]:
-    """Lists of nodes that run one after another, each with the most that may be in flight.
+def _run_within(
+    room: float, fit: Callable[[int], NodeModel], sizes: Array, costs: Array, options: Options
+) -> list[NodeModel]:
+    """Fit all nodes, with about `room` bytes of them in flight.
 
-    Those in flight may take half as much again as the largest two, or else as much as the input.
-    If that would idle most threads, the small nodes wait for the large ones, and then have no cap.
+    As many tasks run at once as the largest nodes allow. If that leaves threads over, a task is a
+    bundle of nodes of like size, which its threads share as far as its part of the room allows.
     """
-    order = np.argsort(-sizes, kind="stable").tolist()
-    room = max(1.5 * sizes[order[:2]].sum(), input_bytes, ALWAYS_FITS)
-    at_once = int(np.searchsorted(sizes[order].cumsum(), room, "right"))
-    n_large = np.count_nonzero(sizes * threads > room)
-    if 2 * at_once >= threads or n_large == len(order) or is_dispatching():
-        return [(order, at_once)]
-    return [(order[:n_large], at_once), (order[n_large:], None)]
+    n_jobs = 1 if costs.sum() < INLINE_WORK // 40 else options.n_jobs
+    order = np.argsort(-sizes, kind="stable")
+    at_once, bundles = int(sizes[order].cumsum().searchsorted(room, "right")), list(order[:, None])
+    if at_once < min(thread_count(n_jobs), len(order)) and not is_dispatching():
+        numbers = (costs[order].cumsum() - costs[order]) * _BUNDLES * at_once // costs.sum()
+        bundles = np.split(order, 1 + np.flatnonzero(np.diff(numbers)))
+
+    def fit_bundle(bundle: Array) -> list[NodeModel]:
+        with Team(None) as team:
+            together = max(1, int(room / at_once / (sizes[bundle[0]] + 1)))
+            return team.map(fit, bundle.tolist(), workers=together)
+
+    fitted = run_tasks(
+        fit_bundle,
+        bundles,
+        costs=[costs[bundle].max() for bundle in bundles],
+        n_jobs=n_jobs,
+        most_at_once=at_once,
+        uses_blas=False,
+        verbose=options.verbose,
+        label="tree nodes",
+    )
+    models = list(chain.from_iterable(fitted))
+    return [models[place] for place in np.argsort(order)]
 
 
 def _fit_nodes(
@@ -135,8 +158,14 @@ def _fit_nodes(
             'Set prune="auto".',
         )
     n_blocks, n_rows = -(-n_children // LANES), entries / max(data.X.nnz, 1) * data.X.shape[0]
-    costs = (entries * n_blocks).ravel()
-    sizes = (n_blocks * block_bytes(n_rows, np.minimum(entries / 3, data.X.shape[1]))).ravel()
+    costs = entries * n_blocks
+    costs[:, 0] = costs.max()  # A root's one block cannot share threads, so it must start first.
+    costs = costs.ravel()
+    widths = np.minimum(entries / 3, data.X.shape[1])
+    sizes = (n_blocks * block_bytes(n_rows, widths)).ravel()
+    # Many threads may take twice as much as two do, or as much as the input or the model.
+    model_bytes = _KEPT_SHARE * (n_blocks * block_bytes(0, widths)).sum()
+    room = max(2 * np.sort(sizes)[-2:].sum(), matrix_bytes(data.X), model_bytes, ALWAYS_FITS)
 
     def fit(task: int) -> NodeModel:
         tree, number = divmod(task, len(nodes))
@@ -145,20 +174,7 @@ def _fit_nodes(
             model.intercepts[:] += GATE_LOG_ODDS / options.slope
         return model
 
-    n_jobs, models = 1 if costs.sum() < INLINE_WORK // 40 else options.n_jobs, {}
-    for wave, at_once in _waves(sizes, matrix_bytes(data.X), thread_count(n_jobs)):
-        fitted = run_tasks(
-            fit,
-            wave,
-            costs=costs[wave].tolist(),
-            n_jobs=n_jobs,
-            most_at_once=at_once,
-            uses_blas=False,
-            verbose=options.verbose,
-            label="tree nodes",
-        )
-        models.update(zip(wave, fitted, strict=True))
-    return [models[task] for task in range(len(costs))]
+    return _run_within(room, fit, sizes, costs, options)
 
 
 def grow_forest(

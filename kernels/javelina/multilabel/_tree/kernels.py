@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from javelina._data.row_algebra import row_axpy, row_dot
-from javelina._data.rows import Array, Csr, Rows, entry, span
+from javelina._data.rows import Array, Rows, entry, span
 from javelina.multilabel._tree.search import CHILD_BITS, NODE_SHIFT
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
+TINY = 1e-30
 _GOLDEN = 0x9E3779B1  # Fibonacci hashing spreads columns that are evenly spaced.
 
 
@@ -37,7 +38,23 @@ def row_dots(X: Rows, rows: Array, vector: Array, first: int, last: int, out: Ar
 
 
 @kernel
-def gather_rows(X: Csr, rows: Array, table: Array, out: Any, columns: Array) -> int:
+def lean_to_sides(is_left: Array, with_total: Array, products: Array) -> float:
+    """Turn each label's product with the left sum into its cosine with that less the right one's.
+
+    Returns the two sums' lengths, added.
+    """
+    left = right = 0.0
+    for at in range(len(products)):
+        left += is_left[at] * products[at]
+        right += (1 - is_left[at]) * (with_total[at] - products[at])
+    left, right = np.sqrt(max(left, TINY)), np.sqrt(max(right, TINY))
+    for at in range(len(products)):
+        products[at] = products[at] / left - (with_total[at] - products[at]) / right
+    return float(left + right)
+
+
+@kernel
+def gather_rows(X: Rows, rows: Array, table: Array, out: Any, columns: Array) -> int:
     """Copy the rows' entries, numbering their `columns` as they appear. Returns how many do.
 
     `out` is the values and the numbers. `table` has more zeros than that, a power of two of them.
@@ -104,25 +121,24 @@ def pack_kept(
 
 
 @kernel
-def count_by_feature(node: NodeWeights, n_runs: Array, n_weights: Array) -> None:
+def count_by_feature(node: NodeWeights, counts: Array) -> None:
+    """Add to each feature's count of runs, and of weights."""
     for index, feature in enumerate(node.features):
-        n_runs[feature] += 1
-        n_weights[feature] += node.counts[index]
+        counts[0, feature] += 1
+        counts[1, feature] += node.counts[index]
 
 
 @kernel
 def file_by_feature(
-    node: NodeWeights, number: int, own: tuple[int, int], ends: Any, runs: Array, packed: Array
+    node: NodeWeights, number: int, ends: Array, runs: Array, packed: Array
 ) -> None:
-    """Append the node's runs for a range of features to theirs, and advance those in `ends`."""
-    source, (next_run, next_weight) = 0, ends
+    """Append each run of the node to its feature's, and advance that feature's two `ends`."""
+    source = 0
     for index, feature in enumerate(node.features):
-        count = np.int64(node.counts[index])
-        if own[0] <= feature < own[1]:
-            at = read(next_weight, feature)
-            write(runs, read(next_run, feature), number << NODE_SHIFT | at)
-            for step in range(count):
-                write(packed, at + step, read(node.packed, source + step))
-            write(next_run, feature, read(next_run, feature) + 1)
-            write(next_weight, feature, at + count)
+        at, count = ends[1, feature], np.int64(node.counts[index])
+        write(runs, ends[0, feature], number << NODE_SHIFT | at)
+        for step in range(count):
+            write(packed, at + step, read(node.packed, source + step))
+        ends[0, feature] += 1
+        ends[1, feature] += count
         source += int(count)

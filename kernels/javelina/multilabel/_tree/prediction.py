@@ -17,21 +17,21 @@ from javelina.multilabel._tree.search import (
     candidate_count,
     candidates,
 )
-from javelina.multilabel._tree.shape import halvings, smallest_leaf
-from javelina.runtime.memory import require_memory
+from javelina.multilabel._tree.shape import halvings
+from javelina.runtime.memory import require_result
 from javelina.runtime.parallel.team import SHARD_WORK, Team
 
 Part = TypeVar("Part")
 
 USUAL_BEAM = 10
 _SAMPLE_ROWS, _MOST_MISSED = 512, 0.005
-_BLOCK_CANDIDATES = 1 << 16  # of 12 bytes each, so that a block's stay in cache
+_BLOCK_CANDIDATES = 1 << 16  # This many stay in cache.
 
 
 def _path_slots(forest: Forest, label: int) -> Array:
     """The places in `children` from each root to the label, but for those that no row had."""
     owners = np.arange(len(forest.first_child) - 1).repeat(np.diff(forest.first_child))
-    n_nodes = (len(forest.first_child) - 1) // forest.n_trees  # of which the leaves are the last
+    n_nodes = (len(forest.first_child) - 1) // forest.n_trees  # The leaves are the last of them.
     in_leaf = owners % n_nodes >= n_nodes - 2 ** halvings(forest.n_labels)
     levels = [np.flatnonzero(in_leaf & (forest.children == label))]
     while len(levels) < forest.n_levels:
@@ -47,10 +47,8 @@ class BeamSearch(NamedTuple):
 
     def top_k(self, X: Matrix, k: int) -> tuple[Array, Array]:
         """(rows, k) labels and scores, best first."""
-        shape = X.shape[0], k
-        job = f"A result of {X.shape[0]:,} rows × {k:,} labels"
-        require_memory(16 * X.shape[0] * k, job, "Lower k, or pass fewer rows.")
-        labels, best = np.empty(shape, np.int64), np.empty(shape)
+        require_result(X.shape[0], k, 16)
+        labels, best = np.empty((X.shape[0], k), np.int64), np.empty((X.shape[0], k))
 
         def fill(rows: slice, found: Array, scores: Array) -> None:
             places, best[rows] = keep_top_labels(scores, k)
@@ -117,7 +115,8 @@ class BeamSearch(NamedTuple):
         self, work: Callable[[slice, Array, Array], Part], X: Matrix, least: int
     ) -> list[Part]:
         """`work(rows, labels, scores)`, from a beam that is sure to find `least` labels."""
-        beam_size = max(self.beam_size, -(-least // smallest_leaf(self.forest.n_labels)))
+        smallest_leaf = self.forest.n_labels >> halvings(self.forest.n_labels)
+        beam_size = max(self.beam_size, -(-least // smallest_leaf))
         width, n_rows = candidate_count(self.forest, beam_size), X.shape[0]
         row_entries = 1 + stored_entries(X) // n_rows
         step = max(1, min(_BLOCK_CANDIDATES, SHARD_WORK // row_entries) // width)

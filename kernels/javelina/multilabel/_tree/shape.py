@@ -36,10 +36,6 @@ def level_depths(n_labels: int) -> list[int]:
     return [*range(0, total, HALVINGS_PER_LEVEL), total]
 
 
-def smallest_leaf(n_labels: int) -> int:
-    return n_labels >> halvings(n_labels)
-
-
 def nodes(n_labels: int, leaf_share: float = 0.0) -> list[Node]:
     """Level by level, and from left to right: the children of all nodes follow in this order."""
     depths = level_depths(n_labels)

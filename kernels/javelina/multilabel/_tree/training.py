@@ -5,7 +5,6 @@ Maximization using Sparse Probability Estimates": a row reaches a node if it has
 and every row reaches the root. A node is binary relevance over its children, on those rows alone.
 """
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,15 +18,15 @@ from javelina.multilabel._tree import kernels
 from javelina.multilabel._tree.kernels import NodeWeights
 from javelina.multilabel._tree.shape import Node
 from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
+from javelina.runtime.parallel.team import Team, thread_count
 from javelina.runtime.simd import LANES
 
 _LEAST_WEIGHT = float(np.finfo(np.float32).tiny)
-_FILLED_FROM = 0.4  # of a node's children; a weight in a full run is several times as quick
-_LARGE_NODE = 50_000  # entries, from which a block is worth a call of its own
-_WIDE_AT_ONCE = 3  # A block has a second copy of its weights while it is solved.
-_MOST_FILERS = 8  # Each one passes over the runs of the others.
-_ROW_BYTES = 48  # in a batch: a row's number, target, cost and norm, and their temporaries
+_FILLED_FROM = 0.4  # A run with this share of the children is filled, which scores faster.
+_LARGE_NODE = 50_000  # With this many entries, each block is worth a call of its own.
+_WIDE_AT_ONCE = 2  # A block has a second copy of its weights while it is solved.
+_LEAST_RUNS = 20_000  # Filing fewer is not worth a thread.
+_ROW_BYTES = 48  # A row of a batch has a number, a target, a cost, a norm and temporaries.
 
 
 class TreeData(NamedTuple):
@@ -74,7 +73,7 @@ def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Batch, Ar
         is_used[rows] = True
         places, rows = (is_used.cumsum() - 1)[rows][places], np.flatnonzero(is_used)
     children = np.arange(len(counts))
-    starts, bits = children // LANES * len(rows), np.uint32(1 << children % LANES)
+    starts, bits = children // LANES * len(rows), (1 << children % LANES).astype(np.uint32)
     known = np.add.reduceat(bits * (counts > 0), children[::LANES], dtype=np.uint32)
     offsets, own = np.arange(len(known) + 1) * len(rows), np.tile(np.arange(len(rows)), len(known))
     positive, known = np.zeros(len(own), np.uint32), known.repeat(len(rows))
@@ -143,23 +142,35 @@ def fit_node(
 
 
 def weights_by_feature(models: list[NodeModel], n_features: int, team: Team) -> tuple[Array, ...]:
-    """The features with weights, then a `Forest`'s `first_run`, `runs` and `packed`."""
-    n_runs, n_weights = np.zeros((2, n_features), np.int64)
-    for model in models:
-        kernels.count_by_feature(model.weights, n_runs, n_weights)
-    ends = next_run, next_weight = np.cumsum(n_runs) - n_runs, np.cumsum(n_weights) - n_weights
-    total_runs, total_weights = int(n_runs.sum()), int(n_weights.sum())
+    """The features with weights, then a `Forest`'s `first_run`, `runs` and `packed`.
+
+    It is a counting sort. Each part of the nodes has its own counts, and so its own places.
+    """
+    n_runs = np.cumsum([len(model.weights.features) for model in models])
+    n_parts = max(1, min(team.size, n_runs[-1] // (n_features + _LEAST_RUNS)))
+    cuts = n_runs.searchsorted(n_runs[-1] * np.arange(1, n_parts) / n_parts)
+    parts = np.split(np.arange(len(models)), cuts)
+    ends = np.zeros((n_parts + 1, 2, n_features), np.int64)
+
+    def count(part: int) -> None:
+        for number in parts[part].tolist():
+            kernels.count_by_feature(models[number].weights, ends[part + 1])
+
+    def file(part: int) -> None:
+        for number in parts[part].tolist():
+            kernels.file_by_feature(models[number].weights, number, ends[part], runs, packed)
+
+    team.map(count, range(n_parts))
+    totals = ends.sum(axis=0)
+    np.cumsum(totals[:, :-1], axis=1, out=ends[0, :, 1:])
+    for part in range(n_parts):
+        ends[part + 1] += ends[part]
+    total_runs, total_weights = ends[-1, :, -1].tolist()
     size = 8 * total_runs + 4 * total_weights
     require_memory(size, f"A model of {total_weights:,} weights", "Raise prune, or lower n_trees.")
-    features = np.flatnonzero(n_runs)
-    first_run = np.append(next_run[features], total_runs)
-    runs, packed = np.full(total_runs + 1, total_weights), np.empty(total_weights, np.uint32)
-
-    def file(own: tuple[int, int]) -> None:
-        for number, model in enumerate(models):
-            kernels.file_by_feature(model.weights, number, own, ends, runs, packed)
-
-    n_parts = min(team.size, _MOST_FILERS, 1 + total_weights // INLINE_WORK)
-    edges = np.searchsorted(next_weight, np.linspace(0, total_weights, n_parts + 1))
-    team.map(file, list(pairwise(edges.tolist())))
+    features = np.flatnonzero(totals[0])
+    first_run = np.append(ends[0, 0, features], total_runs)
+    runs, packed = np.empty(total_runs + 1, np.int64), np.empty(total_weights, np.uint32)
+    runs[-1] = total_weights
+    team.map(file, range(n_parts))
     return features, first_run, runs, packed
