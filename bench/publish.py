@@ -22,6 +22,7 @@ FAMILIES = {
     "bayes": "Naive Bayes",
     "linear": "Linear models",
     "linear_tables": "Linear models on tables",
+    "multinomial": "Logistic regression on hard tables",
     "linear_options": "Linear models' options",
     "regression": "Linear regression",
     "bayes_sgd_tables": "Naive Bayes and SGD on tables",

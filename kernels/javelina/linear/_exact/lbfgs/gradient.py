@@ -4,20 +4,26 @@ An output is a lane of a block of problems, or a class of a multinomial one. Wei
 tile width), with the intercept after the features. An output's sums begin with its gradient.
 """
 
+from typing import Any
+
 from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array
 from javelina.linear._exact.block import Block
 from javelina.linear._exact.lbfgs.tiles import (
+    STRIP,
     WIDTH,
     add,
     copy_row,
+    eight_dots,
     four_dots,
     four_row_sums,
+    four_strip_sums,
     rescale,
     row_sum,
 )
 from javelina.linear._exact.row_loss import independent_terms, multinomial_terms
-from javelina.runtime.compiler.jit import kernel
+from javelina.runtime import simd
+from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
@@ -26,10 +32,24 @@ _AHEAD = 16  # rows
 
 @kernel
 def _tile_scores(tile: Array, depth: int, weights: Array, outputs: Array, scores: Array) -> None:
+    height, last = len(tile), len(outputs) - 1
     for row in range(0, depth, 4):
-        for slot in range(len(outputs)):
-            origin = read(outputs, slot) * tile.shape[1]
-            four_dots(tile, row, weights, origin, scores, slot * len(tile) + row)
+        for slot in range(0, last, 2):
+            one, other = eight_dots(
+                tile, row, weights, read(outputs, slot), read(outputs, slot + 1)
+            )
+            simd.store(scores, slot * height + row, one)
+            simd.store(scores, (slot + 1) * height + row, other)
+        if last % 2 == 0:
+            simd.store(
+                scores, last * height + row, four_dots(tile, row, weights, read(outputs, last))
+            )
+
+
+@inline
+def _add_four(sums: Array, outputs: Array, column: int, four: tuple[Any, ...]) -> None:
+    for at in range(4):
+        add(sums, read(outputs, at) * sums.shape[1] + column, four[at])
 
 
 @kernel
@@ -37,12 +57,12 @@ def _add_gradients(tile: Array, depth: int, errors: Array, outputs: Array, sums:
     height, width = tile.shape
     stride, in_fours = sums.shape[1], len(outputs) - len(outputs) % 4
     for column in range(0, width, WIDTH):
-        for slot in range(0, in_fours, 4):
-            a, b, c, d = four_row_sums(errors, slot * height, (height, 1), tile, column, depth)
-            add(sums, read(outputs, slot) * stride + column, a)
-            add(sums, read(outputs, slot + 1) * stride + column, b)
-            add(sums, read(outputs, slot + 2) * stride + column, c)
-            add(sums, read(outputs, slot + 3) * stride + column, d)
+        for slot in range(0, in_fours * (column % STRIP == 0), 4):
+            given = errors, slot * height, (height, 1), tile, column, depth
+            if column + STRIP <= width:
+                _add_four(sums, outputs[slot:], column, four_strip_sums(*given))
+            else:
+                _add_four(sums, outputs[slot:], column, four_row_sums(*given))
         for slot in range(in_fours, len(outputs)):
             total = row_sum(errors, slot * height, tile, column, depth)
             add(sums, read(outputs, slot) * stride + column, total)

@@ -79,12 +79,13 @@ def draw_rows(
         threshold = max(thresholds[output], _LEAST_MASS)
         for index in range(first, last):
             curvature = read(sample.weights, origin + index)
-            certain, at = threshold, origin + first + (credit >> _CHANCE_BITS)
+            chance, weight = curvature * (_CERTAIN / threshold), threshold
             if read(norms, index) > _LONG * mean_norm:
-                certain *= mean_norm / read(norms, index)
+                length = read(norms, index) / mean_norm
+                chance, weight = chance * length, weight / length
+            at = origin + first + (credit >> _CHANCE_BITS)
             write(sample.rows, at, read(rows, index))
-            write(sample.weights, at, max(curvature, certain))
-            chance = curvature * _CERTAIN / certain
+            write(sample.weights, at, max(curvature, weight))
             credit += int(chance if chance < _CERTAIN else _CERTAIN)
         sample.drawn[shard, output] = credit >> _CHANCE_BITS
 

@@ -46,7 +46,7 @@ _SAFETY = 1e-3
 _FAST_PROGRESS = 0.05  # the ratio of two gains at which a new Hessian is not worth its cost
 SAMPLE_GROWTH = 2.0  # from one Hessian to the next, and again if a step was too long
 # Older pairs mislead a new factor. But only pairs know how classes interact, so some stay for that.
-_PAIRS_KEPT = 4
+_PAIRS_KEPT = 2
 
 
 class Search(NamedTuple):
@@ -244,7 +244,7 @@ def advance(
             if has_moved or model.status == FIRST_PASS:
                 rescale(1.0, vectors[TRIAL], origin, vectors[WEIGHTS], origin, size)
                 rescale(1.0, vectors[_SCRATCH], origin, vectors[_GRADIENT], origin, size)
-                model.decrease = abs(model.value - value)
+                model.decrease = abs(model.value - value) if has_moved else model.decrease
                 model.value = value
                 for output in range(first, last):
                     search.thresholds[output] /= model.sample_size

@@ -43,7 +43,7 @@ _MEMORY = 20  # pairs of a step and the gradient's change
 _ROWS_PER_FEATURE = 6  # in the first Hessian's sample
 _LEAST_SAMPLE = 1000
 _MOST_ROWS_PER_FEATURE = 1000  # more would not save a step
-_SAMPLE_PER_PASS = 0.1  # on tall data, the first sample costs this part of a pass
+_SAMPLE_PER_PASS = 0.2  # on tall data, the first sample costs this part of a pass
 _PASSES_SAVED = 10  # by a factored Hessian over its diagonal, even where features are uncorrelated
 _PASSES_PER_DIAGONAL = 8.0
 _MOST_PASSES_PER_DIAGONAL = 24.0
@@ -52,7 +52,8 @@ _USUAL = 0.6, 1.0
 _COUPLED = 1.5, 1e-3  # a class's own Hessian is only a part of the whole
 _PARTLY_FLAT = 0.3, 0.0  # rows about to leave the Hessian make a step's gain no guide at all
 # A tall problem starts from the rough optimum of one row in `_THINNING`, if enough remain.
-_THINNING = 16
+_THINNING = 10
+_THIN_RUN = 8  # Neighbouring rows share their cache misses.
 _THIN_ROWS = 2000
 _THIN_ROWS_PER_WEIGHT = 10, 1500  # the least and the most, in the rarest class
 _THIN_TOL = 0.1
@@ -118,7 +119,9 @@ def _thinned(problem: Problem, active: Array) -> Problem | None:
     rarest = (by_class / by_class.sum(axis=0)).min() / (block.X.shape[1] + 1)
     if count * rarest < _THIN_ROWS_PER_WEIGHT[0]:
         return None
-    kept = stratified_rows(len(block.rows), min(count, int(_THIN_ROWS_PER_WEIGHT[1] / rarest)))
+    count = min(count, int(_THIN_ROWS_PER_WEIGHT[1] / rarest))
+    runs = stratified_rows(len(block.rows) // _THIN_RUN, count // _THIN_RUN)
+    kept = (_THIN_RUN * runs[:, np.newaxis] + np.arange(_THIN_RUN)).ravel()
     targets = block.targets.sample(kept, len(block.rows) / len(kept))
     thin = block._replace(rows=read_only(block.rows[kept]), targets=targets)
     # The sample's own constant is unknown, and any gain will do.
@@ -138,6 +141,8 @@ def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Sear
     models = np.zeros(n_models, MODEL)
     models["status"] = np.where(state.active[:n_models], FIRST_PASS, CONVERGED)
     models["baseline"] = problem.baseline()[:n_models]
+    # From a similar problem's optimum, a step that promises nothing need not be tried.
+    models["decrease"] = 0 if state.is_warm and not problem.n_classes else np.inf
     models["sample_size"] = _first_sample(costs, height - 1)
     return Search(models, vectors, history, np.empty((n_models, 2, _MEMORY)), np.empty(n_outputs))
 

@@ -14,11 +14,12 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import round_up
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.integer_dot import REGISTER_LANES
-from javelina.runtime.simd.lanes import four_sums
+from javelina.runtime.simd.lanes import four_sums, load_like
 from javelina.runtime.simd.machine import read, write
 
 WIDTH = 8  # four sums of this many float64 keep two AVX2 multiply-add units busy
-_STRIP = max(WIDTH, REGISTER_LANES)  # AVX-512 needs twice as many
+STRIP = max(WIDTH, REGISTER_LANES)  # AVX-512 needs twice as many
+_REGISTER = STRIP // 2
 _TILE_ENTRIES = 16_384  # a quarter of a 512 kB cache
 _MOST_ROWS = 64
 
@@ -36,7 +37,7 @@ def load(array: Array, at: int) -> Any:
 
 @inline
 def add(array: Array, at: int, vector: Any) -> None:
-    simd.store(array, at, load(array, at) + vector)
+    simd.store(array, at, load_like(array, at, vector) + vector)
 
 
 @inline
@@ -58,17 +59,37 @@ def copy_row(X: Rows, row: int, tile: Array, at: int) -> None:
 
 
 @inline
-def four_dots(tile: Array, row: int, weights: Array, origin: int, out: Array, to: int) -> None:
-    """Write the products of four rows, from `row` on, with the weights at `origin`."""
-    width = tile.shape[1]
-    a = b = c = d = simd.full(0, np.float64, WIDTH)
+def _four_products(tile: Array, at: int, chunk: Any, sums: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (
+        simd.fma(load_like(tile, at, chunk), chunk, sums[0]),
+        simd.fma(load_like(tile, at + tile.shape[1], chunk), chunk, sums[1]),
+        simd.fma(load_like(tile, at + 2 * tile.shape[1], chunk), chunk, sums[2]),
+        simd.fma(load_like(tile, at + 3 * tile.shape[1], chunk), chunk, sums[3]),
+    )
+
+
+@inline
+def four_dots(tile: Array, row: int, weights: Array, output: int) -> Any:
+    """The products of four rows, from `row` on, with an output's weights."""
+    width, zero = tile.shape[1], simd.full(0, np.float64, WIDTH)
+    sums: Any = zero, zero, zero, zero
     for column in range(0, width, WIDTH):
-        chunk, at = load(weights, origin + column), row * width + column
-        a = simd.fma(load(tile, at), chunk, a)
-        b = simd.fma(load(tile, at + width), chunk, b)
-        c = simd.fma(load(tile, at + 2 * width), chunk, c)
-        d = simd.fma(load(tile, at + 3 * width), chunk, d)
-    simd.store(out, to, four_sums(a, b, c, d))
+        sums = _four_products(
+            tile, row * width + column, load(weights, output * width + column), sums
+        )
+    return four_sums(*sums)
+
+
+@inline
+def eight_dots(tile: Array, row: int, weights: Array, one: int, other: int) -> tuple[Any, Any]:
+    """`four_dots` for two outputs, which share each load of the rows."""
+    width, zero = tile.shape[1], simd.full(0, np.float64, _REGISTER)
+    left = right = zero, zero, zero, zero
+    for column in range(0, width, _REGISTER):
+        at = row * width + column
+        left = _four_products(tile, at, load_like(weights, one * width + column, zero), left)
+        right = _four_products(tile, at, load_like(weights, other * width + column, zero), right)
+    return four_sums(*left), four_sums(*right)
 
 
 @inline
@@ -112,14 +133,14 @@ def _sums_of_lanes(lanes: int) -> tuple[Any, Any]:
         for row in range(first, min(last, column + lanes), 4):
             at = row * width + column
             for sums in four_row_sums(tile, row, (1, width), tile, column, depth):
-                simd.store(out, at, simd.load(out, at, lanes) + sums * sign)
+                add(out, at, sums * sign)
                 at += width
 
     return four_row_sums, add_strip
 
 
 four_row_sums, _add_narrow_strip = _sums_of_lanes(WIDTH)
-_, _add_strip = _sums_of_lanes(_STRIP)
+four_strip_sums, _add_strip = _sums_of_lanes(STRIP)
 
 
 @kernel
@@ -129,10 +150,10 @@ def add_gram(tile: Array, depth: int, sign: float, first: int, last: int, out: A
     The bounds are multiples of four. Entries just below the diagonal get values of no meaning.
     """
     start, width = first - first % WIDTH, tile.shape[1]
-    if (width - start) % _STRIP:
+    if (width - start) % STRIP:
         _add_narrow_strip(tile, depth, sign, first, last, start, out)
         start += WIDTH
-    for column in range(start, width, _STRIP):
+    for column in range(start, width, STRIP):
         _add_strip(tile, depth, sign, first, last, column, out)
 
 
@@ -140,7 +161,7 @@ def add_gram(tile: Array, depth: int, sign: float, first: int, last: int, out: A
 def dot(left: Array, at_left: int, right: Array, at_right: int, size: int) -> Any:
     """Of two runs, whose `size` is a multiple of `WIDTH`."""
     total = simd.full(0, np.float64, WIDTH)
-    for step in range(0, size, WIDTH):
+    for step in range(size - WIDTH, -1, -WIDTH):  # Back substitution waits only for the first ones.
         total = simd.fma(load(left, at_left + step), load(right, at_right + step), total)
     return simd.sum(total)
 
