@@ -82,7 +82,7 @@ def test_hessian_pass(benchmark, X, lanes):
     objective, weights, _ = newton_at_zero(X, lanes)
     buffers = objective._work[0], objective._curvature
     inputs = objective._block, objective.gradient, 0, N_ROWS, *buffers
-    benchmark(PASSES[lanes, is_dense(X)][1], *inputs, weights)
+    benchmark(PASSES[lanes][1], *inputs, weights)
 
 
 @BOTH_WIDTHS

@@ -1,6 +1,7 @@
 """What the estimators of the exact solvers share: parameters, warnings, and fitting."""
 
 import warnings
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -104,6 +105,7 @@ class ExactModel(Estimator):
             )
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ExactClassifier(LinearClassifier, ExactModel):
     """Minimises a penalty plus C Σ loss, to a duality gap of `tol`."""
 
@@ -113,8 +115,14 @@ class ExactClassifier(LinearClassifier, ExactModel):
         "class_weight": CLASS_WEIGHT,
         "dual": ["boolean", one_of("auto"), DEPRECATED],
     }
-    intercept_scaling: float
-    class_weight: Any
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _objective(self) -> tuple[int, bool]:
         """The loss, and whether the intercept is penalised."""

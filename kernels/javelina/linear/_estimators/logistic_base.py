@@ -34,18 +34,10 @@ class LogisticModel(ExactClassifier):
         "solver": [one_of(*_SOLVERS)],
         "multi_class": [one_of("auto", "ovr", "multinomial"), DEPRECATED],
     }
-    fit_intercept: bool = True
     penalize_intercept: bool = False
-    intercept_scaling: float = 1
-    class_weight: Any = None
-    tol: float = 1e-3
-    max_iter: int = 1000
     solver: str = "auto"
     dual: bool = False
     multi_class: str = "auto"
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def _objective(self) -> tuple[int, bool]:
         return LOGISTIC, bool(self.penalize_intercept) or self.solver == "liblinear"

@@ -18,7 +18,8 @@ class LinearSVC(LabelLearner):
     """A linear support vector machine, one class against the rest.
 
     It minimises ½‖w‖² + ½b² + C Σ loss(y (w·x + b)), or with the L1 penalty ‖w‖₁ + |b| + C Σ loss,
-    as scikit-learn's class of this name does.
+    as scikit-learn's class of this name does. Parameters that are not described here are
+    `LogisticRegression`'s.
 
     Parameters
     ----------
@@ -28,28 +29,12 @@ class LinearSVC(LabelLearner):
         The plain hinge takes several times as many iterations.
     C : float, default=1.0
         The weight of the loss against the penalty.
-    fit_intercept : bool, default=True
-        Whether to fit b.
     intercept_scaling : float, default=1
         The penalty is on b divided by this. Any value but 1 costs a float64 copy of `X`.
-    class_weight : dict or "balanced", default=None
-        Multiplies C for the rows of a class. "balanced" gives the classes equal total weight.
-    tol : float, default=1e-3
-        Stop when the duality gap shows the objective to be within this fraction of its minimum.
-    max_iter : int, default=1000
-        The most sweeps over the rows and Newton steps, together.
-    warm_start : bool, default=False
-        Start from the last fit's `coef_` and `intercept_`.
     dual : bool or "auto", default="auto"
         Has no effect: the model is the same, and the method is chosen by cost.
     multi_class : {"ovr"}, default="ovr"
         scikit-learn's "crammer_singer" is not offered.
-    random_state : int or RandomState, default=None
-        Seeds the order of the rows, or of the features. None is a fixed order.
-    n_jobs : int, default=None
-        Threads. None means every core.
-    verbose : int, default=0
-        Show a progress bar over the blocks of classes.
 
     Attributes
     ----------
@@ -74,17 +59,9 @@ class LinearSVC(LabelLearner):
     loss: str = "squared_hinge"
     _: KW_ONLY
     C: float = 1.0
-    fit_intercept: bool = True
-    intercept_scaling: float = 1
-    class_weight: Any = None
-    tol: float = 1e-3
-    max_iter: int = 1000
     warm_start: bool = False
     dual: bool | str = "auto"
     multi_class: str = "ovr"
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def _objective(self) -> tuple[int, bool]:
         return LOSSES[self.loss], True

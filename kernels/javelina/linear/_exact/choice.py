@@ -28,6 +28,7 @@ from javelina.runtime.parallel.team import assured_threads
 _MAX_CONDITION_DENSE = 10.0
 _MAX_CONDITION_SPARSE = 40.0
 _MAX_CONDITION_ALONE = 4.0  # one lane's passes are cheap beside its sweeps, and threads share them
+_LEAST_CONDITION = 0.02  # below it, L-BFGS fits many classes in two or three passes
 _SWEEPS = 200
 _SWEEPS_IF_NEWTON_IS_SLOW = 400  # it must smooth a corner in stages, or the rows are separable
 _STEPS_UNLESS_SEPARABLE = 15  # of Newton's method
@@ -100,12 +101,13 @@ def _plan_descent(
     X, n_rows, mean_cost = problem.block.X, len(problem.block.rows), problem.mean_cost
     condition = problem.hessian * mean_cost * problem.mean_norm
     # With fewer rows than features, the rows' own Gram matrix conditions the dual.
-    is_wide = n_rows < X.shape[1]
+    is_wide = n_rows * (2 if problem.n_classes else 1) < X.shape[1]
     is_smooth = problem.block.loss.properties.is_smooth
     limit = _MAX_CONDITION_DENSE if is_dense(X) else _MAX_CONDITION_SPARSE
-    if is_smooth and len(state.active) == 1 and not problem.n_classes:
+    if is_smooth and (len(state.active) == 1 or problem.n_classes):
         limit = _MAX_CONDITION_ALONE
-    if condition > limit and not is_wide:
+    is_weak = problem.n_classes and suits_lbfgs and condition < _LEAST_CONDITION
+    if is_weak or (condition > limit and not is_wide):
         return 1, 0
     sweep, threads = _costs.SWEEP + n_rows * dual.row_cost(X) * problem.n_panels, 1
     if not is_smooth or ((is_wide or problem.n_classes) and not suits_lbfgs):

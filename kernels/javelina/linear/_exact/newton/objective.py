@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from javelina._data.costs import as_work
-from javelina._data.rows import Array, Matrix, Rows, is_dense, stored_entries
+from javelina._data.rows import Array, Matrix, Rows, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.newton.conjugate import (
     KERNELS,
@@ -14,7 +14,7 @@ from javelina.linear._exact.newton.conjugate import (
     conjugate_gradients,
     set_up_system,
 )
-from javelina.linear._exact.newton.passes import GROUP, PASSES, Curvature, Smoothing
+from javelina.linear._exact.newton.passes import PASSES, Curvature, Smoothing
 from javelina.linear._exact.problem import Problem
 from javelina.runtime.compiler.jit import kernel, kernel_factory
 from javelina.runtime.memory import aligned_zeros
@@ -33,9 +33,9 @@ def shards_of(X: Matrix | Rows, n_rows: int, width: int) -> list[tuple[int, int]
 
 
 @kernel_factory
-def _compiled_conjugate_gradients(lanes: int, dense: bool) -> Callable[..., None]:
+def _compiled_conjugate_gradients(lanes: int) -> Callable[..., None]:
     """On tiny data, two calls from Python a conjugate step would cost more than the step."""
-    return kernel(conjugate_gradients(KERNELS[lanes][0], PASSES[lanes, dense][1]))
+    return kernel(conjugate_gradients(KERNELS[lanes][0], PASSES[lanes][1]))
 
 
 class Objective:
@@ -49,16 +49,15 @@ class Objective:
         self._masks, self._masked = problem.masks, problem.masked_columns
         self._n_classes = problem.n_classes
         self._team = team
-        self._variant = lanes, is_dense(problem.block.X)
         self._conjugate_step, self._inner_products = KERNELS[lanes]
-        self._evaluate, self._hessian_product = PASSES[self._variant]
+        self._evaluate, self._hessian_product = PASSES[lanes]
 
         self._shards = shards_of(problem.block.X, n_rows, width)
         n_shards = len(self._shards)
         step_work = (stored_entries(problem.block.X) + n_rows + height) * width
         self._is_tiny = n_shards == 1 and step_work < INLINE_WORK
         self._curvature_ends = [0] * n_shards
-        self._work = aligned_zeros((n_shards, 2, GROUP, width), np.float64)
+        self._work = aligned_zeros((n_shards, 2, width), np.float64)
         self._moments = aligned_zeros((n_shards, 3, *shape), np.float64)
         self._products = aligned_zeros((n_shards - 1, *shape), np.float64)
         self._losses = np.zeros((n_shards, 3, lanes))
@@ -73,8 +72,7 @@ class Objective:
         intercept_penalty = float(not problem.penalty.has_free_intercept)
         self._is_penalised = np.ones((height, 1))
         self._is_penalised[-1] = intercept_penalty
-        step, residual, direction, product, means, inverse = aligned_zeros((6, *shape), np.float64)
-        vectors = step, residual, direction, product, means, inverse
+        vectors: Any = aligned_zeros((6, *shape), np.float64)
         curvature, loss = intercept_penalty, problem.block.loss.properties
         if not curvature and (loss.has_corner or loss.has_flat_part):  # no row may curve it
             curvature = _INTERCEPT_DAMPING * problem.hessian * problem.mean_cost
@@ -161,18 +159,15 @@ class Objective:
             )
         ]
 
-        def part(shard: int) -> None:
-            self._hessian_product(*passes[shard])
-
         def sharded_product() -> None:
-            self._each_shard(part)
+            self._each_shard(lambda shard: self._hessian_product(*passes[shard]))
             for out in outs[1:]:
                 np.add(product, out, out=product)
                 out.fill(0)
 
         np.multiply(system.residual, active, out=system.residual)
         if self._is_tiny:
-            _compiled_conjugate_gradients(*self._variant)(system, value, passes[0])
+            _compiled_conjugate_gradients(len(value))(system, value, passes[0])
         else:
             conjugate_gradients(self._conjugate_step, sharded_product)(system, value, ())
         return system.step
