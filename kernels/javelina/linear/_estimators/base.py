@@ -185,9 +185,7 @@ class LabelLearner(ExactClassifier):
         fitted = self._fit_classes(X, codes, factors, weights)
         self._warn_of(fitted.outcome)
         self.coef_, self.intercept_ = fitted.coef, fitted.intercept
-        if not self._objective()[
-            1
-        ]:  # liblinear's models, which penalise the intercept, are float64
+        if not self._objective()[1]:  # liblinear's models, with a penalised intercept, are float64.
             self.coef_, self.intercept_ = in_precision_of(X, fitted.coef, fitted.intercept)
         self.n_iter_ = self._reported_iterations(fitted.n_iter)
         return self

@@ -13,17 +13,7 @@ from javelina._data.rows import Array
 from javelina.linear._estimators.base import DEPRECATED, ExactClassifier
 from javelina.linear._losses import LOGISTIC
 
-_SOLVERS = (
-    "auto",
-    "lbfgs",
-    "liblinear",
-    "newton-cd",
-    "newton-cd-gram",
-    "newton-cg",
-    "newton-cholesky",
-    "sag",
-    "saga",
-)
+_SOLVERS = "auto lbfgs liblinear newton-cd newton-cd-gram newton-cg newton-cholesky sag saga"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,7 +21,7 @@ class LogisticModel(ExactClassifier):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactClassifier._parameter_constraints,
         "penalize_intercept": ["boolean"],
-        "solver": [one_of(*_SOLVERS)],
+        "solver": [one_of(*_SOLVERS.split())],
         "multi_class": [one_of("auto", "ovr", "multinomial"), DEPRECATED],
     }
     penalize_intercept: bool = False
