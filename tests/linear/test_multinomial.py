@@ -82,3 +82,12 @@ def test_a_slow_newton_method_hands_separable_rows_to_descent(monkeypatch):
     )
     assert fitted_objective(X, y, LinearSVC(C=1000).fit(X, y)) <= 1.001 * least
     assert len(steps) <= 15
+
+
+@pytest.mark.parametrize("scale", [1e6, 1e9])
+def test_the_hinge_converges_on_nearly_separable_rows_of_a_huge_scale(scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 150)) * (rng.random((400, 150)) < 0.04)
+    X, y = X[:200], X[:200, :15].sum(axis=1) + 0.1 * rng.normal(size=200) > 0
+    model = LinearSVC(loss="hinge").fit(sp.csr_array(X * scale), y)
+    assert ((2 * y - 1) * model.decision_function(X * scale)).min() > 0.999

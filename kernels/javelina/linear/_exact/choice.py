@@ -40,10 +40,11 @@ _SWEEPS_PER_CONDITION = 4
 _MOST_SWEEPS = 60
 _NEWTON_IN_SWEEPS = 2.5  # its work, beside that of an easy descent
 
-_FIRST_STEPS = 200  # of a Newton method, before it is led through stages
+_STIFF_ITERATIONS = 200  # of L-BFGS, before Newton's method takes over
+_FIRST_STEPS = 100  # of a Newton method, before it is led through stages
 _EASY_CONDITION = 100.0
 _STAGE_GROWTH = 10.0
-_STAGE_STEPS = 50
+_STAGE_STEPS = 25
 
 
 def solve_penalised(problem: Problem, state: State, control: Control) -> None:
@@ -64,7 +65,7 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
     if may_turn and axes.solve(partial(_solve_in_stages, newton.solve), problem, state, control):
         return
     if suits_lbfgs:
-        _run(lbfgs.solve, problem, state, control, _FIRST_STEPS if is_stiff else math.inf)
+        _run(lbfgs.solve, problem, state, control, _STIFF_ITERATIONS if is_stiff else math.inf)
     _solve_in_stages(newton.solve, problem, state, control)
 
 
