@@ -27,13 +27,13 @@ from javelina.runtime.parallel.team import assured_threads
 # passes grow slowly, most so on dense data.
 _MAX_CONDITION_DENSE = 10.0
 _MAX_CONDITION_SPARSE = 40.0
-_MAX_CONDITION_ALONE = 4.0  # one lane's passes are cheap beside its sweeps, and threads share them
-_LEAST_CONDITION = 0.02  # below it, L-BFGS fits many classes in two or three passes
+_MAX_CONDITION_ALONE = 4.0  # One problem's passes are cheap beside its sweeps.
+_LEAST_CONDITION = 0.02  # Below it, L-BFGS fits many classes in two or three passes.
 _SWEEPS = 200
-_SWEEPS_IF_NEWTON_IS_SLOW = 400  # it must smooth a corner in stages, or the rows are separable
-_STEPS_UNLESS_SEPARABLE = 15  # of Newton's method
+_SWEEPS_IF_NEWTON_IS_SLOW = 400  # It must smooth a corner in stages, or the rows are separable.
+_STEPS_UNLESS_SEPARABLE = 15  # If Newton's method needs more, descent will be quicker.
 _SWEEPS_IF_SEPARABLE = 700
-_PATIENCE = 2  # descent may cost this many times the estimate for L-BFGS before it hands over
+_PATIENCE = 2  # Descent may cost this many times the estimate for L-BFGS before it hands over.
 # Typical counts, from the sweep of `bench/test_linear_tables.py`.
 _LEAST_SWEEPS = 5
 _SWEEPS_PER_CONDITION = 4

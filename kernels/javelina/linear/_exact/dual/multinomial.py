@@ -1,9 +1,8 @@
 """Dual coordinate ascent for the multinomial loss, a row's classes at a time, in float32.
 
-After Shalev-Shwartz and Zhang, "Accelerated Proximal Stochastic Dual Coordinate Ascent for
-Regularized Loss Minimization". A row's dual is a distribution q over the classes, and the weights
-are Σ cost × (truth − q) xᵀ. A step moves q along the line to the softmax p of the row's scores.
-The duality gap is Σ cost × KL(q ‖ p). The intercept is handled as in `descent`.
+A row's dual is a distribution q over the classes, and the weights are Σ cost × (truth − q) xᵀ. A
+step moves q along the line to the softmax p of the row's scores, by a bound on the curvature. The
+duality gap is Σ cost × KL(q ‖ p). The intercept is handled as in `descent`.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from javelina.linear._exact.targets import class_of
 from javelina.linear._softmax import class_terms, softmax_across_lanes
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
-from javelina.runtime.memory import aligned_zeros, round_up
+from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import stop_if_cancelled
 from javelina.runtime.simd import LANES, vector_math
 from javelina.runtime.simd.machine import prefetch
@@ -29,7 +28,7 @@ from javelina.runtime.simd.machine import prefetch
 _AHEAD = 4  # rows
 _TINY = 1e-100
 _MOST_REPEATS = 12
-_FAR = 0.5  # A step that moves the scores this far may have been cut short, so it is repeated.
+_FAR = 0.5  # A step that moves the scores this far yet goes less than half way is repeated.
 _SCORES, _MISS, _STEP = range(3)
 _softmax, _is_true = softmax_across_lanes(LANES)
 
@@ -86,7 +85,7 @@ def sweep_classes(block: Block, job: Ascent, order: Array, update: bool) -> tupl
                 step = simd.load(work[_MISS], at) * length
                 simd.store(work[_STEP], at, simd.load(work[_STEP], at) + step)
                 simd.store(work[_SCORES], at, simd.load(work[_SCORES], at) - step * q_ii)
-            if length > _FAR or (q_ii * length) ** 2 * square < _FAR**2:
+            if length > 0.5 or (q_ii * length) ** 2 * square < _FAR**2:
                 break
             _, _, curvature, square = _measure(work, own, truth)
         for at in range(0, len(own) * update, LANES):
@@ -101,16 +100,12 @@ def ascend(
     problem: Problem, state: State, control: Control, bias_square: float, most_visits: int
 ) -> None:
     """From the constant model. A gap that is too small for float32 leaves the problem active."""
-    block, n_classes, is_penalised = (
-        problem.block,
-        problem.n_classes,
-        problem.penalty.penalize_intercept,
-    )
-    order, width = np.arange(len(block.rows)), round_up(n_classes, LANES)
-    weights = aligned_zeros((width // LANES, block.X.shape[1], LANES), np.float32)
+    block, is_penalised = problem.block, problem.penalty.penalize_intercept
+    order, width = np.arange(len(block.rows)), problem.n_panels * LANES
+    weights = aligned_zeros((problem.n_panels, block.X.shape[1], LANES), np.float32)
     duals, padded = aligned_zeros((len(order), width), np.float32), np.full(width, NO_CLASS)
     job = Ascent(weights, padded, bias_square, duals, problem.norms, np.empty((3, width)))
-    intercepts, centre = padded[:n_classes], problem.constant.intercept
+    intercepts, centre = padded[: problem.n_classes], problem.constant.intercept
     intercepts[:] = centre
 
     def visit_all(update: bool) -> tuple[float, float, float]:
@@ -140,5 +135,5 @@ def ascend(
             if gap <= max(allowed, LEAST_GAP * value):
                 state.active = state.active & (allowed < LEAST_GAP * value)
                 break
-    coef = weights.transpose(0, 2, 1).reshape(width, -1)[:n_classes]
+    coef = weights.transpose(0, 2, 1).reshape(width, -1)[: problem.n_classes]
     state.put(0, np.column_stack([coef, intercepts]))

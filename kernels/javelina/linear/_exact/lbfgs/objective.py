@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,9 +29,9 @@ from javelina.runtime.simd import LANES
 
 Item = TypeVar("Item")
 
-_WIDEST_FACTOR = 3000  # one call factors it, in about half a second
-_FACTOR_BYTES = 128 << 20  # factors may take this much, or 8 bytes for each entry of `X`
-_NARROWEST_BAND = 64  # each band of a Hessian copies the rows again
+_WIDEST_FACTOR = 3000  # One call factors it, and Ctrl-C waits for that.
+_FACTOR_BYTES = 128 << 20  # Factors may take this much, or 8 bytes for each entry of `X`.
+_NARROWEST_BAND = 64  # Each band of a Hessian copies the rows again.
 
 
 class Costs(NamedTuple):
@@ -144,19 +144,15 @@ class TiledObjective:
         X, rows, costs = self._block.X, self._block.rows, self._costs
         sample, preconditioner, width = self.sample, self.preconditioner, self._tile.shape[1]
 
-        def diagonal(some: Array) -> None:
-            form_diagonals(X, some, sample, preconditioner, aligned_zeros((1, width), np.float64))
-
-        def form(task: tuple[Array, int, int]) -> None:
-            tile = aligned_zeros(self._tile.shape, np.float64)
-            form_hessians(X, *task, sample, preconditioner, tile)
+        def with_tile(form: Callable[..., None], task: Sequence[Any]) -> None:
+            form(X, *task, sample, preconditioner, aligned_zeros(self._tile.shape, np.float64))
 
         draw = partial(draw_rows, rows, *self._lengths, outputs, thresholds, sample)
         self._each(draw, range(len(self._passes)), len(outputs) * len(rows) * _costs.DRAWN_ROW)
         if costs.one_pass * len(outputs) < _costs.THREADED_PASS:
             form_diagonals(X, outputs, sample, preconditioner, self._tile)
         else:
-            self._team.map(diagonal, list(outputs[:, np.newaxis]))
+            self._team.map(partial(with_tile, form_diagonals), list(outputs.reshape(-1, 1, 1)))
         if self._masks.size:
             preconditioner.means[:, self._masked] *= self._masks
         if not self.uses_factors:
@@ -168,7 +164,7 @@ class TiledObjective:
             return
         singles = list(outputs[:, np.newaxis])
         tasks = [(one, *band) for one in singles for band in self._bands(one[0], len(singles))]
-        self._team.map(form, tasks)
+        self._team.map(partial(with_tile, form_hessians), tasks)
         cost = len(outputs) * _costs.CHOLESKY * width**3
         self._each(self._factorise, singles, cost)
 
@@ -177,7 +173,7 @@ class TiledObjective:
         width = self._tile.shape[1]
         work = self.sample.sizes[output] * self._costs.sampled_row
         count = min(width // _NARROWEST_BAND, int(2 * work // _costs.THREADED_PASS))
-        if count > 1:  # counting the cores would show in a small fit
+        if count > 1:  # Counting the cores would show in the time of a small fit.
             count = min(count, -(-self._team.size // n_outputs))
         count = max(1, count, int(work // _costs.LONGEST_BAND))
         parts = (1 - math.sqrt(band / count) for band in range(count + 1))

@@ -68,7 +68,7 @@ class Policy(NamedTuple):
     # What a new Hessian costs, in passes.
     cost_of_a_row: float
     fixed_cost: float
-    most_rows: float  # that its sample will have
+    most_rows: int  # that its sample will have
 
 
 @inline

@@ -39,18 +39,17 @@ from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 
 _MEMORY = 20  # pairs of a step and the gradient's change
-# These were chosen on the everyday tables and the sweep of `bench/test_linear_tables.py`.
 _ROWS_PER_FEATURE = 6  # in the first Hessian's sample
 _LEAST_SAMPLE = 1000
-_MOST_ROWS_PER_FEATURE = 1000  # more would not save a step
-_SAMPLE_PER_PASS = 0.2  # on tall data, the first sample costs this part of a pass
+_MOST_ROWS_PER_FEATURE = 1000  # A larger sample would not save a step.
+_SAMPLE_PER_PASS = 0.2  # On tall data, the first sample costs this part of a pass.
 _PASSES_SAVED = 10  # by a factored Hessian over its diagonal, even where features are uncorrelated
 _PASSES_PER_DIAGONAL = 8.0
 _MOST_PASSES_PER_DIAGONAL = 24.0
 # What a Hessian is charged, as a multiple of its cost, and `Policy.last_decrease`.
 _USUAL = 0.6, 1.0
-_COUPLED = 1.5, 1e-3  # a class's own Hessian is only a part of the whole
-_PARTLY_FLAT = 0.3, 0.0  # rows about to leave the Hessian make a step's gain no guide at all
+_COUPLED = 1.5, 1e-3  # A class's own Hessian is only a part of the whole.
+_PARTLY_FLAT = 0.3, 0.0  # Rows about to leave the Hessian make a step's gain no guide.
 # A tall problem starts from the rough optimum of one row in `_THINNING`, if enough remain.
 _THINNING = 10
 _THIN_RUN = 8  # Neighbouring rows share their cache misses.
@@ -135,7 +134,7 @@ def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Sear
     buffer = aligned_zeros((N_VECTORS + 2 * _MEMORY, *shape), np.float64)
     vectors, history = buffer[:N_VECTORS], buffer[N_VECTORS:].reshape(2, _MEMORY, *shape)
     weights = state.models()[:n_outputs]
-    if problem.n_classes:  # steps keep the sum over the classes, which is zero at the optimum
+    if problem.n_classes:  # Steps keep the sum over the classes, which is zero at the optimum.
         weights = weights - weights.sum(axis=0) / n_outputs
     vectors[: TRIAL + 1, :, :height] = weights
     models = np.zeros(n_models, MODEL)
@@ -156,9 +155,7 @@ def _policy(problem: Problem, control: Control, costs: Costs, until_factors: flo
         # A new diagonal misleads the pairs that couple the classes, so they wait for the factors.
         wait = min(until_factors, _MOST_PASSES_PER_DIAGONAL) * bool(problem.n_classes)
         a_row, fixed = 0.0, max(wait, _PASSES_PER_DIAGONAL)
-    return Policy(
-        control.tol, control.max_iter, last_decrease, a_row, fixed, float(len(problem.norms))
-    )
+    return Policy(control.tol, control.max_iter, last_decrease, a_row, fixed, len(problem.norms))
 
 
 def solve(problem: Problem, state: State, control: Control) -> None:
@@ -200,8 +197,8 @@ def _solve(problem: Problem, state: State, control: Control, team: Team) -> None
                 policy = _policy(problem, control, costs, 0)
             objective.estimate_hessians(waiting[1, :for_hessian], search.thresholds)
             if problem.n_classes:  # As they separate, few rows curve each, and samples stay small.
-                drawn = int(objective.sample.sizes.sum()) / n_outputs
-                policy = policy._replace(most_rows=min(SAMPLE_GROWTH * drawn, float(n_rows)))
+                drawn = int(SAMPLE_GROWTH * objective.sample.sizes.sum() / n_outputs)
+                policy = policy._replace(most_rows=min(drawn, n_rows))
             for_pass, _ = take_in(True)
             control.on_step()
         outputs = waiting[0, :for_pass]
