@@ -7,6 +7,7 @@ include "scanner.pxi"
 include "arff_words.pxi"
 
 from libc.math cimport NAN, isfinite
+from libc.stdlib cimport bsearch
 from libc.string cimport memcmp
 
 cdef enum Role:
@@ -26,8 +27,10 @@ cdef struct Attribute:
     double omitted
 
 
-cdef inline int compare(const Word *word, const Choice *choice) noexcept nogil:
+cdef int compare(const void *key, const void *item) noexcept nogil:
     # Most nominal values are a byte or two: a call to memcmp would cost more than this loop.
+    cdef const Word *word = <const Word *> key
+    cdef const Choice *choice = <const Choice *> item
     cdef Py_ssize_t i
     for i in range(min(word.size, choice.size)):
         if word.start[i] != choice.start[i]:
@@ -92,18 +95,7 @@ cdef class Schema:
 
     cdef inline const Choice *find(self, const Attribute *attribute, Word *word) noexcept nogil:
         cdef const Choice *choices = <const Choice *> self.choices.data + attribute.first_choice
-        cdef Py_ssize_t low = 0, high = attribute.n_choices, middle
-        cdef int order
-        while low < high:
-            middle = (low + high) >> 1
-            order = compare(word, choices + middle)
-            if order == 0:
-                return choices + middle
-            if order < 0:
-                high = middle
-            else:
-                low = middle + 1
-        return NULL
+        return <const Choice *> bsearch(word, choices, attribute.n_choices, sizeof(Choice), compare)
 
 
 @cython.final

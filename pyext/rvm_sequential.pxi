@@ -8,28 +8,20 @@
 # candidate φ are S = φᵀBφ − φᵀBΦ Σ ΦᵀBφ and Q = φᵀr, where r is the likelihood's gradient. Each
 # addition reads all the candidates, so rounds run on a working set of the most promising ones.
 
-# Rounding hides a sparsity factor below this share of the candidate's squared norm.
-cdef double NORM_ROUNDING = 1e-10
-# The full gradient of log|H| would fit the approximation's own error, and make models overconfident.
-cdef double DAMPING = 0.6
-# A proposal has room for at least this many more functions.
-cdef int SPARE_SLOTS = 32
-# A round may make this many moves at first, and no fewer than the second on a new working set.
-cdef int FIRST_MAX_MOVES = 256, LEAST_MAX_MOVES = 8
-# An accepted round multiplies the moves allowed, and a rejected one divides the moves it made.
-cdef int GROWTH = 2, SHRINKAGE = 3
-# The search has stalled after this many rounds in a row that gain too little.
-cdef int PATIENCE = 4
-# The mode is found to this many nats, far below the default `tol`, so that gains can be trusted.
-cdef double MODE_TOLERANCE = 1e-5
-# A working set has twice the active functions, and this many candidates more.
-cdef int WORKING_SET = 64
-# It is chosen anew after this many accepted rounds.
-cdef int WORKING_ROUNDS = 4
+cdef double NORM_ROUNDING = 1e-10  # Rounding hides a sparsity factor below this share of the norm.
+cdef double DAMPING = 0.6  # The full gradient of log|H| would fit the approximation's own error.
+cdef int SPARE_SLOTS = 32  # A proposal has room for at least this many more functions.
+cdef int FIRST_MAX_MOVES = 256  # The first round may make this many moves.
+cdef int LEAST_MAX_MOVES = 8  # A new working set gets at least this many.
+cdef int GROWTH = 2, SHRINKAGE = 3  # The moves allowed change by these factors after a round.
+cdef int PATIENCE = 4  # The search has stalled after this many rounds that gain too little.
+cdef double MODE_TOLERANCE = 1e-5  # This is far below the default `tol`, so gains can be trusted.
+cdef int WORKING_SET = 64  # A working set has twice the active functions, and this many more.
+cdef int WORKING_ROUNDS = 4  # The working set is chosen anew after this many accepted rounds.
 
 
 cdef struct Candidates:
-    const double* basis  # functions × rows
+    const double* basis  # Each function is a row.
     int count
 
 

@@ -26,9 +26,9 @@ cdef extern from "portable_sync.h" nogil:
 
 
 cdef enum:
-    FINISHED = -1  # no block is left to hand out, or the sweep was aborted
-    PAUSED = -2  # the worker's time slice is over: check for signals, then ask again
-    BLOCKED = -3  # only from `try_next`: every remaining block has to wait
+    FINISHED = -1  # No block is left to hand out, or the sweep was aborted.
+    PAUSED = -2  # The worker's time slice is over, so it checks for signals and asks again.
+    BLOCKED = -3  # Every remaining block has to wait. Only an impatient caller hears this.
 
 cdef double SLICE_SECONDS = 0.05
 cdef int64_t NONE = -1
@@ -193,21 +193,20 @@ cdef void *zeroed(size_t count, size_t size) except NULL:
 cdef class Scheduler:
     """One sweep over a grid. It must outlive the workers that use its `handle`."""
 
-    cdef void *sweep
+    cdef Sweep sweep
     cdef readonly int64_t n_bands, n_workers
 
     def __cinit__(self, int64_t n_bands, int64_t n_workers, bint search_all):
         if not (1 <= n_bands < 2**31 and n_workers >= 1):
             raise ValueError("A scheduler needs 1 to 2**31 - 1 bands and at least one worker.")
         self.n_bands, self.n_workers = n_bands, n_workers
-        self.sweep = zeroed(1, sizeof(Sweep))
-        cdef Sweep *s = <Sweep *>self.sweep
+        cdef Sweep *s = &self.sweep
         monitor_init(&s.guard)
         s.n_workers = n_workers
         s.n, s.untaken, s.search_all = n_bands, n_bands * n_bands, search_all
         s.blocks = <Block *>zeroed(s.untaken, sizeof(Block))
-        s.rows = <Band *>zeroed(n_bands, sizeof(Band))
-        s.columns = <Band *>zeroed(n_bands, sizeof(Band))
+        s.rows = <Band *>zeroed(2 * n_bands, sizeof(Band))
+        s.columns = s.rows + n_bands
         s.workers = <Worker *>zeroed(n_workers, sizeof(Worker))
         s.ready = <int64_t *>zeroed(n_bands, sizeof(int64_t))
         s.n_ready = n_bands
@@ -218,58 +217,42 @@ cdef class Scheduler:
             s.workers[index].running = s.workers[index].last = NONE
 
     def __dealloc__(self):
-        cdef Sweep *s = <Sweep *>self.sweep
-        if s != NULL:
-            monitor_destroy(&s.guard)
-            free(s.blocks)
-            free(s.rows)
-            free(s.columns)
-            free(s.workers)
-            free(s.ready)
-            free(s)
+        if self.sweep.n:  # Otherwise the arguments were refused.
+            monitor_destroy(&self.sweep.guard)
+        free(self.sweep.blocks)
+        free(self.sweep.rows)
+        free(self.sweep.workers)
+        free(self.sweep.ready)
 
     @property
     def handle(self):
         """The addresses of `next_block` and of its first argument, for jitted code."""
-        return <size_t>&next_block, <size_t>self.sweep
+        return <size_t>&next_block, <size_t>&self.sweep
 
-    def next(self, int64_t worker):
-        """`next_block`: finish the worker's block, and sleep until another is ready."""
-        cdef Worker *seat = seat_of(self, worker)
+    def try_next(self, int64_t worker, bint patient=False):
+        """`next_block`. Unless `patient`, it neither sleeps nor pauses, as a replay needs."""
+        if not 0 <= worker < self.n_workers:
+            raise ValueError(f"worker must be from 0 to {self.n_workers - 1}, got {worker}.")
         cdef int64_t block
         with nogil:
-            block = exchange(<Sweep *>self.sweep, seat, True)
+            block = exchange(&self.sweep, &self.sweep.workers[worker], patient)
         return block
-
-    def try_next(self, int64_t worker):
-        """As `next`, but it neither sleeps nor pauses, so one thread can replay many workers."""
-        return exchange(<Sweep *>self.sweep, seat_of(self, worker), False)
 
     def abort(self):
         """Hand out no more blocks, and wake every worker."""
-        cdef Sweep *s = <Sweep *>self.sweep
-        monitor_enter(&s.guard)
-        s.untaken = 0
-        monitor_leave(&s.guard)
-        monitor_wake_all(&s.guard)
+        monitor_enter(&self.sweep.guard)
+        self.sweep.untaken = 0
+        monitor_leave(&self.sweep.guard)
+        monitor_wake_all(&self.sweep.guard)
 
     def block_seconds(self):
         """How long each block ran. Read it when the workers have stopped."""
-        cdef Sweep *s = <Sweep *>self.sweep
-        return [s.blocks[block].seconds for block in range(s.n * s.n)]
+        return [self.sweep.blocks[block].seconds for block in range(self.n_bands * self.n_bands)]
 
     def seconds(self):
         """From the first request for a block to the last."""
-        cdef Sweep *s = <Sweep *>self.sweep
-        return s.ended - s.began
+        return self.sweep.ended - self.sweep.began
 
     def overhead_seconds(self):
         """How long the workers were awake in the scheduler, summed."""
-        cdef Sweep *s = <Sweep *>self.sweep
-        return sum([s.workers[worker].overhead for worker in range(self.n_workers)])
-
-
-cdef Worker *seat_of(Scheduler scheduler, int64_t worker) except NULL:
-    if not 0 <= worker < scheduler.n_workers:
-        raise ValueError(f"worker must be from 0 to {scheduler.n_workers - 1}, got {worker}.")
-    return &(<Sweep *>scheduler.sweep).workers[worker]
+        return sum([self.sweep.workers[worker].overhead for worker in range(self.n_workers)])

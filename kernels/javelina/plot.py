@@ -45,12 +45,7 @@ def convergence(
 ) -> Axes:
     """Draw a fit's progress: PLSA's likelihood with β, or the loss of SGD or Pegasos.
 
-    Parameters
-    ----------
-    model : fitted PLSA, SGDClassifier, SGDRegressor or PegasosSVC
-        PLSA shows its held-out likelihood, or its training objective if nothing was held out.
-        β goes on a second y-axis.
-    ax : Axes, default=None
+    PLSA shows its held-out likelihood, or its training objective if nothing was held out.
     """
     _require_fitted(model, PLSA, SGDClassifier, SGDRegressor, PegasosSVC)
     ax = _axes(ax)
@@ -79,11 +74,7 @@ def _draw_tempering(ax: Axes, history: dict[str, Array]) -> None:
 def topic_counts(search: PLSACV, *, ax: Axes | None = None) -> Axes:
     """Draw each candidate's measures and its score's standard error, and mark the chosen one.
 
-    Parameters
-    ----------
-    search : fitted PLSACV
-        Its held-out perplexity goes on a second y-axis.
-    ax : Axes, default=None
+    The held-out perplexity goes on a second y-axis.
     """
     _require_fitted(search, PLSACV)
     ax, results = _axes(ax), search.results_
@@ -130,7 +121,6 @@ def top_words(
         The columns' words. None takes `feature_names_in_`, or else the column numbers.
     topics : sequence of int, default=None
         The topics to show, from the top down. None is all, the likeliest first.
-    ax : Axes, default=None
     """
     _require_fitted(model, PLSA)
     prior = model.topic_prior_
@@ -160,11 +150,7 @@ def top_words(
 def block_load(load: Any, *, ax: Axes | None = None) -> Axes:
     """Draw PLSA's grid of blocks, each coloured by its load over the mean load.
 
-    Parameters
-    ----------
-    load : fitted PLSA, or array-like of shape (n_bands, n_bands)
-        A model gives its `block_counts_`. An array may be the `"block_seconds"` of `PLSA.profile`.
-    ax : Axes, default=None
+    `load` is a fitted `PLSA`, or an array such as the `"block_seconds"` of `PLSA.profile`.
     """
     if hasattr(load, "fit"):
         _require_fitted(load, PLSA)
@@ -198,7 +184,6 @@ def relevance_vectors(model: RVC | RVR, X: Any, y: Any, *, ax: Axes | None = Non
     X : array-like or sparse matrix of shape (n_samples, 1) or (n_samples, 2)
         The rows to show: the training rows, or any others.
     y : array-like of shape (n_samples,)
-    ax : Axes, default=None
     """
     _require_fitted(model, RVC, RVR)
     if model.kernel == "precomputed":
@@ -293,7 +278,6 @@ def label_scores(
         None takes the index of a pandas series or frame, or else the column numbers.
     max_labels : int, default=40
         With more labels, only the lowest are shown, and the title says so.
-    ax : Axes, default=None
     """
     check_scalar(max_labels, "max_labels", (int, np.integer), min_val=1)
     is_named = isinstance(scores, dict) or hasattr(scores, "columns")

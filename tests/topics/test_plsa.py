@@ -277,12 +277,11 @@ def test_a_long_plateau_does_not_collapse_the_topics_into_one():
 
 
 def test_the_plateau_is_measured_against_the_one_topic_model(monkeypatch):
-    scores, measure = [], tempered_em._one_topic_likelihood
-    monkeypatch.setattr(
-        tempered_em, "_one_topic_likelihood", lambda *a: scores.append(measure(*a)) or scores[-1]
-    )
+    runs, start = [], tempered_em._start_run
+    monkeypatch.setattr(tempered_em, "_start_run", lambda *a: runs.append(start(*a)) or runs[-1])
     single = PLSA(1, random_state=0).fit(X)
-    assert scores == [pytest.approx(single.history_["held_out_log_likelihood"][0], rel=1e-6)]
+    expected = pytest.approx(single.history_["held_out_log_likelihood"][0], rel=1e-6)
+    assert [run.one_topic_score for run in runs] == [expected]
     assert single.n_iter_ < 50
 
 

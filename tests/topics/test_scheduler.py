@@ -15,7 +15,7 @@ def sweep(n_bands, n_workers, search_all):
     started, running, clashes = [], set(), []
 
     def work(worker):
-        while (block := scheduler.next(worker)) != FINISHED:
+        while (block := scheduler.try_next(worker, True)) != FINISHED:
             if block == PAUSED:
                 continue
             cell = divmod(block, n_bands)
@@ -52,21 +52,21 @@ def test_a_full_grid_blocks_a_worker_until_it_is_aborted(search_all):
     scheduler = Scheduler(2, 3, search_all)
     assert [scheduler.try_next(worker) for worker in range(3)] == [0, 3, BLOCKED]
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(scheduler.next, 2)
+        waiting = pool.submit(scheduler.try_next, 2, True)
         time.sleep(0.01)
         was_waiting = not waiting.done()
         scheduler.abort()
         assert was_waiting
         while (answer := waiting.result(30)) == PAUSED:
-            waiting = pool.submit(scheduler.next, 2)
+            waiting = pool.submit(scheduler.try_next, 2, True)
     assert answer == FINISHED
 
 
 def test_a_worker_is_paused_after_a_time_slice_and_loses_no_block():
     scheduler = Scheduler(2, 1, False)
-    answers = [scheduler.next(0)]
+    answers = [scheduler.try_next(0, True)]
     time.sleep(0.06)
-    answers += iter(lambda: scheduler.next(0), FINISHED)
+    answers += iter(lambda: scheduler.try_next(0, True), FINISHED)
     assert answers[1] == PAUSED
     assert sorted(block for block in answers if block >= 0) == [0, 1, 2, 3]
 
@@ -75,4 +75,4 @@ def test_bad_arguments():
     with pytest.raises(ValueError, match="bands"):
         Scheduler(0, 1, False)
     with pytest.raises(ValueError, match="worker must be"):
-        Scheduler(2, 1, False).next(1)
+        Scheduler(2, 1, False).try_next(1, True)

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import DTypeLike
 from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
 
@@ -38,10 +37,9 @@ from javelina.rvm._solvers.training import used_rows
 from javelina.rvm._solvers.training_set import Targets, unit_weights
 from javelina.rvm._tuning import Metric
 
-_PROBLEM_BYTES = 2000  # the least that a binary model's Python objects take
-# Of a problem that only finds vectors for the second stage, and of one pair among several.
-_FIRST_STAGE_ROWS = (1024, 512)
-_DENSE_FROM = 0.5  # of the problems × vectors
+_PROBLEM_BYTES = 2000  # A binary model's Python objects take at least this much.
+_FIRST_STAGE_ROWS = (1024, 512)  # A lone problem, or one pair of several, finds vectors in these.
+_DENSE_FROM = 0.5  # The weights are multiplied as a dense matrix once this share of it is filled.
 
 
 def _logarithm(probabilities: Array) -> Array:
@@ -251,16 +249,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         biases = self.intercept_ + self._shift()
         return lambda values: (weights @ values).T + biases
 
-    def _from_log_odds(
-        self,
-        X: Any,
-        finish: Callable[[Array], Array],
-        row_shape: tuple[int, ...],
-        dtype: DTypeLike = np.float64,
-    ) -> Array:
-        log_odds = self._log_odds_function()
-        return self._predict_in_blocks(X, lambda values: finish(log_odds(values)), row_shape, dtype)
-
     def _probabilities(self, log_odds: Array) -> Array:
         if len(self.classes_) == 2:
             return np.asarray(expit(log_odds * [-1, 1]))
@@ -325,7 +313,8 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Rows × classes."""
         require_fitted(self)
-        return self._from_log_odds(X, self._probabilities, self.classes_.shape)
+        log_odds, shape = self._log_odds_function(), self.classes_.shape
+        return self._predict_in_blocks(X, lambda block: self._probabilities(log_odds(block)), shape)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Rows × classes."""
@@ -334,7 +323,8 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         require_fitted(self)
-        codes = self._from_log_odds(
-            X, lambda block: self._probabilities(block).argmax(axis=1), (), np.intp
+        log_odds = self._log_odds_function()
+        codes = self._predict_in_blocks(
+            X, lambda block: self._probabilities(log_odds(block)).argmax(axis=1), dtype=np.intp
         )
         return np.asarray(self.classes_[codes])

@@ -24,20 +24,20 @@ from javelina.rvm._gram.rescaling import (
 from javelina.rvm._gram.table import Table
 from javelina.rvm._solvers.training_set import Targets, unit_weights
 
-_MIN_DISTINCT = 16  # fewer rows than this are the levels of a design
-_MIN_CHANCE_TWINS = 0.02  # a row's expected number, were the columns independent
+_MIN_DISTINCT = 16  # Fewer rows than this are the levels of a design.
+_MIN_CHANCE_TWINS = 0.02  # Rows agree by chance if independent columns would give each so many.
 _PROBES, _MEASURED_ROWS = 64, 1024
 _SEARCHED_ROWS, _SEARCHED_CELLS = 8192, 1 << 22
-_MAX_NEAR_COPIES = 64  # of one row
-_GAPS = (16.0, 2.0)  # in squared distance, between a row's last near-copy and its next neighbour
-_NEAR = 0.32  # of the usual squared distance, which a near-copy's times the gap stays under
-_MIN_COPIED = 0.45  # of the rows; along a line, a third have a gap by chance
-_MAX_JITTER = 0.25  # of a column's variance
+_MAX_NEAR_COPIES = 64  # One row has no more.
+_GAPS = (16.0, 2.0)  # The squared distance grows so many times after a row's last near-copy.
+_NEAR = 0.32  # A near-copy's squared distance times the gap is under this part of the usual one.
+_MIN_COPIED = 0.45  # This part of the rows must have a gap. Along a line, a third do by chance.
+_MAX_JITTER = 0.25  # Near-copies differ by at most this part of a column's variance.
 _GROUPS_PER_SIZE, _LARGE_GROUP = 4, 16
-_MIN_DRAWS = 5  # unequal counts of this size are those of draws from a few kinds of row
-_MAX_DISPUTED = 0.1  # of the distinct rows, that may differ from another in the target alone
+_MIN_DRAWS = 5  # Unequal counts of this size are those of draws from a few kinds of row.
+_MAX_DISPUTED = 0.1  # This part of the distinct rows may differ from another in the target alone.
 _LEADERS, _MAX_ROUNDS = 1024, 8
-_KNEE = 30.0  # deviations
+_KNEE = 30.0  # Beyond so many deviations, a column is logarithmic.
 
 
 def _keys(X: Matrix) -> Array:

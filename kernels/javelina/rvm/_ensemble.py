@@ -28,7 +28,7 @@ from javelina.rvm._classifier import RVC
 from javelina.rvm._gram.kernel_functions import PRECOMPUTED, require_square
 
 _BLOCK_ROWS = 1024
-_TIE_BREAK = 1e-6  # votes
+_TIE_BREAK = 1e-6  # The mean probabilities count as this part of a vote.
 
 
 @public("javelina.rvm")
@@ -153,12 +153,5 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The class that wins the vote."""
-        X = check_features(self, X, reset=False)
-
-        def winners(block: Matrix) -> Array:
-            return np.asarray(self._vote(block).argmax(axis=1))
-
-        codes = predict_in_blocks(
-            winners, X, _BLOCK_ROWS, self.n_jobs, dtype=np.intp, uses_blas=True
-        )
+        codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(codes)

@@ -18,20 +18,20 @@ from javelina.rvm._gram.kernel_matrix import squared_distances
 from javelina.rvm._solvers.training_set import TrainingSet
 
 _ANCHORS = 128
-_USUAL = 0.9  # the share of the training rows that do not count as novel
+_USUAL = 0.9  # This share of the training rows do not count as novel.
 _MAX_USUAL_NOVELTY = 0.99
-_USUAL_GAPS = 2.0  # times the widest gap between two anchors, at which a row begins to be remote
+_USUAL_GAPS = 2.0  # A row begins to be remote at this multiple of the widest gap between anchors.
 
 
 class Anchors(NamedTuple):
     """The methods take the kernel's values, anchors × rows."""
 
     rows: Array
-    peak: float = 1.0  # the kernel's value at any row's own place, or 0 if it has no one value
+    peak: float = 1.0  # The kernel has this value at a row's own place. It is 0 if that varies.
     usual_novelty: float = 0.0
-    profiles: Array | None = None  # the anchors' own values; formats 1 and 2 lack them
-    usual_gap: float = 0.0  # between profiles
-    spread: float = 1.0  # of the profiles about their mean
+    profiles: Array | None = None  # A profile is an anchor's own values. Formats 1 and 2 lack them.
+    usual_gap: float = 0.0  # Training rows are within this distance of a profile.
+    spread: float = 1.0  # The profiles lie about this far from their mean.
 
     def novelty(self, values: Array) -> Array:
         """The share of the kernel's prior variance that the nearest anchor leaves unexplained."""
@@ -68,7 +68,7 @@ def choose_anchors(data: TrainingSet, rows: Array) -> Anchors:
     if not spread > 0:
         return anchors._replace(usual_novelty=usual_novelty)
     gaps = np.sqrt(np.partition(squared_distances(values.T), 1)[:, 1])
-    usual_gap = _USUAL_GAPS * float(np.sort(gaps)[-min(2, len(gaps))])  # one may be a wild row's
+    usual_gap = _USUAL_GAPS * float(np.sort(gaps)[-min(2, len(gaps))])  # The widest may be wild.
     return Anchors(chosen, anchors.peak, usual_novelty, values.T.copy(), usual_gap, spread)
 
 

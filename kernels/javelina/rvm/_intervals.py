@@ -23,17 +23,17 @@ from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
 from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
 
 _COVERAGE, _DEVIATIONS = 0.95, 1.959964
-_SCORES = np.linspace(0, 4, 17)  # the normal scores at which quantiles are kept, on each side
-_SHARES = (0.0, 0.25, 0.5, 0.75)  # of the noise, that may follow the novelty
-_MIN_FACTOR = 1e-3  # an exact fit's errors are rounding, and have no shape
+_SCORES = np.linspace(0, 4, 17)  # Each side keeps its quantiles at these normal scores.
+_SHARES = (0.0, 0.25, 0.5, 0.75)  # These parts of the noise may follow the novelty.
+_MIN_FACTOR = 1e-3  # An exact fit's errors are rounding, and have no shape.
 _MIN_SIZED_ROWS = 100
-_MIN_EXPLAINED = 0.01  # of the variance of the errors' size, for its model to be used
-_STRETCHES = (1.0, 1.15, 1.3, 1.5)  # of that model, which its ridge has shrunk
-_MIN_SIZE = 0.3  # of the mean root of an error
-_WINDOW_ROWS, _WINDOW_SHARE = 300, 0.15  # the least rows that share their quantiles
-_TAIL_ROWS = 3  # beyond the last quantile that is measured
-_PRIOR_ROWS = 30  # for which a Gaussian shape counts
-_SPENT_ROWS = 4  # of the errors' degrees of freedom, on the choices that were made on them
+_MIN_EXPLAINED = 0.01  # A model of the errors' size must explain this part of its variance.
+_STRETCHES = (1.0, 1.15, 1.3, 1.5)  # One of these undoes the shrinking by that model's ridge.
+_MIN_SIZE = 0.3  # It predicts at least this part of the mean root of an error.
+_WINDOW_ROWS, _WINDOW_SHARE = 300, 0.15  # At least so many rows share their quantiles.
+_TAIL_ROWS = 3  # So many rows lie beyond the last quantile that is measured.
+_PRIOR_ROWS = 30  # A Gaussian shape counts as so many rows.
+_SPENT_ROWS = 4  # The choices made on the errors take so many of their degrees of freedom.
 
 
 class Calibration(NamedTuple):

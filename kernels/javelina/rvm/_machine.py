@@ -51,10 +51,10 @@ from javelina.rvm._solvers.training import SOLVERS, require_room, train
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 from javelina.rvm._tuning import Metric, measured_rows, tuned_metric
 
-_BLOCK_CELLS = 1 << 17  # a block of kernel values stays in L2
+_BLOCK_CELLS = 1 << 17  # A block of kernel values stays in L2.
 _MIN_BLOCK_ROWS = 64
-_MAX_VECTORS = 2048  # of one problem or one second stage, unless `max_vectors` is given
-_MAX_COUNT = 2**31 - 2  # the compiled solvers count in 32 bits
+_MAX_VECTORS = 2048  # One problem or second stage keeps no more, unless `max_vectors` is given.
+_MAX_COUNT = 2**31 - 2  # The compiled solvers count in 32 bits.
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

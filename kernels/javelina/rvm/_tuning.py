@@ -35,37 +35,37 @@ from javelina.rvm._gram.table import Table
 from javelina.rvm._search import logistic_scale
 from javelina.rvm._solvers.training_set import Targets, capped
 
-_SAMPLE_ROWS = (450, 1400)  # the least and the most; between them, a quarter of the rows
-_MEASURED_ROWS = 2048  # for the columns' spreads
+_SAMPLE_ROWS = (450, 1400)  # Between these limits, the sample is a quarter of the rows.
+_MEASURED_ROWS = 2048  # The columns' spreads are taken from so many rows.
 _MIN_THREADED_ROWS = 200
-_STEPS_AT_ONCE = 8  # each has a Gram matrix
-_MAX_CLASSES = 100  # of the sample, so that each has several rows
-_RARE = 0.02  # of the weight: a rarer class counts for less, since its loss is mostly chance
-_UNSCALED_COST = 1.03  # in a near tie, the scaling that owes nothing to the columns' units wins
-_KNEES = (30.0, 1.0)  # deviations, beyond which a standardised column is logarithmic
-_GAMMA_RATIO, _RIDGE_RATIO = 2.5, 4.0  # between the steps of the search
+_STEPS_AT_ONCE = 8  # Each has a Gram matrix of its own.
+_MAX_CLASSES = 100  # The sample keeps no more, so that each has several rows.
+_RARE = 0.02  # A class with less of the weight counts for less, since its loss is mostly chance.
+_UNSCALED_COST = 1.03  # In a near tie, the scaling that owes nothing to the columns' units wins.
+_KNEES = (30.0, 1.0)  # Beyond so many deviations, a standardised column is logarithmic.
+_GAMMA_RATIO, _RIDGE_RATIO = 2.5, 4.0  # A step of the search multiplies by these.
 _FIRST_RIDGE, _MIN_RIDGE = 0.1, 1e-8
-_MAX_STEPS = 9  # either way
-_STEP_COST = 0.012  # of the loss, so that a slight slope leads to no extreme width
-_MIN_GAIN = 0.002  # of the loss, for which the search takes another step
+_MAX_STEPS = 9  # The search goes so far in either direction.
+_STEP_COST = 0.012  # A step adds this part of the loss, so a slight slope leads to no extreme.
+_MIN_GAIN = 0.002  # The search goes on while the loss falls by this part.
 _MAX_WIDTH_ROUNDS = 6
-_MIN_ROUND_GAIN = 0.02  # of the loss, for which the widths get another round
-_MAX_MOVE = 2.5  # the factor on a column's scale in one refinement
+_MIN_ROUND_GAIN = 0.02  # The widths get another round while the loss falls by this part.
+_MAX_MOVE = 2.5  # One refinement changes a column's scale by at most this factor.
 _GRADIENT_ROWS = 256
-_MIN_RELEVANCE = 1e-6  # of the greatest
-_CHOICES_PER_KEPT = 3.0  # what a column that keeps its width costs, times the log of the choice
-_NATS_PER_CHOICE = 0.4  # that a classifier's loss falls by chance
-_REVIVED = 0.3  # of the greatest relevance, which a curved column gets at least
-_MIN_CURVED = 4.0  # the t statistic at which a column's square explains the held-out errors
-_FEW_ROWS = 300  # with so few, a regression's loss falls twice as far by chance
-_POWERS = (0.5, 1.0)  # of the gradients: a cautious step and a bold one
-_MIN_IN_TURN = 0.25  # of the held-out loss, below which the second loss is not believed
-_GROWTH = 0.2  # γ follows the rows' count to the power 2 / (4 + dimension); this is for six
-_MAX_GROWN_ROWS = 10  # of the sample's
-_MAX_DECAY = 0.35  # γ × the squared distance to a nearest row, beyond which a classifier widens
+_MIN_RELEVANCE = 1e-6  # A column keeps at least this part of the greatest relevance.
+_CHOICES_PER_KEPT = 3.0  # A column that keeps its width costs this, times the log of the choice.
+_NATS_PER_CHOICE = 0.4  # Each choice lowers a classifier's loss so much by chance.
+_REVIVED = 0.3  # A curved column gets at least this part of the greatest relevance.
+_MIN_CURVED = 4.0  # At this t statistic, a column's square explains the held-out errors.
+_FEW_ROWS = 300  # With so few, a regression's loss falls twice as far by chance.
+_POWERS = (0.5, 1.0)  # These powers of the gradients give a cautious step and a bold one.
+_MIN_IN_TURN = 0.25  # Below this part of the held-out loss, the second loss is not believed.
+_GROWTH = 0.2  # γ follows the rows' count to the power 2 / (4 + dimension), here for six.
+_MAX_GROWN_ROWS = 10  # γ grows up to this multiple of the sample's rows.
+_MAX_DECAY = 0.35  # A classifier widens once γ × the squared distance to a nearest row is more.
 _DECAY_POWER = 0.9
 
-_Step = tuple[int, int]  # of γ and of the ridge
+_Step = tuple[int, int]  # A step has a place on the grid of γ, and one on that of the ridge.
 
 
 class Metric(NamedTuple):

@@ -6,9 +6,9 @@ from scipy.linalg.lapack import dpstrf
 from javelina._data.rows import Array
 from javelina._ext import laplace
 
-_RANK_TOLERANCE = 1e-10  # of the largest diagonal entry: a smaller pivot is mostly rounding
-_INDEFINITE = 1e-5  # likewise: more than rounding leaves unexplained
-_ROUNDING = 1e-12  # of a diagonal entry of a sum of products: more than rounding takes from it
+_RANK_TOLERANCE = 1e-10  # A pivot below this part of the largest entry is mostly rounding.
+_INDEFINITE = 1e-5  # Rounding leaves less than this part of the largest entry unexplained.
+_ROUNDING = 1e-12  # Rounding takes less than this part from a sum of squares.
 
 
 def cholesky(gram: Array, ridge: Array | float) -> Array:

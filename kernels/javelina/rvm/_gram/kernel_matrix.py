@@ -12,14 +12,14 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import vector_math
-from javelina.rvm._gram.costs import as_work, kernel_values_ns
+from javelina.rvm._gram.costs import kernel_values_work
 from javelina.rvm._gram.products import in_parts, workers_of
 
-_MIN_EXPONENT = -200.0  # values below it become zero, so that no product of them is denormal
-_MAX_VALUE = 1e60  # the solvers sum fourth powers of kernel values
+_MIN_EXPONENT = -200.0  # Smaller values become zero, so that no product of them is denormal.
+_MAX_VALUE = 1e60  # The solvers sum fourth powers of kernel values.
 _MAX_NORM = 1e300
-_CANCELLING = 1e7  # γ‖x‖² from which rounding reaches a value's ninth digit
-_ROUNDING = 1e-12  # of a squared norm: more than a product loses
+_CANCELLING = 1e7  # From this γ‖x‖² on, rounding reaches a value's ninth digit.
+_ROUNDING = 1e-12  # A product loses less than this part of a squared norm.
 _BLOCK_CELLS = 1 << 22
 _CENTRAL_ROWS = 9
 
@@ -196,6 +196,6 @@ def kernel_values(spec: Kernel, left: Points, right: Points, team: Team | None =
             _inner_products(part.rows, right.rows, values[rows])
             spec.kind.finish(spec, part, right, values[rows])
 
-    cost = as_work(kernel_values_ns(values.size, left.rows.shape[1]))
+    cost = kernel_values_work(values.size, left.rows.shape[1])
     in_parts(team, fill, len(values), cost, max(1, len(values) // MIN_PART_LENGTH))
     return values

@@ -8,11 +8,11 @@ import scipy.sparse as sp
 from javelina._data.rows import Array, Matrix
 from javelina.rvm._gram.table import Table
 
-_LARGEST_RATIO = 30.0  # of a column's offset to its range, or of its range to the median one
-_TAME_SHARE = 0.99  # of a column's cells, whose greatest deviation is its reach
+_LARGEST_RATIO = 30.0  # An offset or range of so many usual ranges drowns the other columns.
+_TAME_SHARE = 0.99  # A column's reach is the greatest deviation among this part of its cells.
 _WILD_REACHES = 8.0
-_CHUNK = 512  # columns that are made dense at a time
-_MAX_DENSE_WIDTH = 1024  # columns in use, above which rows must be `_MIN_DENSITY` full
+_CHUNK = 512  # So many columns are made dense at a time.
+_MAX_DENSE_WIDTH = 1024  # With more columns in use, rows that are nearly empty are like text.
 _MIN_DENSITY = 0.125
 
 

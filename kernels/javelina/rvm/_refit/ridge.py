@@ -21,17 +21,17 @@ from javelina.rvm._search import descend
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
 from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
 
-FIRST_SIZE, _MAX_SIZE = 384, 1536  # functions
-_FUNCTIONS_PER_FREEDOM = (4, 6)  # what is enough, and what a sample that had too few grows to
-_PROBED_ROWS = 4096  # these have their leave-one-out errors
+FIRST_SIZE, _MAX_SIZE = 384, 1536  # These count functions.
+_FUNCTIONS_PER_FREEDOM = (4, 6)  # The first is enough, and a sample with fewer grows to the second.
+_PROBED_ROWS = 4096  # So many rows get their leave-one-out errors.
 _FIRST_PENALTY, _PENALTY_RATIO, _MAX_STEPS = 0.05, 3.0, 18
-_FREEDOM_COST = 0.15  # of the error, for a weight a row: in a near tie the smoother model wins
-_MIN_FREEDOM = 1e-9  # 1 − leverage, which rounding can take to zero
-_NOISE_SHARE = 0.6  # of the held-out error, below which the noise is not believed
-_ERROR_PER_MEDIAN = 4.0  # of squared errors: the few at a design's edges do not count as noise
-_LOST_PER_FREEDOM, _LOST_PER_ROW = 0.25, 0.02  # by selection, in held-out squared errors
-_MAX_LOST = 0.003  # of the target's variance
-_DEPENDENT = 1e-11  # of a function's squared norm
+_FREEDOM_COST = 0.15  # Weights add to the error, so that in a near tie the smoother model wins.
+_MIN_FREEDOM = 1e-9  # Rounding can take 1 − leverage to zero.
+_NOISE_SHARE = 0.6  # A noise below this part of the held-out error is not believed.
+_ERROR_PER_MEDIAN = 4.0  # The few large squared errors at a design's edges are not noise.
+_LOST_PER_FREEDOM, _LOST_PER_ROW = 0.25, 0.02  # Selection may lose so many held-out squared errors.
+_MAX_LOST = 0.003  # It never loses more than this part of the target's variance.
+_DEPENDENT = 1e-11  # A function with less of its squared norm left adds nothing new.
 
 
 class Ridge(NamedTuple):

@@ -24,19 +24,19 @@ from javelina.rvm._solvers.problem import SparseModel
 from javelina.rvm._solvers.training import used_rows
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 
-_MIN_ADDED = 48  # vectors
-_VECTORS_PER_HARD_ROW = 0.4  # an SVM keeps about every hard row
-_HARD_MARGIN = 4.0  # first-stage log-odds
-_MAX_GROWTH = 5.0  # of the first stage's vectors, and more with the fourth root of the hard rows
-_GROWN_FROM = 1000  # hard rows
-_MAX_CELLS = 130_000_000  # of the features and their copies: 1 GB
-_PENALTY_RATIO = 4.0  # between steps of the search
-_FIRST_PENALTY = 0.05  # of the features' total variance
-_MAX_STEPS = 8  # either way
-_SEARCHED_PROBLEMS = 16  # the hardest, which hold most of the loss
-_NEAR_BOUNDARY = 3.0  # first-stage log-odds under which a row starts active
-_MAX_LEAD = 1.5  # log-odds of the classes' proportions, beyond which the costs make up for them
-_MIN_ACTIVE, _ROWS_PER_ACTIVE = 8, 6  # of each class
+_MIN_ADDED = 48  # The second stage adds at least so many vectors.
+_VECTORS_PER_HARD_ROW = 0.4  # An SVM would keep nearly every hard row.
+_HARD_MARGIN = 4.0  # A row is hard if its log-odds in the first stage are less.
+_MAX_GROWTH = 5.0  # The vectors grow to at most this multiple of the first stage's.
+_GROWN_FROM = 1000  # Beyond so many hard rows, that multiple follows their fourth root.
+_MAX_CELLS = 130_000_000  # The features and their copies then take 1 GB.
+_PENALTY_RATIO = 4.0  # A step of the search multiplies by this.
+_FIRST_PENALTY = 0.05  # The features have a total variance of one.
+_MAX_STEPS = 8  # The search goes so far in either direction.
+_SEARCHED_PROBLEMS = 16  # The hardest problems hold most of the loss.
+_NEAR_BOUNDARY = 3.0  # A row starts active if its log-odds in the first stage are less.
+_MAX_LEAD = 1.5  # Beyond these log-odds of the classes' proportions, the costs make up for them.
+_MIN_ACTIVE, _ROWS_PER_ACTIVE = 8, 6  # Each class starts with enough active rows.
 
 
 class _Binary(NamedTuple):

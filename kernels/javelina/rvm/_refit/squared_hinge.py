@@ -18,12 +18,12 @@ from javelina.rvm._gram.factors import cholesky, column_norms
 from javelina.rvm._gram.products import end_step
 
 _MAX_STEPS = 50
-_TOLERANCE = 1e-3  # of the objective: the fall that is too small for another step
+_TOLERANCE = 1e-3  # If the objective falls by a smaller part, no further step is taken.
 _LINE_STEPS = 3
-_MIN_GROWTH = 64  # rows, by which a guess of the active ones may grow
-_MIN_FREEDOM = 1e-9  # 1 − leverage, which rounding can take to zero
-_CHUNK = 512  # rows of one task
-_CHUNKS_AT_ONCE = 8  # each has a Hessian of its own
+_MIN_GROWTH = 64  # A guess of the active rows may always grow by so many.
+_MIN_FREEDOM = 1e-9  # Rounding can take 1 − leverage to zero.
+_CHUNK = 512  # A task has at most so many rows.
+_CHUNKS_AT_ONCE = 8  # Each has a Hessian of its own.
 
 
 class HingeFit(NamedTuple):

@@ -26,14 +26,14 @@ from javelina.rvm._solvers.problem import (
 )
 from javelina.rvm._solvers.training_set import Targets, TrainingSet
 
-_MAX_CELLS = 150_000_000  # of one problem: 1.2 GB
-_MIN_BATCH, _MAX_BATCH = 256, 1024  # candidates; between these, a multiple of the vectors
+_MAX_CELLS = 150_000_000  # One problem then takes 1.2 GB.
+_MIN_BATCH, _MAX_BATCH = 256, 1024  # Between these, the candidates are a multiple of the vectors.
 _BATCH_PER_VECTOR = 3
 _MAX_BATCHES = 4
 _FRESH_FOR_CLASSES = 64
-_MIN_BATCH_GAIN = 2e-3  # of all that was gained before it
-_EASY = 0.02  # the importance of a row that is surely right
-_START_TOLERANCE = 1e-5  # nats
+_MIN_BATCH_GAIN = 2e-3  # A batch that adds less of the gain so far is the last.
+_EASY = 0.02  # A row that is surely right keeps this importance.
+_START_TOLERANCE = 1e-5  # The first mode is found to so many nats.
 
 
 def sequential_bytes(n_rows: int, n_own: int | None = None) -> int:

@@ -2,7 +2,7 @@
 
 from javelina.rvm._solvers.problem import SAMPLE_SIZE, Problem, Solution, Stopping
 
-MAX_WHOLE_HESSIAN = 512  # functions. At 600, two ranks factored hardly sooner than one
+MAX_WHOLE_HESSIAN = 512  # With fewer functions, messages cost more than shared factoring gains.
 
 
 def solve_by_reestimation(problem: Problem, stopping: Stopping) -> Solution:

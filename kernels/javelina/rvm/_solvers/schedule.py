@@ -35,13 +35,6 @@ class Options(NamedTuple):
         return self.solver != "reestimate" and self.parallel in ("auto", "multiclass")
 
 
-def _makespan(costs: Sequence[float], workers: int) -> float:
-    loads = [0.0] * workers
-    for cost in costs:
-        heapq.heapreplace(loads, loads[0] + cost)
-    return max(loads)
-
-
 def threaded_count(descending_costs: Sequence[float], threads: int, workers: int) -> int:
     """How many of the costliest problems should have all the threads, one after the other."""
     speedup = 1 + THREAD_EFFICIENCY * (threads - 1)
@@ -50,8 +43,10 @@ def threaded_count(descending_costs: Sequence[float], threads: int, workers: int
         return large if threads > 1 else 0
 
     def duration(count: int) -> float:
-        threaded, tasks = descending_costs[:count], descending_costs[count:]
-        return sum(threaded) / speedup + _makespan(tasks, workers)
+        loads = [0.0] * workers
+        for cost in descending_costs[count:]:
+            heapq.heapreplace(loads, loads[0] + cost)
+        return sum(descending_costs[:count]) / speedup + max(loads)
 
     return min(range(min(large, workers) + 1), key=duration)
 

@@ -25,10 +25,10 @@ SOLVERS = {
     "reestimate": solve_by_reestimation,
     "sequential": sequential.solve_from_nothing,
 }
-_KEPT_SHARE = 0.7  # of the vectors, in each step down to `max_vectors`
-_TASK_BYTES = 1.5e9  # of the problems that are solved at once
-_WHOLE_GRAM_ROWS = 2048  # up to here several problems take their values from one matrix
-_SMALL_PROBLEM_ROWS = 256  # a larger pair computes its values sooner than it gathers them
+_KEPT_SHARE = 0.7  # Each step down to `max_vectors` keeps this part of the vectors.
+_TASK_BYTES = 1.5e9  # The problems that are solved at once take no more.
+_WHOLE_GRAM_ROWS = 2048  # Up to here, several problems take their values from one matrix.
+_SMALL_PROBLEM_ROWS = 256  # A larger pair computes its values sooner than it gathers them.
 
 
 def _require_memory(needed: int, options: Options, n_rows: int, place: str = "") -> None:

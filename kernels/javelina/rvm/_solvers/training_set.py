@@ -1,6 +1,7 @@
 """Training rows as binary problems that compute no kernel value twice."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -95,16 +96,13 @@ def _each(work: Callable[[Any], Result], items: Sequence[Any], team: Team | None
     return list(map(work, items)) if team is None else team.map(work, items)
 
 
+@dataclass(frozen=True)
 class TrainingSet:
-    def __init__(
-        self, table: Table, kernel: AnyKernel, bias: float, gram: Array | None = None
-    ) -> None:
-        """`gram` has all the kernel's values, functions × rows, if they are at hand."""
-        self.table = table
-        self.kernel = kernel
-        self.bias = bias
-        self.gram = gram
-        self._cached: dict[int, Array] = {}
+    table: Table
+    kernel: AnyKernel
+    bias: float
+    gram: Array | None = None  # It has all the kernel's values, functions × rows, if they are kept.
+    blocks: dict[int, Array] = field(default_factory=dict)  # These are some groups' own values.
 
     @property
     def is_radial(self) -> bool:
@@ -114,19 +112,17 @@ class TrainingSet:
         rows = np.arange(self.table.shape[0])
         gram = self.block(rows, rows, team)
         self._zero_underflows(gram)
-        return TrainingSet(self.table, self.kernel, self.bias, gram)
+        return replace(self, gram=gram)
 
     def with_blocks(self, groups: dict[int, Array], team: Team) -> "TrainingSet":
         """With some groups' own blocks at hand, for the several problems that each belongs to."""
-        copy = TrainingSet(self.table, self.kernel, self.bias)
 
         def own_block(rows: Array) -> Array:
             with Team(None) as inner:
                 return self.block(rows, rows, inner)
 
         blocks = team.map(own_block, list(groups.values()))
-        copy._cached = dict(zip(groups, blocks, strict=True))
-        return copy
+        return replace(self, blocks=dict(zip(groups, blocks, strict=True)))
 
     def problem(
         self, targets: Targets, index: int, team: Team | None, centres: Array | None = None
@@ -216,8 +212,8 @@ class TrainingSet:
         self, groups: Sequence[Array], problem: Sequence[int], values: Array, team: Team | None
     ) -> None:
         def own_block(group: int) -> Array:
-            if group in self._cached:
-                return self._cached[group]
+            if group in self.blocks:
+                return self.blocks[group]
             return self.block(groups[group], groups[group], team)
 
         def put(out: Array, block: Array) -> None:

@@ -1,5 +1,6 @@
-"""PLSA's factors: padded float32 rows, their random start, and their likelihood on blocks.
+"""PLSA's factors: padded float32 rows, their random start, priors and likelihood.
 
+A Dirichlet prior is a pseudo-count that is added after an M-step, which is its MAP form.
 Logarithms are taken a batch of quads at a time, so that they fill whole vectors.
 """
 
@@ -43,6 +44,27 @@ def conditional(factors: Array, topic_sums: Array, used: Array) -> Array:
     result[~used] = 0
     np.minimum(result, 1, out=result)
     return result
+
+
+def smooth_docs(docs: Array, p_doc: Array, n_topics: int, pseudo_mass: float) -> Array:
+    """P(z|d) ∝ n(d, z) + α in place, for padded P(d, z). Returns these documents' part of P(z).
+
+    `pseudo_mass` is α over the corpus's tokens.
+    """
+    joint = docs[:, :n_topics]
+    joint += np.float32(pseudo_mass)
+    kept = p_doc / (joint.sum(axis=1, dtype=np.float64))
+    joint *= kept.astype(np.float32)[:, None]
+    np.maximum(joint, FLOOR, out=joint)
+    return np.asarray(joint.sum(axis=0, dtype=np.float64))
+
+
+def smooth_words(words: Array, prior: Array, pseudo_mass: float) -> None:
+    """P(w|z) ∝ n(w, z) + η in place, for padded P(w, z), whose sums become `prior`."""
+    joint = words[:, : len(prior)]
+    joint += np.float32(pseudo_mass)
+    joint *= (prior / joint.sum(axis=0, dtype=np.float64)).astype(np.float32)
+    np.maximum(joint, FLOOR, out=joint)
 
 
 def topic_scale(values: Array) -> Array:

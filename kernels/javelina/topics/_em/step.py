@@ -104,7 +104,7 @@ def _add_quads(
             simd.store(word_sums, a + z, sum_a)
 
 
-@inline
+@kernel
 def temper(side: Side, start: int, stop: int, beta: float) -> None:
     if len(side.saved):
         for at in range(start, stop, LANES):

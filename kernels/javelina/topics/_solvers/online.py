@@ -14,17 +14,17 @@ import numpy as np
 
 from javelina._data.rows import Array, Csr, read_only
 from javelina.runtime import simd
-from javelina.runtime.compiler.jit import inline, kernel
+from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
-from javelina.runtime.simd.machine import prefetch, read, write
+from javelina.runtime.simd.machine import read, write
 from javelina.topics._em.blocks import build_blocks, even_edges
 from javelina.topics._em.counts import margins, require_tokens
 from javelina.topics._em.factors import padded, padded_width, topic_scale
 from javelina.topics._em.fold_in import Settings, fold_in_rows
 from javelina.topics._em.primitives import FLOOR
-from javelina.topics._em.step import Side, em_step, new_side, temper
+from javelina.topics._em.step import em_step, new_side, temper
 from javelina.topics._solvers.state import Model
 
 _LENGTHS, _BETAS = (5, 40), (0.6, 0.9)  # A length counts distinct words, so it ignores scale.
@@ -36,7 +36,6 @@ _BACKGROUND = 0.04  # Every topic gets this much of the corpus, so no word is ti
 _YOUNG_BACKGROUND = 0.4  # Topics get this much more, times the ratio of new tokens to earlier ones.
 _MAX_ODDS = 10  # The ratio of new tokens to earlier ones counts as at most this.
 _NOISE_ROWS = 1024
-_ROWS_AHEAD = 8  # A word's row is prefetched this early.
 _TOLERANCE = 0.06  # A loose fold-in is enough, since an E-step follows it.
 _LARGE_PART = 0.6  # A batch with more of all tokens has too little to lean on for one step.
 _LARGE_STEPS = 60  # A batch with most of all tokens gets this many steps of batch EM.
@@ -49,7 +48,7 @@ class _Batch(NamedTuple):
     counts: Csr  # Its columns are only the words that occur.
     by_doc: Array
     by_word: Array
-    n_docs: Array  # This many documents have each word.
+    n_docs: Array  # Each word is in so many documents.
 
 
 class Stream(NamedTuple):
@@ -95,38 +94,18 @@ def _noise(n_topics: int) -> Array:
     return padded(rng.standard_exponential((_NOISE_ROWS, n_topics), np.float32))
 
 
-@inline
-def _dot(rows: Array, origin: int, vector: Array) -> float:
-    total = simd.full(0, np.float32)
-    for z in range(0, len(vector), LANES):
-        total += simd.load(rows, origin + z) * simd.load(vector, z)
-    return float(simd.sum(total))
-
-
-@kernel
-def _take_rows(topics: Array, words: Array, prior: Array, rows: Array, shares: Array) -> None:
-    n_topics, width = topics.shape[1], len(prior)
-    for row in range(len(words)):
-        prefetch(topics, read(words, min(row + _ROWS_AHEAD, len(words) - 1)) * n_topics)
-        for z in range(0, width, LANES):
-            given = simd.load_first(topics, read(words, row) * n_topics + z, n_topics - z)
-            simd.store(rows, row * width + z, given)
-        write(shares, row, _dot(rows, row * width, prior))
-
-
-def _own_rows(model: Model, words: Array) -> tuple[Array, Array]:
-    """The words' P(w|z), as rows padded with zeros, and their P(w)."""
+def _own_rows(model: Model, words: Array) -> Array:
+    """The words' P(w|z), as rows padded with zeros."""
     rows = aligned_zeros((len(words), padded_width(len(model.prior))), np.float32)
-    shares = np.empty(len(words))
-    _take_rows(read_only(model.components.T), words, topic_scale(model.prior), rows, shares)
-    return rows, shares
+    rows[:, : len(model.prior)] = model.components.T.take(words, axis=0)
+    return rows
 
 
-def _surplus(batch: _Batch, rows: Array, shares: Array, model: Model, team: Team) -> Array:
+def _surplus(batch: _Batch, rows: Array, model: Model, team: Team) -> Array:
     """Each word's share of the batch beyond what the topics and chance explain."""
     counts, by_doc, by_word, n_docs = batch
     least = by_word / by_doc.sum() * (1 - _DEVIATIONS / np.sqrt(n_docs))
-    surplus: Array = np.maximum(least - shares, 0)
+    surplus: Array = np.maximum(least - np.einsum("wz,z", rows, topic_scale(model.prior)), 0)
     if surplus.sum() < _NEW_SUBJECT:  # Most batches resemble the stream, and need no fold-in.
         return surplus
     settings = Settings(model.beta, model.beta, model.doc_prior, _TOLERANCE)
@@ -162,11 +141,6 @@ def _parting_beta(topics: Array, by_word: Array, beta: float) -> float:
     return max(beta, float(np.interp(likeness, _LIKENESSES, _PARTING_BETAS)))
 
 
-@kernel
-def _temper_all(side: Side, beta: float) -> None:
-    temper(side, 0, side.factors.size, beta)
-
-
 def _expect(batch: _Batch, rows: Array, model: Model, n_steps: int, team: Team) -> None:
     """Turn the padded P(w|z) of the batch's words into its P(w, z).
 
@@ -174,7 +148,7 @@ def _expect(batch: _Batch, rows: Array, model: Model, n_steps: int, team: Team) 
     """
     counts, prior = batch.counts, np.full(len(model.prior), 1 / len(model.prior))
     words = new_side(rows)  # An even prior cancels in the posterior, as a document's length does.
-    _temper_all(words, model.beta)  # The fold-in and the first step share this work.
+    temper(words, 0, rows.size, model.beta)  # The fold-in and the first step share this work.
     settings = Settings(model.beta, 1, model.doc_prior, _TOLERANCE)
     mixtures = fold_in_rows(counts, rows, prior, settings, team)
     if n_steps > 1:  # EM is slow to revive a topic that a document has dropped.
@@ -187,20 +161,6 @@ def _expect(batch: _Batch, rows: Array, model: Model, n_steps: int, team: Team) 
 
 
 @kernel
-def _add_background(
-    rows: Array, sums: Array, added: Array, scale: float, noise: Array, picks: Array, out: Array
-) -> None:
-    """Give each topic a noisy part of each word's frequency."""
-    width = len(sums)
-    for row in range(len(rows)):
-        origin, pick = row * width, read(picks, row) % _NOISE_ROWS * width
-        weight = np.float32(scale * (_dot(rows, origin, sums) + read(added, row)))
-        for z in range(0, width, LANES):
-            own = simd.load(rows, origin + z) + weight * simd.load(noise, pick + z)
-            simd.store(out, origin + z, simd.maximum(own, FLOOR))
-
-
-@kernel
 def _move_rows(
     rows: Array, sums: Array, added: Array, prior: tuple[float, int], joint: Array, change: Array
 ) -> None:
@@ -208,34 +168,23 @@ def _move_rows(
     (pseudo_count, n_topics), width = prior, len(sums)
     for row in range(len(rows)):
         origin = row * width
-        earlier = _dot(rows, origin, sums)
+        tokens = expected = simd.full(0, np.float32)
+        for z in range(0, width, LANES):
+            tokens += simd.load(rows, origin + z) * simd.load(sums, z)
+            expected += simd.load(joint, origin + z)
+        earlier = float(simd.sum(tokens))
         total = earlier + read(added, row)
         part = read(added, row) / total
         step = max(part, min(_RECENCY * part, _MAX_STEP))
         pseudo = min(pseudo_count * n_topics, earlier)
         smoothing = np.float32(step * pseudo / n_topics)
         kept = np.float32((1 - step) * total / max(earlier, FLOOR))
-        expected = simd.full(0, np.float32)
-        for z in range(0, width, LANES):
-            expected += simd.load(joint, origin + z)
         gained = np.float32(step * (total - pseudo) / simd.sum(expected))
         for z in range(0, width, LANES):
             old = simd.load(rows, origin + z) * simd.load(sums, z)
             new = kept * old + gained * simd.load(joint, origin + z) + smoothing
             simd.store(joint, origin + z, new)
             simd.store(change, z, simd.load(change, z) + simd.cast(new - old, np.float64))
-
-
-@kernel
-def _put_rows(rows: Array, words: Array, factors: Array, added: Array, out: Array) -> None:
-    """`out[words] = rows * factors + added`, from padded rows."""
-    n_topics = len(factors)
-    for row in range(len(words)):
-        for z in range(0, n_topics, LANES):
-            left = n_topics - z
-            new = simd.load(rows, row * rows.shape[1] + z) * simd.load_first(factors, z, left)
-            new = simd.maximum(new + simd.load_first(added, z, left), FLOOR)
-            simd.store_first(out, read(words, row) * n_topics + z, new, left)
 
 
 def online_step(
@@ -253,11 +202,11 @@ def online_step(
         model = model._replace(beta=model.beta + step * (beta - model.beta))
 
     # A new subject gets a topic of its own. Spread over all of them, it would stay there.
-    own, shares = _own_rows(model, words)
-    surplus, freed = _surplus(batch, own, shares, model, team), None
+    own = _own_rows(model, words)
+    surplus, freed = _surplus(batch, own, model, team), None
     if surplus.sum() >= _NEW_SUBJECT and part <= _LARGE_PART:
         model, freed = _with_free_topic(model, part * float(surplus.sum()))
-        own, _ = _own_rows(model, words)
+        own = _own_rows(model, words)
 
     # From here on, tokens and pseudo-counts are fractions of all tokens.
     n_topics, n_words = model.components.shape
@@ -268,8 +217,11 @@ def online_step(
     earlier, added = topic_scale(sums), np.maximum(by_word / n_tokens, FLOOR)
 
     background = _BACKGROUND + _YOUNG_BACKGROUND * part / max(1 - part, 1 / _MAX_ODDS)
-    rows, picks = aligned_zeros(own.shape, np.float32), words + len(documents.data)
-    _add_background(own, earlier, added, background, _noise(n_topics), picks, rows)
+    # Each topic gets a noisy part of each word's frequency.
+    rows, picks = aligned_zeros(own.shape, np.float32), (words + len(documents.data)) % _NOISE_ROWS
+    _noise(n_topics).take(picks, axis=0, out=rows, mode="clip")
+    rows *= (background * (np.einsum("wz,z", own, earlier) + added)).astype(np.float32)[:, None]
+    np.maximum(rows + own, FLOOR, out=rows)
     if freed is not None:
         rows[:, freed] = (by_word / by_word.sum() + surplus / surplus.sum()) / 2 + FLOOR
     e_beta = model.beta if beta is None else _parting_beta(rows[:, :n_topics], by_word, model.beta)
@@ -282,7 +234,7 @@ def online_step(
     factors, shift, unit = ((each / new_sums).astype(np.float32) for each in (sums, has - had, 1))
     new = np.empty_like(topics)
     _decay(topics, factors, shift, new)
-    _put_rows(rows, words, unit, shift, new)
+    new[words] = np.maximum(rows[:, :n_topics] * unit + shift, FLOOR)
     prior = np.maximum(new_sums - has * n_words, FLOOR)
     model = model._replace(components=new.T, prior=(prior / prior.sum()).astype(np.float32))
     return Stream(model, n_tokens, word_prior)

@@ -21,15 +21,15 @@ from javelina.topics._em.factors import (
     padded,
     padded_width,
     random_factors,
+    smooth_docs,
 )
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._em.primitives import FLOOR
-from javelina.topics._em.smoothing import smooth_docs
 from javelina.topics._em.step import SEARCHES_ALL, Side, Step, em_step
 from javelina.topics._solvers.state import Corpus, Layout, Model
 
-_BYTES_PER_FACTOR = 12  # three float32: itself, its sum and its saved copy
-_BYTES_PER_ENTRY = 64  # the counts, their two parts and the quads, while those are laid out
+_BYTES_PER_FACTOR = 12  # A factor, its sum and its saved copy are each a float32.
+_BYTES_PER_ENTRY = 64  # The counts, their two parts and the quads are all held at one time.
 
 
 def margin_likelihood(held_out: Array, training: Array, n_training_tokens: float) -> float:

@@ -27,27 +27,18 @@ from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 from javelina.topics._em.blocks import block_counts
 from javelina.topics._em.counts import counts_of, margins, require_tokens, split_tokens
-from javelina.topics._em.factors import conditional
+from javelina.topics._em.factors import conditional, smooth_words
 from javelina.topics._em.primitives import FLOOR
-from javelina.topics._em.smoothing import smooth_words
 from javelina.topics._solvers.shard import ShardState, margin_likelihood
-from javelina.topics._solvers.state import (
-    Corpus,
-    Layout,
-    Model,
-    Result,
-    Run,
-    Schedule,
-    SolverState,
-)
+from javelina.topics._solvers.state import Corpus, Layout, Model, Result, Run, Schedule, SolverState
 
 Part = TypeVar("Part")
 
-_LOWEST_TRY = 0.65  # times the best β: on a sparse corpus, a slightly lower β still overfits
-_WARM_UP = 10  # steps before `tol` applies to the training objective
-_PLATEAU_STEPS = 50  # granted to each β while the model is no better than one topic
-_CLEAR_CHANGE = 0.005  # of the log-likelihood a token: more than the plateau's noise
-_STANDSTILL = 2e-6  # a change of the objective that float32's rounding can make
+_LOWEST_TRY = 0.65  # β falls to this part of the best one, since a sparse corpus overfits for long.
+_WARM_UP = 10  # `tol` applies to the training objective after so many steps.
+_PLATEAU_STEPS = 50  # Each β gets so many while the model is no better than one topic.
+_CLEAR_CHANGE = 0.005  # This change of the log-likelihood a token exceeds the plateau's noise.
+_STANDSTILL = 2e-6  # Rounding in float32 can change the objective by this much.
 _CLOSING_STEPS = 5
 
 
@@ -148,7 +139,10 @@ def _start_run(
         return words, words[:, : state.layout.n_topics].sum(axis=0, dtype=np.float64)
 
     words, prior = shards.update(begin, _first)
-    one_topic_score = _one_topic_likelihood(shards, corpus) if holds_out else math.nan
+    one_topic_score = math.nan
+    if holds_out:
+        of_docs = shards.reduce(lambda shard, team: shard.state.doc_likelihood)
+        one_topic_score = _mean_held_out(of_docs + corpus.word_likelihood, corpus)
     return Run(words, prior, schedule.beta, schedule.max_iter, holds_out, one_topic_score)
 
 
@@ -177,11 +171,6 @@ def _held_out_likelihood(shards: Shards, corpus: Corpus, run: Run) -> float:
     model = run.words, run.prior
     weighted = shards.reduce(lambda shard, team: shard.state.held_out_likelihood(*model, team))
     return _mean_held_out(weighted, corpus)
-
-
-def _one_topic_likelihood(shards: Shards, corpus: Corpus) -> float:
-    doc_likelihood = shards.reduce(lambda shard, team: shard.state.doc_likelihood)
-    return _mean_held_out(doc_likelihood + corpus.word_likelihood, corpus)
 
 
 def _mean_held_out(weighted: float, corpus: Corpus) -> float:
