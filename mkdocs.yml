@@ -75,6 +75,7 @@ nav:
       - Inside the neighbour search: internals/neighbors.md
       - Inside the relevance vector machines: internals/rvm.md
       - Inside SGD and Pegasos: internals/sgd.md
+      - Inside the cluster fits: internals/clusters.md
       - Inside PLSA: internals/topics.md
   - API reference:
       - javelina: api/index.md

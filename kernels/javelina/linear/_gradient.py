@@ -152,7 +152,7 @@ def sum_gradient(
         residual_sum += residual
         start, stop = span(X, read(rows, position))
         if residual != 0 and len(sums) > 0:
-            axpy(X, start, stop, residual, sums, 0, None, 1.0)
+            axpy(X, read(rows, position), residual, sums, 0, None, 1.0)
         if len(sums) > 1:
             for at in range(start, stop):
                 column, stored = entry(X, start, at)

@@ -22,13 +22,14 @@ from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_SAMPLE_ROWS = 2048
+SAMPLE_ROWS = 2048
 _GOLDEN = (5**0.5 - 1) / 2
 _BLOCK_ROWS = 256
 _FEW_VALUES = 8  # so few do not show what is usual in a column
 _USUAL_DEVIATIONS = 8.0
 _ROUNDING = 1e-9
 _HUGE = 1e300
+_NO_CLASSES = np.empty(0, np.int64)
 _WEIGHT, _MEAN, _SCATTER = range(3)
 _COUNT, _LOW, _HIGH, _LOWEST, _HIGHEST = range(5)
 
@@ -60,15 +61,15 @@ class Sample(NamedTuple):
         return scores
 
 
-def sample_of(shards: Shards) -> Sample:
+def sample_of(shards: Shards, size: int = SAMPLE_ROWS) -> Sample:
     """One of each run of rows that have weight, at a place that follows no period of the data."""
     counts = shards.reduce(
         lambda s, _: [len(s.y) if s.sample_weight is None else np.count_nonzero(s.sample_weight)]
     )
     edges = [0, *itertools.accumulate(map(int, counts))]
     n_rows, is_local = edges[-1], shards.local() is not None
-    picks = np.arange(min(n_rows, _SAMPLE_ROWS), dtype=np.int64)
-    if n_rows > _SAMPLE_ROWS:
+    picks = np.arange(min(n_rows, size), dtype=np.int64)
+    if n_rows > size:
         picks = ((picks + picks**2 * _GOLDEN % 1) * (n_rows / len(picks))).astype(np.int64)
 
     def partial(shard: Shard, team: Team) -> list[Sample]:
@@ -121,7 +122,15 @@ def _usual_ranges(X: Rows, rows: Array, nonzeros: Array, n_rows: float, out: Arr
 
 
 @kernel
-def _add_nonzeros(X: Rows, rows: Array, weights: Array, ranges: Array, nonzeros: Array) -> None:
+def _add_nonzeros(
+    X: Rows,
+    rows: Array,
+    weights: Array,
+    ranges: Array,
+    nonzeros: Array,
+    targets: tuple[Array, Array],
+    products: Array,
+) -> None:
     """West's update, from "Updating Mean and Variance Estimates: An Improved Method"."""
     for index in range(len(rows)):
         start, stop = span(X, rows[index])
@@ -134,6 +143,8 @@ def _add_nonzeros(X: Rows, rows: Array, weights: Array, ranges: Array, nonzeros:
                 nonzeros[_MEAN, column] += distance * (weights[index] / nonzeros[_WEIGHT, column])
                 moved = value - nonzeros[_MEAN, column]
                 nonzeros[_SCATTER, column] += weights[index] * distance * moved
+                if len(products):
+                    products[targets[0][index], column] += targets[1][index] * value
 
 
 @kernel
@@ -169,12 +180,17 @@ def _deviations(
 
 @dataclass
 class Moments:
-    """Stored models hold the first four fields by name."""
+    """Stored models hold the first five fields by name.
+
+    `products` has a row for each class, or one for a real target. It holds the sums of the target
+    times each column, and last the sum of the target alone.
+    """
 
     nonzeros: Array  # (3, columns): the `_WEIGHT`, `_MEAN` and `_SCATTER` of the nonzero values
     scatter: Array | None = None  # (columns, columns), about the means of all values
     weight: float = 0.0
     n_rows: float = 0.0
+    products: Array | None = None
     _summary: Array | None = field(default=None, init=False)
 
     @classmethod
@@ -194,14 +210,22 @@ class Moments:
                 raise ValueError("X is too large, or y: its squares overflowed. Scale it down.")
         return self._summary
 
-    def added(self, sample: Sample, n_rows: int) -> "Moments":
-        """With a batch of `n_rows`, for which `sample` stands."""
+    def added(self, sample: Sample, n_rows: int, classes: Array = _NO_CLASSES) -> "Moments":
+        """With a batch of `n_rows`, for which `sample` stands. `classes` numbers its targets."""
         X, nonzeros = as_rows(sample.X), self.nonzeros.copy()
         ranges = np.zeros((nonzeros.shape[1], 5))
         _usual_ranges(X, sample.rows, nonzeros, self.n_rows, ranges)
-        _add_nonzeros(X, sample.rows, sample.weights, ranges, nonzeros)
+        products, targets = np.empty((0, 0)), (classes, sample.weights)
+        if self.products is not None:
+            products = np.array(self.products, float, order="C")
+            if len(products) == 1:
+                targets = np.zeros_like(sample.rows), sample.weights * sample.y
+            products[:, -1] += np.bincount(*targets, len(products))
+        _add_nonzeros(X, sample.rows, sample.weights, ranges, nonzeros, targets, products)
         weight = self.weight + float(sample.weights.sum())
-        new = Moments(nonzeros, None, weight, self.n_rows + n_rows)
+        new = Moments(
+            nonzeros, None, weight, self.n_rows + n_rows, products if len(products) else None
+        )
         if self.scatter is not None:
             means = new.summary[1]
             new.scatter = self.scatter.copy()

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array
+from javelina._data.layouts import csr_from
+from javelina._data.rows import Array, Matrix
 from javelina.linear._used_columns import (
     add_marks,
     column_marks,
@@ -27,6 +28,7 @@ _ENTRIES_PER_WEIGHT = 4
 class Narrowing(NamedTuple):
     width: int  # of the caller's matrix
     columns: Array | None = None  # those of them that the solver sees; None for all
+    size: int = 0  # the solver's width, which may leave spare places after `columns`
 
     def widened(self, weights: list[Array], dtype: Any) -> Array:
         """The caller's (problems, features), from the solver's vectors, which may be longer."""
@@ -37,35 +39,58 @@ class Narrowing(NamedTuple):
             row[self.columns] = own[: len(self.columns)]
         return wide
 
-    def narrowed(self, values: Array) -> Array:
-        """The solver's vector, from the caller's."""
-        return values if self.columns is None else values.take(self.columns, -1)
+    def slots(self) -> Array | None:
+        """Each column's place in the solver's vectors, or -1."""
+        if self.columns is None:
+            return None
+        slots = np.full(self.width, -1, np.int32)
+        slots[self.columns] = np.arange(len(self.columns))
+        return slots
+
+    def renumbered(self, X: Matrix, slots: Array) -> tuple["Narrowing", Matrix] | None:
+        """Give the new columns of `X` spare places, here and in `slots`, if there are enough."""
+        if isinstance(X, np.ndarray) or self.columns is None:
+            return None
+        new = np.unique(X.indices[slots[X.indices] < 0])
+        if len(columns := np.append(self.columns, new)) > self.size:
+            return None
+        slots[new] = np.arange(len(self.columns), len(columns))
+        indices = slots[X.indices].astype(X.indices.dtype)
+        rows = csr_from(X.data, indices, X.indptr, (X.shape[0], self.size))
+        return self._replace(columns=columns), rows
+
+    def trimmed(self, values: Array) -> Array:
+        """A solver's vectors without their padding and spare places."""
+        return values[..., : self.width if self.columns is None else len(self.columns)]
 
     def narrower(self, columns: Array | None) -> Callable[[Array], Array]:
-        """`narrowed`, for vectors that have entries only at some marked `columns`."""
-        if columns is None:
-            return self.narrowed
-        width = self.width if self.columns is None else len(self.columns)
-        positions = columns if self.columns is None else np.searchsorted(self.columns, columns)
+        """Makes the solver's vectors from the caller's, which may have only some `columns`."""
+        if self.columns is None and columns is None:
+            return np.asarray
+        sources = self.columns if columns is None else slice(None)
+        places: Any = columns
+        if (own := self.columns) is not None:
+            places = slice(len(own)) if columns is None else np.searchsorted(own, columns)
 
         def narrowed(values: Array) -> Array:
-            narrow = np.zeros((*values.shape[:-1], width), values.dtype)
-            narrow[..., positions] = values
+            narrow = np.zeros((*values.shape[:-1], self.size or self.width), values.dtype)
+            narrow[..., places] = values[..., sources]
             return narrow
 
         return narrowed
 
 
 def narrow(
-    sets: list[Shards], n_problems: int, also_used: Iterable[Array] = ()
+    sets: list[Shards], n_problems: int, also_used: Iterable[Array] = (), n_spare: int = 0
 ) -> tuple[Narrowing, list[Shards]]:
     """The sets of rows without the columns that none uses, if that pays and they are all local.
 
     Each of `also_used` is a mask or a list of columns. They are only drawn if they are needed.
+    With `n_spare`, there is room for so many more columns, or for as many again.
     """
     width = sets[0].n_features
     unchanged = Narrowing(width), sets
-    if width <= _NARROW:
+    if width <= max(_NARROW, 2 * n_spare):
         return unchanged
     local = [own for shards in sets if (own := shards.local()) is not None]
     matrices = [shard.X for shard, _ in local if not isinstance(shard.X, np.ndarray)]
@@ -80,9 +105,12 @@ def narrow(
             np.bitwise_or.at(marks, used >> 6, np.int64(1) << (used & 63))
         if count_marks(marks) > width // 2:
             break
-    if count_marks(marks) > width // 2:
+    count = count_marks(marks)
+    if (size := count + (n_spare and max(n_spare, count))) > width // 2:
         return unchanged
-    return Narrowing(width, marked_columns(marks)), [
-        LocalShards(replace(shard, X=compacted(X, None, marks, team)), team)
-        for X, (shard, team) in zip(matrices, local, strict=True)
-    ]
+    narrowed: list[Shards] = []
+    for X, (shard, team) in zip(matrices, local, strict=True):
+        indices = compacted(X, None, marks, team).indices
+        rows = csr_from(X.data, indices, X.indptr, (X.shape[0], size))
+        narrowed.append(LocalShards(replace(shard, X=rows), team))
+    return Narrowing(width, marked_columns(marks), size), narrowed

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dtrtri, dtrtrs
 
 from javelina._data.layouts import csr_from
 from javelina._data.row_algebra import prefetch_rows
@@ -31,6 +31,7 @@ BYTES_PER_COLUMN = 128  # of the moments, and of what is made of them
 _AHEAD = 8  # rows
 _FEW_ROWS = 48  # for `overlap`
 _MAX_JOINT = 1024
+MAX_JOINT_STREAM = 256  # columns
 _SMALL_PRODUCT = 1_000_000  # multiply-adds
 _CORRELATED = 3.0  # the mean over the columns of the sum of their squared correlations
 _FREQUENT = 0.5  # a rarer column's mean is less than its deviation
@@ -92,6 +93,7 @@ class Preconditioner(NamedTuple):
     squared_norm: float = 0.0  # the mean of the transformed rows'
     # If one factor on the rows as they are would do nearly as well: its square, and their norm.
     uniform: tuple[float, float] | None = None
+    mixing: Array = np.empty((0, 0))  # a full T, with each row divided by its diagonal entry
 
     def transformed(self, X: Matrix, rows: Array) -> Matrix:
         """The centre is subtracted in float64, and the result has the dtype of `X`."""
@@ -100,7 +102,12 @@ class Preconditioner(NamedTuple):
             out = np.empty((len(rows), X.shape[1]), X.dtype)
             scales = self.factor.diagonal().copy() if is_joint else self.factor
             _shift_and_scale(as_rows(X), rows, self.centre, scales, out)
-            return out @ (self.factor / scales[:, None]).astype(X.dtype) if is_joint else out
+            if is_joint:  # BLAS leaves small pieces to one thread, so a stream needs no guard.
+                mixing, width = self.mixing.astype(X.dtype, copy=False), X.shape[1]
+                step = _SMALL_PRODUCT // (width**2 + 1) if width <= MAX_JOINT_STREAM else len(rows)
+                for first in range(0, len(out), step):
+                    out[first : first + step] = out[first : first + step] @ mixing
+            return out
         centred: Any = X[rows]
         if self.centre.any():
             ones = sp.csr_array(np.ones((len(rows), 1)))
@@ -109,13 +116,11 @@ class Preconditioner(NamedTuple):
         indices, indptr = (a.astype(X.indices.dtype) for a in (centred.indices, centred.indptr))
         return csr_from(data, indices, indptr, centred.shape)
 
-    def weights_of(self, inner: Array) -> Array:
-        return np.asarray(self.factor @ inner if self.factor.ndim == 2 else self.factor * inner)
-
-    def outward(self, model: Array) -> Array:
-        """The caller's weights, from the solver's. Both end with the intercept."""
-        weights = self.weights_of(model[:-1])
-        return np.concatenate([weights, [model[-1] - dot(self.centre, weights)]])
+    def outward(self, inner: Array, intercept: float) -> tuple[Array, float]:
+        """The caller's weights and intercept, from the solver's, which may be padded."""
+        T, inner = self.factor, inner[: len(self.centre)]
+        weights = T @ inner if T.ndim == 2 else T * inner
+        return weights, intercept - dot(self.centre, weights)
 
     def zeroed(self, weights: Array, is_zero: Array) -> Array:
         """The caller's weights with these zeros, and the others moved to keep the scores."""
@@ -126,7 +131,7 @@ class Preconditioner(NamedTuple):
 
     def inward(self, weights: Array, intercept: float) -> tuple[Array, float]:
         T = self.factor
-        inner = weights / T if T.ndim == 1 else dtrtri(T)[0] @ weights
+        inner = weights / T if T.ndim == 1 else dtrtrs(T, weights)[0]
         return inner, intercept + dot(self.centre, weights)
 
 
@@ -199,4 +204,5 @@ def preconditioner_of(
     is_uniform = largest * plain_norm <= _TOLERATED_NOISE * squared_norm
     is_uniform &= largest * centre_norm <= 1 + squared_norm / 4
     uniform = (largest, largest * plain_norm) if is_uniform else None
-    return Preconditioner(centre, factor, squared_norm, uniform)
+    mixing = factor if scatter is None else np.divide(factor, factor.diagonal()[:, None], order="C")
+    return Preconditioner(centre, factor, squared_norm, uniform, mixing)

@@ -93,6 +93,13 @@ def one_against_rest(classes: Array, class_weights: Array) -> list[Problem]:
     return [Problem(name, (1.0, weight)) for name, weight in zip(names, weights, strict=True)]
 
 
+def class_numbers(y: Array, problems: list[Problem]) -> Array:
+    """Each value's position among the classes that the problems are made of."""
+    names = [problem.positive for problem in problems]
+    numbers = np.searchsorted(names[:-1], y) if len(names) > 1 else y == names[0]
+    return np.asarray(numbers, np.int64)
+
+
 def class_sums(shard: Shard, names: list[Any], weights: Array | None) -> Array:
     """The weight, or with None the number, of the shard's rows in each of the named classes."""
     label_of = shard.state.label_of
@@ -162,12 +169,6 @@ class Order:
         for start in range(0, len(rows), length):
             part = rows[start : start + length]
             yield Block(as_rows(self.transform(shard.X, part)), part, is_gathered=True)
-
-
-def spaced_rows(shard: Shard, n_rows: int, size: int) -> Array:
-    """The shard's part of an evenly spaced sample of at most `size` of all `n_rows`."""
-    stride = -(-n_rows // size)
-    return np.arange(-shard.first_row % stride, len(shard.y), stride, dtype=np.int64)
 
 
 def row_work(shard: Shard) -> float:

@@ -12,9 +12,12 @@ from javelina._data.structure import checked_matrix
 from javelina.linear._gradient import ENTRIES_PER_SUM, Targets, padded
 from javelina.linear._losses import LOSSES, REGRESSION_LOSSES
 from javelina.linear._pegasos.kernels import hinge_sums
-from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
-from javelina.linear._sgd.solvers.single_epoch import single_epoch
+from javelina.linear._sgd.kernels import optimizer_state as opt
+from javelina.linear._sgd.solvers.run import Run
+from javelina.linear._sgd.solvers.serial import Serial
+from javelina.linear._sharded import Order, Problem, ShardState
 from javelina.runtime.memory import require_memory
+from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team
 
 __all__ = ["hinge_gradient", "sgd_epoch", "shuffle_kernel"]
@@ -134,12 +137,22 @@ def sgd_epoch(
         raise ValueError(f"loss must be one of {list(LOSSES)}, got {loss!r}.")
     if not all(0 <= value < np.inf for value in (rate, alpha, epsilon)):
         raise ValueError("rate, alpha and epsilon must be finite and not negative.")
-    if loss in REGRESSION_LOSSES:
-        targets = Targets(values=read_only(np.ascontiguousarray(y, np.float64)))
-    else:
-        targets = _signs(y)
-    hyper = Hyperparameters(
+    if loss not in REGRESSION_LOSSES:
+        _signs(y)
+    hyper = opt.Hyperparameters(
         LOSSES[loss], float(epsilon), float(rate), l2=float(alpha), intercept_gain=1.0
     )
     seed = None if seed is None else operator.index(seed) % 2**63
-    return single_epoch(X, targets, coef, intercept, hyper, seed)
+    run = Run(Problem(), hyper, np.inf, opt.new_buffers(len(coef), X.dtype))
+    weights, state = run.buffers[opt.WEIGHTS], run.state
+    weights[:], state[opt.INTERCEPT] = padded(coef, X.dtype), intercept
+    shard = Shard(X, np.ascontiguousarray(y, np.float64), state=ShardState())
+    Serial(shard, Team(1), Order([len(y)], seed), 1).epoch([run], 0)
+    opt.rescale(run.buffers, run.weight_sums, state)
+    if not (np.isfinite(state).all() and np.isfinite(weights).all()):
+        raise ValueError(f"SGD diverged: rate={hyper.rate} is too large for the scale of the data.")
+    return (
+        weights[: len(coef)].copy(),
+        float(state[opt.INTERCEPT]),
+        float(state[opt.LOSS_SUM] / len(y)),
+    )

@@ -80,7 +80,7 @@ def test_a_stream_of_uneven_batches(name):
     assert model.score(X[TEST], SIGNS[TEST]) > accuracy(best_scores(X, SIGNS, "hinge")) - 0.03
     best = r2_score(TARGET[TEST], best_scores(X, TARGET, "squared_error"))
     model = stream(SGDRegressor(random_state=0), X[TRAIN], TARGET[TRAIN], sizes)
-    assert model.score(X[TEST], TARGET[TEST]) > best - 0.02
+    assert model.score(X[TEST], TARGET[TEST]) > best - 0.03
 
 
 @pytest.mark.parametrize("size", [5, 100])

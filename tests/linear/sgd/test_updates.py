@@ -63,13 +63,25 @@ def test_every_row_length(layout, n_features):
         assert_allclose(weights_of(model), path[-1], atol=tolerance)
 
 
-@pytest.mark.parametrize("alpha", [2.0, 20.0])
+@pytest.mark.parametrize("alpha", [2.0, 10.0])
 def test_averages_survive_a_decay_to_nothing(alpha):
     X, y, _ = problem()
     model = SGDClassifier(alpha=alpha, learning_rate="constant", eta0=0.1, average=True)
     model.set_params(max_iter=2, tol=None, random_state=0).fit(X, y)
     path = minibatch_descent(X, y, batches_of(len(y), 1, 2), "hinge", lambda t: 0.1, alpha)
     assert_allclose(weights_of(model), path.mean(axis=0), atol=1e-11)
+
+
+def test_a_constant_rate_above_the_penaltys_inverse_leaves_tiny_weights():
+    X, y, _ = problem()
+    model = SGDClassifier(alpha=1e5, learning_rate="constant", eta0=0.1, max_iter=6, tol=None)
+    assert np.abs(model.fit(X, y).coef_).max() < 1e-5
+    assert model.score(X, y) >= 0.5
+
+
+def test_identical_columns_get_like_weights():
+    model = SGDRegressor(alpha=0.1, random_state=0).fit([[0, 0], [1, 1], [2, 2]], [0, 1, 2])
+    assert_allclose(model.coef_, 0.465, atol=0.03)
 
 
 @pytest.mark.parametrize("penalty", ["l2", "l1", "elasticnet", None])

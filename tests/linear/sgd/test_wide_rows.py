@@ -123,21 +123,21 @@ def test_validation_rows_and_starting_weights_may_use_other_columns(monkeypatch)
 )
 def test_a_stream_is_the_same_whichever_batches_are_narrowed(settings, monkeypatch):
     X, y = documents(200, n_classes=3)
-    X = hashed(X, 2**15)[0]
+    X = hashed(X, 2**18)[0]
 
     def stream(narrowed_batches):
         model = SGDClassifier(alpha=1e-3, random_state=0, **settings)
         for batch, rows in enumerate(np.split(np.arange(200), 5)):
-            monkeypatch.setattr(_narrowing, "_NARROW", 0 if batch in narrowed_batches else 2**15)
+            monkeypatch.setattr(_narrowing, "_NARROW", 0 if batch in narrowed_batches else 2**18)
             model = pickle.loads(pickle.dumps(model.partial_fit(X[rows], y[rows], [0, 1, 2])))
         return weights_of(model)
 
     assert_allclose(stream({0, 1, 3, 4}), stream(()), atol=1e-12)
 
 
-def test_a_wide_stream_holds_and_allocates_little_but_its_weights():
+def test_a_wide_stream_stores_little_but_its_weights():
     X, y = documents(200, n_classes=3)
     X = hashed(X, 2**21)[0]
     model = SGDClassifier(penalty="elasticnet", average=True).partial_fit(X, y, [0, 1, 2])
-    assert peak_memory(lambda: model.partial_fit(X, y)) < 1.15 * model.coef_.nbytes
+    assert peak_memory(lambda: model.partial_fit(X, y)) < 0.05 * model.coef_.nbytes
     assert len(pickle.dumps(model)) < 1.05 * model.coef_.nbytes

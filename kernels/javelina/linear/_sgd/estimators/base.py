@@ -1,54 +1,44 @@
 """What the SGD classifier and regressor have in common: from parameters to a solver, and back."""
 
-import math
 import warnings
+from copy import deepcopy
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from javelina._core.base import all_or_nothing
 from javelina._core.division import ByRows
-from javelina._core.validation import (
-    check_features,
-    check_sample_weight,
-    draw_seed,
-)
-from javelina._data.rows import Array
+from javelina._core.validation import check_features, check_sample_weight, draw_seed
+from javelina._data.rows import Array, stored_entries
 from javelina.linear import _sharded as sharded
 from javelina.linear._model import dense_coef
-from javelina.linear._narrowing import Narrowing, narrow
-from javelina.linear._preconditioner import BYTES_PER_COLUMN, Preconditioner, serial_blas
+from javelina.linear._narrowing import narrow
+from javelina.linear._preconditioner import serial_blas
 from javelina.linear._sgd.estimators.parameters import SGDParameters
-from javelina.linear._sgd.kernels.optimizer_state import INTERCEPT, STEP
+from javelina.linear._sgd.kernels.optimizer_state import STEP
 from javelina.linear._sgd.solvers import strategies
 from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
 from javelina.linear._sgd.solvers.epochs import Settings, solve
 from javelina.linear._sgd.solvers.lockstep import Lockstep
-from javelina.linear._sgd.solvers.resume import Start, checked_start, progress_of, start_from
-from javelina.linear._sgd.solvers.run import Descent, Run, Strategy
+from javelina.linear._sgd.solvers.plan import Plan, checked_start
+from javelina.linear._sgd.solvers.run import Descent, Run
 from javelina.linear._sgd.solvers.scale import Scale
+from javelina.linear._sgd.solvers.stretch import MAX_ENTRIES, SPARE_COLUMNS, Stretch, own_copy
 from javelina.linear._sgd.solvers.validation import held_out_loss, hold_out, hold_out_all
-from javelina.runtime.memory import require_memory
+from javelina.linear._sharded import Problem
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-
-class _Plan(NamedTuple):
-    runs: list[Run]
-    strategy: Strategy
-    settings: Settings
-    scale: Scale | Automatic
-    narrowing: Narrowing
-    preconditioner: Preconditioner | None
-    is_stream: bool
+_DEFERRED = ("coef_", "intercept_", "loss_curve_")  # A stretch works these out when they are read.
 
 
 class BaseSGD(SGDParameters):
     coef_: Any  # an array, or CSR after `sparsify`
     intercept_: Array
+    _stretch: tuple[Stretch, int]  # with the number of its batches that calls have completed
 
     def __javelina_division__(self) -> ByRows:
         if self.strategy == "serial":
@@ -56,6 +46,7 @@ class BaseSGD(SGDParameters):
                 f"A cluster does not support {type(self).__name__}(strategy='serial'), which needs "
                 "all rows in one process. Use 'sync'."
             )
+        self._end_stretch()
         is_warm = self.warm_start and "coef_" in vars(self)
         return ByRows(
             self._check_shard,
@@ -64,6 +55,15 @@ class BaseSGD(SGDParameters):
             warm_start=self._fitted_weights() if is_warm else (),
             is_asynchronous=self.strategy in strategies.ASYNCHRONOUS,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._end_stretch()
+        return super().__getstate__()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _DEFERRED and (stretch := self._open_stretch()):
+            stretch.shown = deepcopy(self._fill_in(stretch, is_last=False)[1])
+        return super().__getattribute__(name)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 3 and "coef_" in state:
@@ -79,7 +79,7 @@ class BaseSGD(SGDParameters):
     def _check_target(self, y: Any, n_rows: int) -> Any:
         raise NotImplementedError
 
-    def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:
+    def _set_up_problems(self, shards: Shards, classes: Any) -> list[Problem]:
         """Prepare the shards and list the problems. `classes` is None unless they are fixed."""
         raise NotImplementedError
 
@@ -138,6 +138,7 @@ class BaseSGD(SGDParameters):
         self, shards: Shards, validation: Shards | None = None, start: Any = (None, None)
     ) -> None:
         """`validation` are given validation rows; `start` is `(coef_init, intercept_init)`."""
+        self._end_stretch()
         seed = draw_seed(self.random_state)
         earlier_classes = vars(self).get("classes_")
         problems = self._set_up_problems(shards, None)
@@ -158,18 +159,18 @@ class BaseSGD(SGDParameters):
 
         sets = [shards] if validation is None else [shards, validation]
         narrowing, sets = narrow(sets, len(problems), start.used_columns(shards.n_features))
-        shards = sets[0]
+        shards, order_seed = sets[0], seed if self.shuffle else None
         with serial_blas(shards):
-            plan = self._plan(shards, problems, sizes, seed, start, narrowing)
+            is_automatic = self._schedule_name() == "auto"
+            way = strategies.safe_strategy(shards, self.strategy) if is_automatic else self.strategy
+            plan = self._plan(shards, problems, sum(sizes), way, start, narrowing)
             measure = None
             if validation is not None or self.early_stopping:
-                measure = partial(held_out_loss, sets[-1], plan.preconditioner)
-            should_stop = None if self.callback is None else partial(self._call_back, shards, plan)
-            descent = solve(shards, plan.runs, plan.strategy, plan.settings, measure, should_stop)
-            self._store(descent, plan)
-        self._warn(shards, plan, descent)
+                measure = partial(held_out_loss, sets[-1], plan.scale.preconditioner)
+            descent = self._solve(shards, plan, way, sharded.Order(sizes, order_seed), measure)
+        self._warn(plan, descent)
 
-    def _warn(self, shards: Shards, plan: _Plan, descent: Descent) -> None:
+    def _warn(self, plan: Plan, descent: Descent) -> None:
         text = plan.scale.warning(descent.runs) if isinstance(plan.scale, Scale) else None
         if text is None and self.tol is not None and not descent.is_stopped:
             text = (
@@ -182,111 +183,140 @@ class BaseSGD(SGDParameters):
     def _fit_further(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> None:
         if self.early_stopping:
             raise ValueError("early_stopping should be False with partial_fit.")
-        is_first = "coef_" not in vars(self)
+        state = self.__dict__
+        is_first = "coef_" not in state and "_stretch" not in state
         with Team(self.n_jobs) as team:
             shard = self._check_shard(X, y, sample_weight, reset=is_first)
-            shards: Shards = LocalShards(shard, team)
-            problems = self._set_up_problems(shards, classes)
-            coef, intercept = (None, None) if is_first else self._fitted_weights()
-            start = checked_start(coef, intercept, len(problems), shards.n_features)._replace(
-                progress=vars(self).get("_progress", ()), moments=vars(self).get("_moments", {})
-            )
-            seed = draw_seed(self.random_state)
-            used = start.used_columns(shards.n_features)
-            narrowing, (shards,) = narrow([shards], len(problems), used)
-            with serial_blas(shards):
-                plan = self._plan(shards, problems, [shards.n_rows], seed, start, narrowing)
-                first_epoch = int(plan.runs[0].state[STEP]) - 1
-                settings = plan.settings._replace(
-                    max_iter=1,
-                    tol=None,
-                    average_tail=plan.settings.averages_epochs,
-                    first_epoch=first_epoch,
-                )
-                self._store(solve(shards, plan.runs, plan.strategy, settings, None, None), plan)
+            problems = self._set_up_problems(LocalShards(shard, team), classes)
+            seed = draw_seed(self.random_state) if self.shuffle else None
+            parameters = [getattr(self, name) for name in self._get_param_names()]
+            identity = parameters, problems, shard.X.shape[1], shard.X.dtype
+            stretch = self._open_stretch()
+            stretch = stretch if stretch and self._suits(stretch, identity) else None
+            if not (stretch and stretch.extend(shard, team, seed)):
+                self._end_stretch()
+                stretch = self._plan_afresh(shard, team, problems, seed, identity)
+        if stretch:
+            for name in _DEFERRED:
+                state.pop(name, None)
+            self._stretch = stretch, len(stretch.batches)
+            self.n_iter_, self.validation_loss_curve_ = 1, np.empty(0)
+            self.t_ = float(max(run.state[STEP] for run in stretch.runs))
+
+    def _suits(self, stretch: Stretch, identity: Any) -> bool:
+        """Whether the caller has changed neither the parameters nor the model."""
+        edits = {name: vars(self)[name] for name in _DEFERRED if name in vars(self)}
+        are_same = [np.array_equal(own, stretch.shown.get(name, ())) for name, own in edits.items()]
+        return identity == stretch.identity and all(are_same)
+
+    def _plan_afresh(
+        self, shard: Shard, team: Team, problems: list[Problem], seed: int | None, identity: Any
+    ) -> Stretch | None:
+        """A small batch begins a stretch, and any other is fitted and stored."""
+        state, n_rows = vars(self), len(shard.y)
+        coef, intercept = self._fitted_weights() if "coef_" in state else (None, None)
+        start = checked_start(coef, intercept, len(problems), shard.X.shape[1])._replace(
+            progress=state.get("_progress", ()), moments=state.get("_moments", {})
+        )
+        is_small = self.strategy in ("auto", "serial") and (self.batch_size or 1) == 1
+        is_small &= self._schedule_name() == "auto" and stored_entries(shard.X) <= MAX_ENTRIES // 2
+        shards: Shards = LocalShards(own_copy(shard) if is_small else shard, team)
+        used = start.used_columns(shards.n_features)
+        narrowing, (shards,) = narrow([shards], len(problems), used, is_small * SPARE_COLUMNS)
+        with serial_blas(shards):
+            plan = self._plan(shards, problems, n_rows, self.strategy, start, narrowing)
+            if not is_small:
+                self._solve(shards, plan, self.strategy, sharded.Order([n_rows], seed))
+                return None
+        stretch = Stretch(plan, self._settings(plan), identity)
+        shards.update(partial(stretch.descend, seed=seed))
+        return stretch
+
+    def _open_stretch(self) -> Stretch | None:
+        if "_stretch" not in vars(self):
+            return None
+        stretch, n_batches = self._stretch
+        self._stretch = stretch.rewound(n_batches), n_batches
+        return self._stretch[0]
+
+    def _end_stretch(self) -> None:
+        """Leave only arrays and builtins, as a stored model has them."""
+        if stretch := self._open_stretch():
+            plan, _ = self._fill_in(stretch, is_last=True)
+            self._store_progress(plan, stretch.runs, stretch.settings.average_tail)
+            del self._stretch
+
+    def _fill_in(self, stretch: Stretch, is_last: bool) -> tuple[Plan, dict[str, Array]]:
+        """Work out the `_DEFERRED` attributes, and set those that the caller has not."""
+        plan = stretch.current_plan(is_last)
+        coef, intercept = plan.fitted(stretch.finished(is_last))
+        curve = np.array([sum(run.objective for run in stretch.runs) / len(coef)])
+        values = dict(zip(_DEFERRED, (self._shaped(coef), intercept, curve), strict=True))
+        self.__dict__.update(values | vars(self))
+        return plan, values
 
     def _plan(
-        self,
-        shards: Shards,
-        problems: list[sharded.Problem],
-        sizes: list[int],
-        seed: int,
-        start: Start,
-        narrowing: Narrowing,
-    ) -> _Plan:
-        n_features, name = shards.n_features, self._schedule_name()
-        way = strategies.safe_strategy(shards, self.strategy) if name == "auto" else self.strategy
+        self, shards: Shards, problems: list[Problem], n_rows: int, way: str, *where: Any
+    ) -> Plan:
+        """`way` names the strategy, and `where` are the `Start` and the `Narrowing`."""
         batch_size = int(self.batch_size or strategies.default_batch_size(shards, way))
-        hyper = self._hyperparameters(min(batch_size, sum(sizes)))
-        dtype = sharded.model_dtype(shards)
-        # A float64 sum for each weight; three buffers and the run's `coef`; and `coef_`.
-        needed = n_features * (8 + 4 * dtype.itemsize) + narrowing.width * dtype.itemsize
-        needed = needed * len(problems) + (name == "auto") * BYTES_PER_COLUMN * n_features
-        require_memory(needed, type(self).__name__, "Use fewer features or classes.")
-        order = sharded.Order(sizes, seed if self.shuffle else None)
-        scale: Scale | Automatic
-        if name == "auto":
-            scale = Automatic(shards, hyper, problems, narrowing, start.moments)
-            runs = [Run(one, scale.hyper, scale.stable_rate, n_features, dtype) for one in problems]
-            if start.coef is None:
-                runs[0].state[INTERCEPT] = scale.first_intercept
-            preconditioner, shards = scale.preconditioner, scale.preconditioned(shards, order)
-            entry = scale.entry
+        hyper = self._hyperparameters(min(batch_size, n_rows))
+        return Plan(shards, problems, hyper, self._schedule_name(), *where)
+
+    def _settings(self, plan: Plan) -> Settings:
+        is_stream, is_automatic = plan.start.moments is not None, isinstance(plan.scale, Automatic)
+        return Settings(
+            max_iter=1 if is_stream else self.max_iter,
+            tol=None if is_stream else self.tol,
+            patience=self.n_iter_no_change,
+            early_stopping=self.early_stopping,
+            adaptive=self.learning_rate == "adaptive",
+            average_tail=self.average == "auto" and (is_automatic or not is_stream),
+            is_automatic=is_automatic,
+            verbose=self.verbose,
+        )
+
+    def _solve(
+        self, shards: Shards, plan: Plan, way: str, order: sharded.Order, measure: Any = None
+    ) -> Descent:
+        runs, settings, scale = plan.new_runs(), self._settings(plan), plan.scale
+        tol, patience, should_stop = settings.tol, 0, None
+        if isinstance(scale, Automatic):
+            shards = scale.preconditioned(shards, order)
+            if tol is not None:  # Copies would share out the few rows of a rare class too thinly.
+                patience = int(min(self.n_iter_no_change, self.max_iter - 1) * scale.balance)
         else:
-            scale = Scale(shards, hyper.loss, is_capped=name != "constant")
-            preconditioner = entry = None
-            runs = [Run(one, *scale.adapted(hyper, one), n_features, dtype) for one in problems]
-        start_from(runs, start, narrowing, entry, is_adaptive=name == "adaptive")
-        period = self.communication_period and int(self.communication_period)
-        is_stream = start.moments is not None
-        patience = 0
-        if isinstance(scale, Automatic) and self.tol is not None and not is_stream:
-            # Copies would share out the few rows of a rare class too thinly.
-            patience = int(min(self.n_iter_no_change, self.max_iter - 1) * scale.balance)
-        periods = period, self.waitall_period
+            settings = settings._replace(loss_limit=scale.loss_limit(runs))
+        periods = self.communication_period and int(self.communication_period), self.waitall_period
         asked = strategies.Parallelism(way, float(self.elasticity), *periods, patience)
         strategy = strategies.choose_strategy(shards, order, runs, asked)
-        settings = self._settings(scale, runs, strategy)
-        return _Plan(runs, strategy, settings, scale, narrowing, preconditioner, is_stream)
-
-    def _settings(self, scale: Scale | Automatic, runs: list[Run], strategy: Strategy) -> Settings:
-        tol = self.tol
         if tol is not None and isinstance(scale, Automatic):
             tol *= scale.tol_unit(strategy.n_steps)
             if isinstance(strategy, Lockstep) and not self.early_stopping:
                 tol *= strategy.n_workers**0.5  # The loss is the copies', whose noise fades slowly.
-        return Settings(
-            max_iter=self.max_iter,
-            tol=tol,
-            patience=self.n_iter_no_change,
-            early_stopping=self.early_stopping,
-            adaptive=self.learning_rate == "adaptive",
-            average_tail=self.average == "auto",
-            is_automatic=isinstance(scale, Automatic),
-            loss_limit=scale.loss_limit(runs) if isinstance(scale, Scale) else math.inf,
-            first_epoch=0,
-            verbose=self.verbose,
-        )
+        if plan.start.moments is not None:
+            settings = settings._replace(first_epoch=int(runs[0].state[STEP]) - 1)
+        elif self.callback is not None:
+            should_stop = partial(self._call_back, shards, plan)
+        descent = solve(shards, runs, strategy, settings._replace(tol=tol), measure, should_stop)
+        self._store(descent, plan)
+        return descent
 
-    def _call_back(self, shards: Shards, plan: _Plan, descent: Descent) -> bool:
+    def _call_back(self, shards: Shards, plan: Plan, descent: Descent) -> bool:
         self._store(descent, plan)
         return shards.any(self.callback is not None and bool(self.callback(self)))
 
-    def _store(self, descent: Descent, plan: _Plan) -> None:
-        runs, narrowing, preconditioner = descent.runs, plan.narrowing, plan.preconditioner
-        models = [run.model(preconditioner) for run in runs]
-        if isinstance(plan.scale, Automatic):
-            models = [plan.scale.settled(model, len(models) == 1) for model in models]
-        coef = narrowing.widened([model.coef for model in models], runs[0].coef.dtype)
+    def _store(self, descent: Descent, plan: Plan) -> None:
+        coef, self.intercept_ = plan.fitted(descent.runs)
         self.coef_ = self._shaped(coef)
-        self.intercept_ = np.array([model.intercept for model in models], coef.dtype)
         self.n_iter_ = len(descent.objectives)
-        self.t_ = float(max(run.state[STEP] for run in runs))
+        self.t_ = float(max(run.state[STEP] for run in descent.runs))
         self.loss_curve_ = np.array(descent.objectives)
         self.validation_loss_curve_ = np.array(descent.validation_losses)
-        is_averaging = self.average != "auto" and bool(self.average)
-        has_lead = plan.is_stream and plan.settings.averages_epochs
-        self._progress = [
-            progress_of(run, narrowing, preconditioner, is_averaging, has_lead) for run in runs
-        ]
-        self._moments = plan.scale.stored(narrowing) if isinstance(plan.scale, Automatic) else {}
+        has_lead = plan.start.moments is not None and self._settings(plan).average_tail
+        self._store_progress(plan, descent.runs, has_lead)
+
+    def _store_progress(self, plan: Plan, runs: list[Run], has_lead: bool) -> None:
+        self._progress = [plan.progress_of(run, has_lead) for run in runs]
+        scale = plan.scale
+        self._moments = scale.stored(plan.narrowing) if isinstance(scale, Automatic) else {}

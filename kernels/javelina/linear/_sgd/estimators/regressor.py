@@ -28,80 +28,25 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
     ----------
     loss : str, default="squared_error"
         `"squared_error"`, `"huber"`, `"epsilon_insensitive"` or `"squared_epsilon_insensitive"`.
-    penalty : "l2", "l1", "elasticnet" or None, default="l2"
-    alpha : float, default=1e-4
-        The penalty's strength. It also sets the `"optimal"` learning rate.
-    l1_ratio : float, default=0.15
-        L1's part of the elastic net.
-    fit_intercept : bool, default=True
-        The intercept is neither penalised nor damped, for sparse `X` too.
-    max_iter : int, default=1000
-        The most epochs.
-    tol : float or None, default=1e-3
-        An epoch stalls unless it beats the lowest loss so far by this amount. The automatic
-        schedule scales it with the weights and the target. None runs all epochs.
-    shuffle : bool, default=True
-        Visit the rows in a new random order each epoch.
-    epsilon : float, default=0.1
-        The error at which the Huber loss turns linear, or up to which an insensitive loss is zero.
-    learning_rate : {"auto", "optimal", "invscaling", "constant", "adaptive", "pa1", "pa2"}, \
-            default="auto"
-        `"auto"` takes the steps from the data, and suits columns of any scale and offset. With an
-        `eta0` it stands for `"invscaling"`. The named schedules need standardised columns.
-        Their rates at update t are `1 / (alpha * (t + t0))`; `eta0 / t**power_t`; `eta0`; or
-        `eta0`, divided by 5 whenever the fit would stop. All but `"constant"` are capped so as not
-        to diverge. `"pa1"` and `"pa2"` take passive-aggressive steps with C = `eta0`, and need
-        `loss="epsilon_insensitive"`.
-    eta0 : float, default=None
-        None is 0.01 in a named schedule. It must be positive, but `"optimal"` ignores it.
+    learning_rate : str, default="auto"
+        As in `SGDClassifier`, but with an `eta0`, `"auto"` stands for `"invscaling"`. `"pa1"` and
+        `"pa2"` need `loss="epsilon_insensitive"`.
     power_t : float, default=0.25
-    early_stopping : bool, default=False
-        Judge epochs by the loss on validation rows, and keep the best model.
-    validation_fraction : float, default=0.1
-        The part of the rows that `early_stopping` sets aside, unless `fit` gets `X_val`.
-    n_iter_no_change : int, default=5
-        The patience: so many stalled epochs in a row end the fit.
-    warm_start : bool, default=False
-        Start `fit` from the fitted coefficients.
-    average : "auto", bool or int, default="auto"
-        False gives the last model, True the mean over all updates, an integer the mean from that
-        update on. `"auto"` is a mean over the last updates, in which weights that L1 has zeroed
-        stay zero; in `partial_fit` with a named schedule it is False.
-    strategy : {"auto", "serial", "hogwild", "sync", "elastic"}, default="auto"
-        How threads share the work. `"auto"` is `"sync"` for large minibatches, else `"serial"`;
-        these give the same model at any thread count. The other two are not reproducible.
-    batch_size : int, default=None
-        Rows an update. None is 256 for `"sync"` and 1 otherwise.
-    elasticity : float, default=0.8
-        For `"elastic"`: the centre's moving rate, summed over the workers.
-    communication_period : int, default=None
-        For `"elastic"`: a worker's updates between visits to the centre. None goes by the shape.
-        On MPI it holds for `"hogwild"` too.
-    waitall_period : int or None, default=25
-        For `"hogwild"` on MPI: the rounds of visits after which the centre waits for all workers.
-        None waits only at the end of an epoch.
-    callback : callable, default=None
-        Called with the estimator, fitted so far, after each epoch of `fit`. A true result stops.
-    n_jobs : int, default=None
-        Threads. None is every core.
-    random_state : int or RandomState, default=None
-    verbose : int, default=0
-        Show a progress bar.
+    penalty, alpha, l1_ratio, fit_intercept, max_iter, tol, shuffle, epsilon, eta0, average
+        As in `SGDClassifier`. The intercept's rate is never capped.
+    early_stopping, validation_fraction, n_iter_no_change, warm_start, callback
+        As in `SGDClassifier`.
+    strategy, batch_size, elasticity, communication_period, waitall_period
+        As in `SGDClassifier`.
+    n_jobs, random_state, verbose
+        As in `SGDClassifier`.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : ndarray of shape (1,)
-    n_iter_ : int
-        The epochs that the last call ran.
-    t_ : float
-        One more than the number of updates.
-    loss_curve_ : ndarray of shape (n_iter_,)
-        Each epoch's mean loss, taken as it met the rows, plus the penalty.
-    validation_loss_curve_ : ndarray of shape (n_iter_,), or (0,) without validation rows
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had column names.
+    n_iter_, t_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+        As in `SGDClassifier`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -5,13 +5,7 @@ Neither takes a lock.
 
 from javelina._data.rows import Array, Rows
 from javelina.linear._gradient import Targets
-from javelina.linear._sgd.kernels.optimizer_state import (
-    INTERCEPT,
-    STEP,
-    WEIGHTS,
-    Hyperparameters,
-    rescale,
-)
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
@@ -51,14 +45,14 @@ def elastic_update(
 ) -> None:
     """Move a rescaled worker and the centre toward each other by `moving_rate` of the distance."""
     for column in range(n_features):
-        distance = buffers[WEIGHTS, column] - read_relaxed(centre_buffers, column)
+        distance = buffers[opt.WEIGHTS, column] - read_relaxed(centre_buffers, column)
         move = simd.cast(moving_rate * distance, buffers)
         if move != 0:
-            buffers[WEIGHTS, column] -= move
+            buffers[opt.WEIGHTS, column] -= move
             add_relaxed(centre_buffers, column, move)
-    shift = moving_rate * (state[INTERCEPT] - read_relaxed(centre_state, INTERCEPT))
-    state[INTERCEPT] -= shift
-    add_relaxed(centre_state, INTERCEPT, shift)
+    shift = moving_rate * (state[opt.INTERCEPT] - read_relaxed(centre_state, opt.INTERCEPT))
+    state[opt.INTERCEPT] -= shift
+    add_relaxed(centre_state, opt.INTERCEPT, shift)
 
 
 @kernel
@@ -66,7 +60,7 @@ def descend_elastically(
     X: Rows,
     targets: Targets,
     rows: Array,
-    hyper: Hyperparameters,
+    hyper: opt.Hyperparameters,
     worker: tuple[Array, Array, Array],
     scratch: Array,
     centre: tuple[Array, Array],
@@ -77,10 +71,10 @@ def descend_elastically(
     buffers, weight_sums, state = worker
     first = 0
     while first < len(rows):
-        n_steps = period - (int(state[STEP]) - 1) % period
+        n_steps = period - (int(state[opt.STEP]) - 1) % period
         stop = min(len(rows), first + n_steps * hyper.batch_size)
         descend(X, targets, rows[first:stop], hyper, buffers, weight_sums, state, scratch, None)
-        if (int(state[STEP]) - 1) % period == 0:
-            rescale(buffers, weight_sums, state)
+        if (int(state[opt.STEP]) - 1) % period == 0:
+            opt.rescale(buffers, weight_sums, state)
             elastic_update(buffers, state, centre[0], centre[1], X.shape[1], moving_rate)
         first = stop

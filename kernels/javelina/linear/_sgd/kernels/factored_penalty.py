@@ -8,15 +8,7 @@ from typing import Any
 
 from javelina._data.rows import Array
 from javelina.linear._penalties import Penalty, compiled_penalty_value
-from javelina.linear._sgd.kernels.optimizer_state import (
-    APPLIED_PENALTY,
-    CUMULATIVE_PENALTY,
-    SCALE_SUM,
-    STEP,
-    SUM_CORRECTION,
-    Hyperparameters,
-    negligible,
-)
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
@@ -25,22 +17,23 @@ from javelina.runtime.simd import LANES
 @inline
 def _subtract(change: Any, buffers: Array, column: int, scale_sum: float) -> None:
     weights = simd.load(buffers, column) - simd.cast(change, buffers)
-    simd.store(buffers, column, simd.where(simd.abs(weights) < negligible(buffers), 0, weights))
-    at = SUM_CORRECTION * buffers.shape[1] + column
+    simd.store(buffers, column, simd.where(simd.abs(weights) < opt.negligible(buffers), 0, weights))
+    at = opt.SUM_CORRECTION * buffers.shape[1] + column
     simd.store(buffers, at, simd.load(buffers, at) - simd.cast(change * scale_sum, buffers))
 
 
 @kernel
-def shrink(factor: Array, decay: float, buffers: Array, state: Array) -> None:
+def shrink(factor: Array, decay: float, is_reversed: bool, buffers: Array, state: Array) -> None:
     """An L2 step, where `decay` is rate times strength. With a full T, the L1 that is owed too."""
-    width, owed = factor.shape[1], state[CUMULATIVE_PENALTY]
+    width, owed = factor.shape[1], state[opt.CUMULATIVE_PENALTY]
     if len(factor) == 1:
         for column in range(0, width, LANES):
             own = simd.load(factor, column) * simd.load(factor, column) * decay
             weights = simd.cast(simd.load(buffers, column), factor)
-            _subtract(weights * own / (own + 1.0), buffers, column, state[SCALE_SUM])
+            _subtract(weights * own / (own + 1.0), buffers, column, state[opt.SCALE_SUM])
         return
-    for row in range(len(factor)):
+    for turn in range(len(factor)):
+        row = len(factor) - 1 - turn if is_reversed else turn
         first = row - row % LANES  # T is upper triangular
         products = squares = simd.full(0, factor)
         for column in range(first, width, LANES):
@@ -49,24 +42,26 @@ def shrink(factor: Array, decay: float, buffers: Array, state: Array) -> None:
             squares = simd.fma(entries, entries, squares)
         weight, norm = simd.sum(products), simd.sum(squares)
         step = weight * decay / (1 + decay * norm)
-        paid = buffers[APPLIED_PENALTY, row]
+        paid = buffers[opt.APPLIED_PENALTY, row]
         total = min(max(paid - (weight / norm - step), -owed), owed)
-        buffers[APPLIED_PENALTY, row] = total
+        buffers[opt.APPLIED_PENALTY, row] = total
         step += paid - total
         for column in range(first, width, LANES):
             change = simd.load(factor, row * width + column) * step
-            _subtract(change, buffers, column, state[SCALE_SUM])
+            _subtract(change, buffers, column, state[opt.SCALE_SUM])
 
 
 @inline
-def shrink_if_due(hyper: Hyperparameters, rate: float, buffers: Array, state: Array) -> None:
-    if len(hyper.factor) and int(state[STEP]) % hyper.penalty_period == 0:
+def shrink_if_due(hyper: opt.Hyperparameters, rate: float, buffers: Array, state: Array) -> None:
+    if len(hyper.factor) and int(state[opt.STEP]) % hyper.penalty_period == 0:
         decay = rate * hyper.private_gain * hyper.penalty_period * hyper.factored_l2
-        shrink(hyper.factor, decay, buffers, state)
+        # Of two like columns, one order alone would always shrink the same one more.
+        is_reversed = int(state[opt.STEP]) // hyper.penalty_period % 2 == 1
+        shrink(hyper.factor, decay, is_reversed, buffers, state)
 
 
 @kernel
-def factored_penalty(hyper: Hyperparameters, coef: Array) -> float:
+def factored_penalty(hyper: opt.Hyperparameters, coef: Array) -> float:
     factor, squares, absolutes = hyper.factor, 0.0, 0.0
     for row in range(len(coef) if len(factor) == 1 else len(factor)):
         weight = factor[0, row] * coef[row] if len(factor) == 1 else 0.0

@@ -5,7 +5,8 @@ A model is three arrays: `buffers`, with three rows of one entry a feature; `wei
 
 - L2: the true weights are `state[SCALE] * buffers[WEIGHTS]`, so decay is one multiplication.
 - Averaging: the sum of the true weights over the averaged steps is
-  `weight_sums + state[SCALE_SUM] * buffers[WEIGHTS] - buffers[SUM_CORRECTION]`.
+  `weight_sums + state[SCALE_SUM] * buffers[WEIGHTS] - buffers[SUM_CORRECTION]`. Unless
+  `state[RECENCY]` is 0, step t counts `(t * state[RECENCY]) ** 3` times, except in `skip`.
 - L1: `state[CUMULATIVE_PENALTY]` is what a weight could have been penalised by so far, and
   `buffers[APPLIED_PENALTY]` what each has been. They are u and q in Tsuruoka, Tsujii and Ananiadou,
   "Stochastic Gradient Descent Training for L1-regularized Log-linear Models with Cumulative
@@ -34,10 +35,9 @@ from javelina.runtime.simd.lanes import load_like
 # Checkpoints store `buffers` and `state` whole, so these positions are part of their format.
 N_BUFFERS = 3
 WEIGHTS, SUM_CORRECTION, APPLIED_PENALTY = range(N_BUFFERS)
-STATE_SIZE = 8
-STEP, SCALE, CUMULATIVE_PENALTY, SCALE_SUM, N_AVERAGED, INTERCEPT, INTERCEPT_SUM, LOSS_SUM = range(
-    STATE_SIZE
-)
+STATE_SIZE = 9
+STEP, SCALE, CUMULATIVE_PENALTY, SCALE_SUM, N_AVERAGED, INTERCEPT, INTERCEPT_SUM = range(7)
+LOSS_SUM, RECENCY = range(7, STATE_SIZE)
 
 NEVER = 2**62  # a step that is not reached
 MIN_SCALE = 1e-3  # below it, float32 averages would cancel badly
@@ -82,7 +82,8 @@ compiled_row_loss = inline(row_loss)
 
 
 def new_state() -> Array:
-    state = np.zeros(STATE_SIZE)
+    """It is written at every row, so it shares no cache line with another thread's."""
+    state = aligned_zeros(LANES, float)[:STATE_SIZE]
     state[STEP] = state[SCALE] = 1
     return state
 
@@ -166,9 +167,10 @@ def begin_step(
 @inline
 def end_step(hyper: Hyperparameters, state: Array) -> None:
     if state[STEP] >= hyper.average_from:
-        state[SCALE_SUM] += state[SCALE]
-        state[INTERCEPT_SUM] += state[INTERCEPT]
-        state[N_AVERAGED] += 1
+        weight = (state[STEP] * state[RECENCY]) ** 3 if state[RECENCY] else 1.0
+        state[SCALE_SUM] += state[SCALE] * weight
+        state[INTERCEPT_SUM] += state[INTERCEPT] * weight
+        state[N_AVERAGED] += weight
     state[STEP] += 1
 
 

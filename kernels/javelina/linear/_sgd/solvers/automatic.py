@@ -10,31 +10,29 @@ Asi and Duchi, "The Importance of Better Models in Stochastic Optimization".
 """
 
 import math
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from javelina._data.classes import encode_classes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, stored_entries
+from javelina.linear import _preconditioner as pre
 from javelina.linear._gradient import TRUNCATED
 from javelina.linear._hinge_intercept import FAINT, settled_intercept
 from javelina.linear._losses import HINGE, HUBER, PROPERTIES
-from javelina.linear._moments import Moments, Sample, overlap, sample_of
+from javelina.linear._moments import SAMPLE_ROWS, Moments, Sample, overlap, sample_of
 from javelina.linear._narrowing import Narrowing
-from javelina.linear._preconditioner import (
-    Preconditioner,
-    few_rows,
-    moments_of,
-    preconditioner_of,
-    scarcity_of,
-)
+from javelina.linear._preconditioner import Preconditioner, serial_blas
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
-from javelina.linear._sharded import Model, Order, Problem
+from javelina.linear._sgd.solvers.sorted_streams import Autocorrelation, model_from_moments
+from javelina.linear._sharded import Model, Order, Problem, class_numbers
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import round_up
-from javelina.runtime.parallel.shards import LocalShards, Shards
+from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
+from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 
 _GAIN = 500.0  # over the loss's curvature at the start
@@ -45,7 +43,12 @@ _SWEPT_PER_NONZERO = 4  # weights that the steps on the penalty may visit
 _GROWTH = 3.0  # of a column's scale, beyond which its weight is no longer trusted
 _FULL_EPOCH_STEPS = 64
 _MAX_COPIED_ENTRIES = 1 << 21
-_MAX_JOINT_STREAM = 256  # columns; each batch factors their covariance again
+_PLAN_ROWS = 32  # A stream's plan costs as much as so many dense rows.
+_MAX_REACH = 256  # It serves at most so many rows for each that it has seen.
+# From these autocorrelations on, descent is less accurate than a model from the moments.
+_SORTED, _SORTED_AND_WIDE = 0.2, 0.5
+_MOST_SORTED_ROWS = 1 << 16
+_USUAL_TARGETS = 8.0  # deviations
 _WIDE = 1024
 _RARE, _RAREST = 0.25, 0.0025  # the part of the weight that lies outside the commonest class
 
@@ -89,28 +92,32 @@ class Automatic:
         narrowing: Narrowing,
         earlier: dict[str, Any] | None,
     ) -> None:
-        sample, n_rows = sample_of(shards), shards.n_rows
-        if len(problems) == 1:
-            sample = sample.class_weighted(problems[0])
-        self._is_stream = earlier is not None
-        if earlier is None:  # a wide table's product with T would cost too much in every epoch
-            is_copied = n_rows * narrowing.width <= _MAX_COPIED_ENTRIES
-            self._moments = moments_of(sample, n_rows, narrowing.width, may_be_wide=is_copied)
-        else:
-            before, scales = _restored(earlier, narrowing, shards.n_features)
-            self._moments = before.added(sample, n_rows)
+        self._problems, self._is_stream, self._asked = problems, earlier is not None, hyper
         self._targets = Moments(**earlier["targets"]) if earlier and earlier["targets"] else None
+        self.autocorrelation: Autocorrelation | None = None
+        if earlier is None:  # a wide table's product with T would cost too much in every epoch
+            sample, n_rows = self._sample_targets(shards), shards.n_rows
+            is_copied = n_rows * narrowing.width <= _MAX_COPIED_ENTRIES
+            self._moments = pre.moments_of(sample, n_rows, narrowing.width, may_be_wide=is_copied)
+        else:
+            before, scales, so_far = _restored(earlier, narrowing, problems)
+            self._moments = before
+            sample = self._add(shards, so_far and so_far.added(cast(Shard, shards.own()), problems))
         self.first_intercept, spread = 0.0, 1.0
-        if is_regression := problems[0].positive is None:
-            spread = self._add_targets(sample, n_rows, hyper.intercept_gain)
+        if is_regression := self._targets is not None:
+            _, mean, variance = self._targets.summary[:, 0].tolist()
+            self.first_intercept = mean * hyper.intercept_gain
+            spread = math.hypot(math.sqrt(variance), mean - self.first_intercept) or 1.0
 
-        properties = PROPERTIES[hyper.loss]
+        self._spread, properties = spread, PROPERTIES[hyper.loss]
         is_quadratic = properties.has_unbounded_gradient
         slope = math.inf if is_quadratic else (hyper.loss == HUBER and hyper.epsilon) or 1.0
-        mean_weight = self._moments.weight / self._moments.n_rows or 1
-        curvature = mean_weight * min(properties.max_hessian, slope / spread)
+        self._mean_weight = self._moments.weight / self._moments.n_rows or 1
+        curvature = self._mean_weight * min(properties.max_hessian, slope / spread)
         is_steady = is_quadratic and self._targets and self._moments.scatter is not None
-        scarcity = 0 if self._is_stream else scarcity_of(self._moments, is_regression=is_regression)
+        scarcity = (
+            0 if self._is_stream else pre.scarcity_of(self._moments, is_regression=is_regression)
+        )
         # Where one class is nearly all, the loss is small and few rows bend it.
         self.balance = balance = 1.0 if is_regression or self._is_stream else _balance_of(sample)
         gain = (_QUADRATIC_GAIN if is_steady and not scarcity else _GAIN) / curvature / balance**0.5
@@ -123,18 +130,46 @@ class Automatic:
         summary, n_seen = self._moments.summary, self._moments.n_rows
         kept = np.empty(summary.shape[1])
         self._scales = np.array(scales, float) if earlier else np.zeros_like(kept)
-        if _follow_scales(summary, self._damping, n_rows / (n_seen or 1), self._scales, kept):
+        self._n_planned, share = n_seen, 1 - (earlier or {}).get("n_planned", 0) / (n_seen or 1)
+        if _follow_scales(summary, self._damping, share, self._scales, kept):
             own = self.entry or Preconditioner(np.zeros_like(kept), np.ones_like(kept))
             centre = kept * own.centre + (1 - kept) * before.summary[1] * hyper.intercept_gain
             self.entry = Preconditioner(centre, (own.factor.T / kept).T)
 
-    def _add_targets(self, sample: Sample, n_rows: int, has_intercept: float) -> float:
-        """Returns the size of a real target's first errors."""
-        column = sample._replace(X=sample.y[:, None], rows=np.arange(len(sample.y), dtype=np.int64))
-        self._targets = (self._targets or Moments.empty(1)).added(column, n_rows)
-        _, mean, variance = self._targets.summary[:, 0].tolist()
-        self.first_intercept = mean * has_intercept
-        return math.hypot(math.sqrt(variance), mean - self.first_intercept) or 1.0
+    def _sample_targets(self, shards: Shards, size: int = SAMPLE_ROWS) -> Sample:
+        """Draw a sample of the rows, and add a real target to its moments."""
+        sample = sample_of(shards, size)
+        if self._problems[0].positive is None:
+            column = sample._replace(X=sample.y[:, None], rows=np.arange(len(sample.y)))
+            self._targets = (self._targets or Moments.empty(1)).added(column, shards.n_rows)
+        return sample.class_weighted(self._problems[0]) if len(self._problems) == 1 else sample
+
+    def _add(self, shards: Shards, autocorrelation: Autocorrelation | None) -> Sample:
+        """Add a stream's rows to its moments. A sorted one's model rests on them, so all count."""
+        self.autocorrelation = autocorrelation
+        size = _MOST_SORTED_ROWS if self.is_sorted(autocorrelation) else SAMPLE_ROWS
+        sample = self._sample_targets(shards, size)
+        if self._targets is None:
+            numbers = class_numbers(sample.y, self._problems)
+            self._moments = self._moments.added(sample, shards.n_rows, numbers)
+        else:
+            _, mean, variance = self._targets.summary[:, 0]
+            reach = _USUAL_TARGETS * math.sqrt(variance)
+            sample = sample._replace(y=np.clip(sample.y, mean - reach, mean + reach))
+            self._moments = self._moments.added(sample, shards.n_rows)
+        self._latest = sample
+        return sample
+
+    def is_sorted(self, autocorrelation: Autocorrelation | None) -> bool:
+        least = _SORTED if self._moments.scatter is not None else _SORTED_AND_WIDE
+        return autocorrelation is not None and autocorrelation.exceeds(least)
+
+    def extended(self, shards: Shards, autocorrelation: Autocorrelation | None) -> "Automatic":
+        """The same schedule, with further rows in its moments."""
+        extended = copy(self)
+        with serial_blas(shards):
+            extended._add(shards, autocorrelation)
+        return extended
 
     def _set_schedule(
         self, hyper: Hyperparameters, sample: Sample, gain: float, curvature: float, scarcity: float
@@ -144,7 +179,7 @@ class Automatic:
         if moments.scatter is not None and not self._is_stream:
             # A fit on few rows ends before its rate falls, so faint columns need longer steps.
             damping *= min(1.0, max(_MIN_DAMPING, moments.n_rows / len(moments.scatter) / _AMPLE))
-        found = preconditioner_of(
+        found = pre.preconditioner_of(
             moments, damping, scarcity, is_centred=is_centred, is_stream=self._is_stream
         )
         # A stream's ledger of L1 penalties must keep its unit from batch to batch.
@@ -159,11 +194,15 @@ class Automatic:
         if hyper.batch_size > 1:  # a batch's mean step is as long as its rows are alike
             batch_norm += intercept_norm
             if uniform or moments.scatter is None:
-                few = few_rows(sample)
+                few = pre.few_rows(sample)
                 rows = sample.X[few] if uniform else found.transformed(sample.X, few)
                 batch_norm += unit * overlap(rows)
-        self.stable_rate = unit / (curvature * batch_norm)
-        self.hyper = hyper._replace(
+        self._stable_rate = unit / (curvature * batch_norm)
+        # A wide model's plan costs as much as many sparse rows do.
+        affordable = _PLAN_ROWS * (moments.summary.shape[1] / (1 + moments.summary[0].sum()) - 1)
+        self._n_served = min(max(moments.n_rows, affordable), _MAX_REACH * moments.n_rows)
+        self._usual_norm = (squared_norm + 1) / unit
+        self._hyper = hyper._replace(
             rate=gain * unit,
             delay=gain * curvature * batch_norm,
             power=1.0,
@@ -172,14 +211,36 @@ class Automatic:
             passive_aggressive=TRUNCATED,
         )
         if not uniform and (hyper.l1 or hyper.l2):
-            self.hyper = _with_factored_penalty(self.hyper, found.factor, moments)
+            self._hyper = _with_factored_penalty(self._hyper, found.factor, moments)
 
-    def settled(self, model: Model, is_weighted: bool) -> Model:
-        """`is_weighted` says whether the sample holds the model's class weights already."""
+    def adapted(self, hyper: Hyperparameters, problem: Problem) -> tuple[Hyperparameters, float]:
+        """As `Scale.adapted`. All problems have the same."""
+        return self._hyper, self._stable_rate
+
+    def room_for(self, batch: Shard) -> float:
+        """The part of a stream's schedule that a transformed batch would use up."""
+        values = batch.X.ravel() if isinstance(batch.X, np.ndarray) else batch.X.data
+        size = np.einsum("i,i", values, values) / self._usual_norm
+        if self._targets is not None:
+            size = max(size, np.square((batch.y - self.first_intercept) / self._spread).sum())
+        if batch.sample_weight is not None:
+            size *= batch.sample_weight.mean()
+        return float(max(size / self._mean_weight / _GROWTH, len(batch.y)) / self._n_served)
+
+    def settled(self, models: list[Model]) -> list[Model]:
+        """The fitted models, which differ from the descent's where that cannot find them."""
+        moments, problems, asked = self._moments, self._problems, self._asked
+        if self.is_sorted(self.autocorrelation) and moments.weight:
+            variance = self._targets.summary[2, 0] if self._targets else 0.0
+            with serial_blas(LocalShards(Shard(self._latest.X), Team(1))):
+                return model_from_moments(moments, self._latest, problems, variance, asked)
         if (sample := self._faint_rows) is None:
-            return model
-        sample = sample if is_weighted else sample.class_weighted(model.problem)
-        return model._replace(intercept=settled_intercept(sample, *model, alpha=0.0))
+            return models
+        settled = []
+        for model in models:  # The sample of a single problem holds its class weights already.
+            own = sample if len(models) == 1 else sample.class_weighted(model.problem)
+            settled.append(model._replace(intercept=settled_intercept(own, *model, alpha=0.0)))
+        return settled
 
     def tol_unit(self, n_steps: int) -> float:
         """`tol` is in the loss's own unit, and an epoch of few steps is asked for less."""
@@ -205,10 +266,15 @@ class Automatic:
         if not self._moments.n_rows:
             return {}
         features = self._moments.stored()
+        features["nonzeros"] = narrowing.trimmed(self._moments.nonzeros)
+        if (products := self._moments.products) is not None and narrowing.columns is not None:
+            features["products"] = np.hstack([narrowing.trimmed(products), products[:, -1:]])
         return {
             "features": features if self._is_stream else features | {"scatter": None},
             "targets": self._targets and self._targets.stored(),
-            "scales": self._scales,
+            "autocorrelation": self.autocorrelation and self.autocorrelation._asdict(),
+            "scales": narrowing.trimmed(self._scales),
+            "n_planned": self._n_planned,
             "columns": narrowing.columns,
         }
 
@@ -225,18 +291,25 @@ def check_stored(stored: dict[str, Any], width: int) -> None:
 
 
 def _restored(
-    earlier: dict[str, Any], narrowing: Narrowing, n_features: int
-) -> tuple[Moments, Any]:
-    """A stream's moments and its columns' scales, on the columns now in use."""
+    earlier: dict[str, Any], narrowing: Narrowing, problems: list[Problem]
+) -> tuple[Moments, Any, Autocorrelation | None]:
+    """A stream's moments, scales and autocorrelation, on the columns now in use."""
+    n_targets = 1 if problems[0].positive is None else max(2, len(problems))
     if not earlier:
-        return Moments.empty(n_features, is_joint=narrowing.width <= _MAX_JOINT_STREAM), None
-    features = earlier["features"]
-    if earlier["columns"] is None:  # kernels trust the width, which a caller may have changed
-        require_array(features["nonzeros"], "the moments", (3, narrowing.width))
-        require_array(earlier["scales"], "the columns' scales", (narrowing.width,))
-    narrowed = narrowing.narrower(earlier["columns"])
-    nonzeros = np.require(narrowed(features["nonzeros"]), float, ["C", "W"])
-    return Moments(**features | {"nonzeros": nonzeros}), narrowed(earlier["scales"])
+        size = narrowing.size or narrowing.width
+        moments = Moments.empty(size, is_joint=narrowing.width <= pre.MAX_JOINT_STREAM)
+        moments.products = np.zeros((n_targets, size + 1))
+        return moments, None, Autocorrelation(np.empty(0, np.int64), np.zeros(n_targets))
+    check_stored(earlier, narrowing.width)  # Kernels trust the width, which a caller may change.
+    narrowed, moments = narrowing.narrower(earlier["columns"]), Moments(**earlier["features"])
+    moments.nonzeros = np.require(narrowed(moments.nonzeros), float, ["C", "W"])
+    if moments.products is None:  # The stream goes on from `fit`.
+        return moments, narrowed(earlier["scales"]), None
+    shape = n_targets, len(earlier["scales"]) + 1
+    products = require_array(moments.products, "the targets' moments", shape)
+    if narrowing.columns is not None or earlier["columns"] is not None:
+        moments.products = np.hstack([narrowed(products[:, :-1]), products[:, -1:]])
+    return moments, narrowed(earlier["scales"]), Autocorrelation(**earlier["autocorrelation"])
 
 
 def _with_factored_penalty(

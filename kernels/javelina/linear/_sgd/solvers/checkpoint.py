@@ -7,7 +7,7 @@ from typing import Any
 
 from javelina._core.division import Plain, StateCodec
 from javelina.linear._losses import LOSSES
-from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
+from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters, new_buffers
 from javelina.linear._sgd.solvers.run import Descent, Run
 from javelina.linear._sharded import Problem, ShardState, dump_shard_state, load_shard_state
 
@@ -66,9 +66,11 @@ def _load(stored: Plain) -> tuple[Descent, ShardState | None]:
 def _load_run(stored: Plain) -> Run:
     problem = Problem(**stored["problem"])
     hyper = Hyperparameters(**stored["hyper"] | {"loss": LOSSES[stored["hyper"]["loss"]]})
-    run = Run(problem, hyper, stored["stable_rate"], len(stored["coef"]), stored["coef"].dtype)
+    buffers = new_buffers(len(stored["coef"]), stored["coef"].dtype)
+    run = Run(problem, hyper, stored["stable_rate"], buffers)
     for name in _RUN_ARRAYS:
-        getattr(run, name)[:] = stored[name]  # copied, since a pickle's arrays are not aligned
+        # A pickle's arrays are not aligned, and an older `state` is shorter.
+        getattr(run, name)[: len(stored[name])] = stored[name]
     for name in _RUN_VALUES:
         setattr(run, name, stored[name])
     return run

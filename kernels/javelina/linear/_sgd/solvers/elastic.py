@@ -13,18 +13,13 @@ import numpy as np
 
 from javelina._data.costs import as_work
 from javelina.linear import _costs
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.exchange import descend_elastically, elastic_update
-from javelina.linear._sgd.kernels.optimizer_state import (
-    APPLIED_PENALTY,
-    CUMULATIVE_PENALTY,
-    STEP,
-    rescale,
-)
 from javelina.linear._sgd.solvers.parameter_server import Snapshot
 from javelina.linear._sgd.solvers.run import SUMS, Run
 from javelina.linear._sgd.solvers.serial import Serial
 from javelina.linear._sharded import Order
-from javelina.runtime.memory import aligned_zeros, require_memory
+from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
@@ -66,8 +61,7 @@ class Elastic(Serial):
     def _work(self, centre: Run, epoch: int, index: int) -> None:
         worker = self._workers[centre][index]
         model = worker.buffers, worker.weight_sums, worker.state
-        shared = centre.buffers, centre.state
-        scratch = aligned_zeros(self.batch_size, float)
+        spring = (centre.buffers, centre.state), self.period, self.moving_rate
         first, last = (self.n_rows * edge // self.n_workers for edge in (index, index + 1))
         period_work = self.period * self.batch_size * self.row_work
         overhead = as_work(_costs.ELASTIC_FEATURE) * self.shard.X.shape[1] / period_work
@@ -77,31 +71,29 @@ class Elastic(Serial):
             rows = self.order.rows(self.shard, epoch, start, min(last, start + length))
             for block in self.order.blocks(self.shard, rows, self.batch_size):
                 arguments = block.arguments(self.targets(centre))
-                descend_elastically(
-                    *arguments, centre.hyper, model, scratch, shared, self.period, self.moving_rate
-                )
-        rescale(*model)
+                descend_elastically(*arguments, centre.hyper, model, worker.scratch, *spring)
+        opt.rescale(*model)
 
 
 def _follow_ledger(centre: Run, workers: list[Run]) -> None:
     """Forget as much of the workers' L1 penalties as the centre has of their mean."""
-    if owed := sum(worker.state[CUMULATIVE_PENALTY] / len(workers) for worker in workers):
+    if owed := sum(worker.state[opt.CUMULATIVE_PENALTY] / len(workers) for worker in workers):
         for worker in workers:
-            worker.forget_penalties(centre.state[CUMULATIVE_PENALTY] / owed)
+            worker.forget_penalties(centre.state[opt.CUMULATIVE_PENALTY] / owed)
 
 
 def _collect(centre: Run, workers: list[Run]) -> None:
     """Move the workers' sums to the centre, and give it their step number and mean L1 penalties."""
-    centre.buffers[APPLIED_PENALTY] = 0
-    centre.state[CUMULATIVE_PENALTY] = 0
+    centre.buffers[opt.APPLIED_PENALTY] = 0
+    centre.state[opt.CUMULATIVE_PENALTY] = 0
     for worker in workers:
         centre.weight_sums += worker.weight_sums
         worker.weight_sums[:] = 0
         centre.state[SUMS] += worker.state[SUMS]
         worker.state[SUMS] = 0
-        centre.buffers[APPLIED_PENALTY] += worker.buffers[APPLIED_PENALTY] / len(workers)
-        centre.state[CUMULATIVE_PENALTY] += worker.state[CUMULATIVE_PENALTY] / len(workers)
-    centre.state[STEP] = min(worker.state[STEP] for worker in workers)
+        centre.buffers[opt.APPLIED_PENALTY] += worker.buffers[opt.APPLIED_PENALTY] / len(workers)
+        centre.state[opt.CUMULATIVE_PENALTY] += worker.state[opt.CUMULATIVE_PENALTY] / len(workers)
+    centre.state[opt.STEP] = min(worker.state[opt.STEP] for worker in workers)
 
 
 class ElasticCoupling:
@@ -123,10 +115,10 @@ class ElasticCoupling:
         moving_rate = self._elasticity / n_workers * n_rows / segment_rows
         elastic_update(*report, centre.buffers, centre.state, centre.width, moving_rate)
         if centre.hyper.l1:
-            applied = centre.buffers[APPLIED_PENALTY]
+            applied = centre.buffers[opt.APPLIED_PENALTY]
             applied += moving_rate * (report.buffers[-1] - applied)
-            distance = report.state[CUMULATIVE_PENALTY] - centre.state[CUMULATIVE_PENALTY]
-            centre.state[CUMULATIVE_PENALTY] += moving_rate * distance
+            distance = report.state[opt.CUMULATIVE_PENALTY] - centre.state[opt.CUMULATIVE_PENALTY]
+            centre.state[opt.CUMULATIVE_PENALTY] += moving_rate * distance
 
     def reply(
         self, centres: list[Run], report: list[Snapshot] | None, has_rows: bool

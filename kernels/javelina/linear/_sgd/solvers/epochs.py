@@ -9,15 +9,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.factored_penalty import factored_penalty, shrink
-from javelina.linear._sgd.kernels.optimizer_state import (
-    INTERCEPT,
-    INTERCEPT_SUM,
-    LOSS_SUM,
-    N_AVERAGED,
-    STEP,
-    finish_epoch,
-)
 from javelina.linear._sgd.solvers.run import Descent, Run, Strategy
 from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.shards import Shards
@@ -38,9 +31,9 @@ class Settings(NamedTuple):
     adaptive: bool
     average_tail: bool
     is_automatic: bool  # the schedule
-    loss_limit: float  # a mean loss above it is a divergence
-    first_epoch: int
     verbose: int
+    loss_limit: float = math.inf  # a mean loss above it is a divergence
+    first_epoch: int = 0
 
     @property
     def averages_epochs(self) -> bool:
@@ -65,7 +58,7 @@ def solve(
                 _begin_epoch(run, strategy.n_steps, settings)
             strategy.epoch(active, settings.first_epoch + epoch)
             for run in active:
-                _end_epoch(run, strategy, epoch, settings)
+                end_epoch(run, strategy.n_rows, strategy.n_steps, epoch, settings)
                 if validation_loss is not None:
                     run.validation_loss = validation_loss(run)
                 _check_convergence(run, settings)
@@ -87,36 +80,40 @@ def _kept(step: float, n_steps: int) -> float:
     return max(0.0, 1 - n_steps / (step - 1)) ** _RECENCY
 
 
+def forget_l1(run: Run, n_steps: int, settings: Settings) -> None:
+    """The first rates are large, and what a zero did not pay of them would hold it for ever."""
+    if settings.is_automatic and run.hyper.l1:
+        run.forget_penalties(_kept(run.state[opt.STEP] + n_steps, n_steps))
+
+
 def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
     state = run.state
-    state[LOSS_SUM] = 0
-    if settings.is_automatic and run.hyper.l1:
-        # The first rates are large, and what a zero did not pay of them would hold it for ever.
-        run.forget_penalties(_kept(state[STEP] + n_steps, n_steps))
+    state[opt.LOSS_SUM] = 0
+    forget_l1(run, n_steps, settings)
     if settings.average_tail:
-        state[N_AVERAGED] = state[INTERCEPT_SUM] = 0
+        state[opt.N_AVERAGED] = state[opt.INTERCEPT_SUM] = 0
         run.weight_sums.fill(0)
-        first = int(state[STEP]) + int(n_steps * (1 - _TAIL))
+        first = int(state[opt.STEP]) + int(n_steps * (1 - _TAIL))
         if settings.first_epoch:  # a stream meets its rows once, so all of a later batch counts
-            first = int(max(state[STEP], (state[STEP] + n_steps) * (1 - _TAIL)))
+            first = int(max(state[opt.STEP], (state[opt.STEP] + n_steps) * (1 - _TAIL)))
         run.hyper = run.hyper._replace(average_from=first)
 
 
-def _end_epoch(run: Run, strategy: Strategy, epoch: int, settings: Settings) -> None:
+def end_epoch(run: Run, n_rows: int, n_steps: int, epoch: int, settings: Settings) -> None:
     hyper, keep_zeros = run.hyper, settings.average_tail and run.hyper.l1 > 0
     if run.has_oblique_l1():
-        shrink(hyper.factor, 0.0, run.buffers, run.state)
+        shrink(hyper.factor, 0.0, False, run.buffers, run.state)
         keep_zeros = False
     state = run.state.tolist()
-    kept = _kept(state[STEP], strategy.n_steps) if settings.averages_epochs else 0.0
+    kept = _kept(state[opt.STEP], n_steps) if settings.averages_epochs else 0.0
     model = run.buffers, run.weight_sums, run.state
-    penalty = finish_epoch(hyper, *model, keep_zeros, kept, run.coef)
+    penalty = opt.finish_epoch(hyper, *model, keep_zeros, kept, run.coef)
     if len(hyper.factor):
         penalty = factored_penalty(hyper, run.coef)
-    n_averaged = state[N_AVERAGED]
-    intercept = state[INTERCEPT_SUM] / n_averaged if n_averaged else state[INTERCEPT]
+    n_averaged = state[opt.N_AVERAGED]
+    intercept = state[opt.INTERCEPT_SUM] / n_averaged if n_averaged else state[opt.INTERCEPT]
     run.intercept = intercept + kept * (run.intercept - intercept)
-    loss = state[LOSS_SUM] / strategy.n_rows
+    loss = state[opt.LOSS_SUM] / n_rows
     run.objective = loss + penalty
     if loss > settings.loss_limit or not math.isfinite(run.objective + run.intercept):
         raise ValueError(

@@ -7,32 +7,15 @@ corrected the same error, so each of p workers adds about 1 / p of its own. `Hog
 between threads, and `HogwildCoupling` through a parameter server.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from javelina._data.rows import Array, Matrix
 from javelina.linear._gradient import TRUNCATED
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.exchange import hogwild_update
-from javelina.linear._sgd.kernels.optimizer_state import (
-    APPLIED_PENALTY,
-    INTERCEPT,
-    INTERCEPT_SUM,
-    LOSS_SUM,
-    MIN_SCALE,
-    N_AVERAGED,
-    N_BUFFERS,
-    SCALE,
-    STATE_SIZE,
-    STEP,
-    SUM_CORRECTION,
-    WEIGHTS,
-    Hyperparameters,
-    new_buffers,
-    rate_at,
-    rescale,
-    skip,
-)
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.linear._sgd.solvers.parameter_server import (
     SENT_SCALARS,
@@ -93,14 +76,14 @@ def hot_lines(X: Matrix, segment_rows: int) -> Array:
 def _allocate(X: Matrix, lines: Array, n_workers: int) -> tuple[Array, list[_Copies]]:
     """The shared buffers, and each thread's copies."""
     width, n_hot = round_up(X.shape[1], LANES), len(lines) * LANES
-    needed = 2 * N_BUFFERS * n_workers * n_hot * X.dtype.itemsize
+    needed = 2 * opt.N_BUFFERS * n_workers * n_hot * X.dtype.itemsize
     require_memory(needed, "Hogwild", "Lower n_jobs.")
-    seen = [new_buffers(n_hot, X.dtype) for _ in range(n_workers)]
+    seen = [opt.new_buffers(n_hot, X.dtype) for _ in range(n_workers)]
     if n_hot == width:
-        copies = [_Copies(new_buffers(width, X.dtype), 0, None, own) for own in seen]
-        return new_buffers(width, X.dtype), copies
+        copies = [_Copies(opt.new_buffers(width, X.dtype), 0, None, own) for own in seen]
+        return opt.new_buffers(width, X.dtype), copies
     # The copies follow the shared columns, so that one index reaches a weight of either kind.
-    shared = new_buffers(width + n_workers * n_hot, X.dtype)
+    shared = opt.new_buffers(width + n_workers * n_hot, X.dtype)
     copies = []
     for worker, own in enumerate(seen):
         origin = width + worker * n_hot
@@ -120,7 +103,7 @@ class Hogwild(Serial):
     """
 
     def __init__(
-        self, shard: Shard, team: Team, order: Order, hyper: Hyperparameters, n_workers: int
+        self, shard: Shard, team: Team, order: Order, hyper: opt.Hyperparameters, n_workers: int
     ) -> None:
         super().__init__(shard, team, order, hyper.batch_size)
         self.n_workers = n_workers
@@ -156,40 +139,40 @@ class Hogwild(Serial):
             stop = min(self.n_rows, start + n_rows)
             self.visit([run], epoch, start, stop)
             return stop
-        hyper = self._with_damped_intercept(hyper, int(end_state[STEP]))
+        hyper = self._with_damped_intercept(hyper, int(end_state[opt.STEP]))
 
         self._shared[:, : run.width] = run.buffers
         loss, intercept_sum = np.sum(self._run_segments(run, hyper, epoch, segments), axis=0)
         run.buffers[:] = self._shared[:, : run.width]
 
-        end_state[INTERCEPT] = run.state[INTERCEPT]
-        end_state[LOSS_SUM] += loss
-        end_state[INTERCEPT_SUM] += intercept_sum
+        end_state[opt.INTERCEPT] = run.state[opt.INTERCEPT]
+        end_state[opt.LOSS_SUM] += loss
+        end_state[opt.INTERCEPT_SUM] += intercept_sum
         run.state[:] = end_state
-        rescale(run.buffers, run.weight_sums, run.state)
+        opt.rescale(run.buffers, run.weight_sums, run.state)
         return segments[-1].stop
 
-    def _amplified(self, run: Run) -> Hyperparameters:
+    def _amplified(self, run: Run) -> opt.Hyperparameters:
         """Hyperparameters under which a step on a thread's copies stands for one of each thread."""
         # Such a step must stay within what is stable, or within the rate that was asked for.
         hyper = run.hyper
         max_rate = run.stable_rate if hyper.curvature else max(run.stable_rate, hyper.rate)
         return hyper._replace(max_rate=max_rate / self.n_workers, private_gain=self.gain)
 
-    def _with_damped_intercept(self, hyper: Hyperparameters, step: int) -> Hyperparameters:
+    def _with_damped_intercept(self, hyper: opt.Hyperparameters, step: int) -> opt.Hyperparameters:
         """An intercept that converges within a segment would only get noisier if amplified."""
-        rate_sum = rate_at(hyper, step)[0] * self.segment_rows / self.batch_size
+        rate_sum = opt.rate_at(hyper, step)[0] * self.segment_rows / self.batch_size
         damping = max(1 / self.n_workers, _INTERCEPT_MEMORY / (_INTERCEPT_MEMORY + rate_sum))
         return hyper._replace(intercept_gain=hyper.intercept_gain * damping)
 
     def _plan_chunk(
-        self, hyper: Hyperparameters, state: Array, start: int
+        self, hyper: opt.Hyperparameters, state: Array, start: int
     ) -> tuple[list[Segment], Array]:
         """The chunk's segments, and the optimiser state after the last."""
         state = state.copy()
         segments: list[Segment] = []
-        while start < self.n_rows and state[SCALE] > 2 * MIN_SCALE:
-            decay = rate_at(hyper, int(state[STEP]))[0] * hyper.l2 * self.n_workers
+        while start < self.n_rows and state[opt.SCALE] > 2 * opt.MIN_SCALE:
+            decay = opt.rate_at(hyper, int(state[opt.STEP]))[0] * hyper.l2 * self.n_workers
             max_steps = _MAX_STALE_DECAY / decay if decay else self.segment_rows
             max_rows = max_steps * self.batch_size
             if max_steps < 1 or max_rows < _MIN_SEGMENT_ROWS:
@@ -197,7 +180,7 @@ class Hogwild(Serial):
             length = self._length(start, max_rows, segments)
             stop = min(self.n_rows, start + length)
             segments.append(Segment(start, stop, state.copy()))
-            skip(hyper, state, -(-(stop - start) // self.batch_size))
+            opt.skip(hyper, state, -(-(stop - start) // self.batch_size))
             start = stop
         return segments, state
 
@@ -208,36 +191,35 @@ class Hogwild(Serial):
         return self.whole_batches(min(self.segment_rows, max_rows, remaining))
 
     def _run_segments(
-        self, run: Run, hyper: Hyperparameters, epoch: int, segments: list[Segment]
+        self, run: Run, hyper: opt.Hyperparameters, epoch: int, segments: list[Segment]
     ) -> list[Array]:
         """Returns what `_merge` did, for each segment."""
-        queue = iter(segments)
 
-        def work(worker: int) -> list[Array]:
-            self._refresh(worker, WEIGHTS, SUM_CORRECTION, APPLIED_PENALTY)
+        def work(worker: int, queue: Iterator[Segment]) -> list[Array]:
+            self._refresh(worker, opt.WEIGHTS, opt.SUM_CORRECTION, opt.APPLIED_PENALTY)
             sums = []
             for segment in queue:
                 state = self._descend_on_copies(run, hyper, epoch, worker, segment)
                 sums.append(self._merge(run, worker, segment, state))
             return sums
 
-        return [sums for own in self.team.each(work, self.n_workers) for sums in own]
+        return [sums for own in self.team.drain(work, segments, self.n_workers) for sums in own]
 
     def _descend_on_copies(
-        self, run: Run, hyper: Hyperparameters, epoch: int, worker: int, segment: Segment
+        self, run: Run, hyper: opt.Hyperparameters, epoch: int, worker: int, segment: Segment
     ) -> Array:
         """Returns the worker's optimiser state, with the intercept's change for the intercept."""
         stop_if_cancelled()
         buffers, _, offsets, _ = self._copies[worker]
         rows = self.order.rows(self.shard, epoch, segment.start, segment.stop)
         scratch = aligned_zeros(self.batch_size, float)
-        state = aligned_zeros(STATE_SIZE, float)
+        state = aligned_zeros(opt.STATE_SIZE, float)
         state[:] = segment.state
-        state[INTERCEPT] = before = float(run.state[INTERCEPT])
+        state[opt.INTERCEPT] = before = float(run.state[opt.INTERCEPT])
         for block in self.order.blocks(self.shard, rows, self.batch_size):
             arguments = block.arguments(self.targets(run))
             descend(*arguments, hyper, buffers, run.weight_sums, state, scratch, offsets)
-        state[INTERCEPT] = float(state[INTERCEPT]) - before
+        state[opt.INTERCEPT] = float(state[opt.INTERCEPT]) - before
         return state
 
     def _merge(
@@ -248,14 +230,16 @@ class Hogwild(Serial):
         In the average, each of its steps counts `stretch` times.
         """
         fraction = 1 / self.gain
-        self._update(worker, WEIGHTS, fraction)
-        if state[N_AVERAGED]:
-            self._update(worker, SUM_CORRECTION, fraction * stretch)
+        self._update(worker, opt.WEIGHTS, fraction)
+        if state[opt.N_AVERAGED]:
+            self._update(worker, opt.SUM_CORRECTION, fraction * stretch)
         if run.hyper.l1:
-            self._update(worker, APPLIED_PENALTY, fraction)
+            self._update(worker, opt.APPLIED_PENALTY, fraction)
         # Python's floats overflow without a warning, and the solver reports a divergence.
-        run.state[INTERCEPT] = float(run.state[INTERCEPT]) + float(state[INTERCEPT]) * fraction
-        sums = (LOSS_SUM, INTERCEPT_SUM)
+        run.state[opt.INTERCEPT] = (
+            float(run.state[opt.INTERCEPT]) + float(state[opt.INTERCEPT]) * fraction
+        )
+        sums = (opt.LOSS_SUM, opt.INTERCEPT_SUM)
         return np.array([float(state[at]) - float(segment.state[at]) for at in sums])
 
     def _refresh(self, worker: int, *buffers: int) -> None:

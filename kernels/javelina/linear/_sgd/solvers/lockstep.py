@@ -5,13 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from javelina._data.rows import Array
-from javelina.linear._sgd.kernels.optimizer_state import (
-    SCALE_SUM,
-    STEP,
-    SUM_CORRECTION,
-    WEIGHTS,
-    Hyperparameters,
-)
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.solvers.hogwild import MAX_HOT_LINES, Hogwild, Segment
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sgd.solvers.sampling import nonzero_row_work
@@ -46,7 +40,7 @@ def lockstep_copies(shard: Shard, order: Order, runs: list[Run], patience: int) 
 class _Stretched(NamedTuple):
     """A segment whose every step stands for `stretch` steps of its round."""
 
-    hyper: Hyperparameters
+    hyper: opt.Hyperparameters
     segment: Segment
     stretch: float
 
@@ -76,11 +70,11 @@ class Lockstep(Hogwild):
         return _SEGMENT_WORK / nonzero_row_work(self.shard)
 
     def _run_segments(
-        self, run: Run, hyper: Hyperparameters, epoch: int, segments: list[Segment]
+        self, run: Run, hyper: opt.Hyperparameters, epoch: int, segments: list[Segment]
     ) -> list[Array]:
         def work(tasks: list[_Stretched], worker: int) -> Array:
             task = tasks[worker]
-            self._refresh(worker, WEIGHTS, SUM_CORRECTION)
+            self._refresh(worker, opt.WEIGHTS, opt.SUM_CORRECTION)
             return self._descend_on_copies(run, task.hyper, epoch, worker, task.segment)
 
         sums = []
@@ -93,7 +87,7 @@ class Lockstep(Hogwild):
         return sums
 
 
-def _stretched(hyper: Hyperparameters, segment: Segment, round_: list[Segment]) -> _Stretched:
+def _stretched(hyper: opt.Hyperparameters, segment: Segment, round_: list[Segment]) -> _Stretched:
     """Make a segment span its round's schedule, so that all copies decay alike.
 
     If each had only its own segment's decay, one that had reached the optimum would be shrunk by
@@ -101,10 +95,10 @@ def _stretched(hyper: Hyperparameters, segment: Segment, round_: list[Segment]) 
     """
     stretch = (round_[-1].stop - round_[0].start) / (segment.stop - segment.start)
     state = round_[0].state.copy()
-    step = int(state[STEP])
+    step = int(state[opt.STEP])
     own_step = math.ceil(step / stretch)
-    state[STEP] = own_step
-    state[SCALE_SUM] /= stretch
+    state[opt.STEP] = own_step
+    state[opt.SCALE_SUM] /= stretch
     hyper = hyper._replace(
         rate=hyper.rate * stretch ** (1 - hyper.power),
         delay=(step + hyper.delay) / stretch - own_step,

@@ -16,18 +16,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.linear._sgd.kernels.optimizer_state import (
-    APPLIED_PENALTY,
-    CUMULATIVE_PENALTY,
-    INTERCEPT,
-    INTERCEPT_SUM,
-    LOSS_SUM,
-    N_AVERAGED,
-    NEVER,
-    STEP,
-    WEIGHTS,
-    rescale,
-)
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sgd.solvers.sampling import block_size
 from javelina.linear._sgd.solvers.serial import Serial
@@ -39,7 +28,10 @@ _SEGMENT_WORK = 5_000_000  # A round trip is short beside a segment of some mill
 _SEGMENT_WORK_PER_FEATURE = 100  # Sending the model is short beside this much work.
 _MIN_SEGMENTS_PER_WORKER = 16
 
-SENT_SCALARS = [INTERCEPT, CUMULATIVE_PENALTY]  # These entries of `state` belong to the model.
+SENT_SCALARS = [
+    opt.INTERCEPT,
+    opt.CUMULATIVE_PENALTY,
+]  # These entries of `state` belong to the model.
 
 
 class Snapshot(NamedTuple):
@@ -51,8 +43,8 @@ class Snapshot(NamedTuple):
 
 def sent_buffers(run: Run) -> Array:
     """A view of the weights, and with L1 of the applied penalty below them."""
-    stop = (APPLIED_PENALTY if run.hyper.l1 else WEIGHTS) + 1
-    return run.buffers[WEIGHTS : stop : APPLIED_PENALTY - WEIGHTS]
+    stop = (opt.APPLIED_PENALTY if run.hyper.l1 else opt.WEIGHTS) + 1
+    return run.buffers[opt.WEIGHTS : stop : opt.APPLIED_PENALTY - opt.WEIGHTS]
 
 
 def snapshot(run: Run) -> Snapshot:
@@ -127,7 +119,7 @@ class ParameterServer:
 
     def epoch(self, runs: list[Run], number: int) -> None:
         workers = [self._worker_of(run) for run in runs]
-        first_steps = [run.state[STEP] for run in runs]
+        first_steps = [run.state[opt.STEP] for run in runs]
         with self.peers.serve(f"epoch {number}", _Server(self, runs).handle) as request:
             assignment = request(None)
             while assignment is not None:
@@ -137,14 +129,14 @@ class ParameterServer:
                 if not assignment.rows:
                     break
                 for worker, first_step in zip(workers, first_steps, strict=True):
-                    worker.state[STEP] = first_step + assignment.n_steps
-                    worker.state[LOSS_SUM] = 0
+                    worker.state[opt.STEP] = first_step + assignment.n_steps
+                    worker.state[opt.LOSS_SUM] = 0
                 assignment = request(self._descend(workers, number, assignment))
 
         centres = [(run.buffers, run.weight_sums, run.state) for run in runs]
         for run, centre in zip(runs, self.peers.broadcast("the centre", centres), strict=True):
             run.buffers[:], run.weight_sums[:], run.state[:] = centre
-            run.state[STEP] += self.n_steps
+            run.state[opt.STEP] += self.n_steps
 
     def _worker_of(self, run: Run) -> Run:
         if run not in self._workers:
@@ -152,7 +144,7 @@ class ParameterServer:
         worker = self._workers[run]
         # The centre takes a worker's part of each change, so a decaying rate makes up for it.
         gain = self.n_workers ** (1 - run.hyper.power) if run.hyper.power else 1
-        worker.hyper = run.hyper._replace(rate=run.hyper.rate * gain, average_from=NEVER)
+        worker.hyper = run.hyper._replace(rate=run.hyper.rate * gain, average_from=opt.NEVER)
         return worker
 
     def _descend(self, workers: list[Run], epoch: int, assignment: _Assignment) -> list[Snapshot]:
@@ -160,7 +152,7 @@ class ParameterServer:
         assert self._serial is not None  # A process without rows is assigned none.
         self._serial.visit(workers, epoch, assignment.rows.start, assignment.rows.stop)
         for worker in workers:
-            rescale(worker.buffers, worker.weight_sums, worker.state)
+            opt.rescale(worker.buffers, worker.weight_sums, worker.state)
         with np.errstate(all="ignore"):  # The solver reports a divergence.
             return self.coupling.report(list(map(snapshot, workers)), assignment.models)
 
@@ -208,9 +200,9 @@ class _Server:
         self._n_reports += 1
         with np.errstate(all="ignore"):  # The solver reports a divergence.
             for centre, model in zip(self._centres, report, strict=True):
-                centre.state[LOSS_SUM] += model.state[LOSS_SUM]
+                centre.state[opt.LOSS_SUM] += model.state[opt.LOSS_SUM]
                 strategy.coupling.merge(centre, model, n_workers, n_rows, strategy.segment_rows)
-                if centre.state[STEP] + self._n_steps > centre.hyper.average_from:
-                    centre.weight_sums += n_steps * centre.buffers[WEIGHTS]
-                    centre.state[INTERCEPT_SUM] += n_steps * centre.state[INTERCEPT]
-                    centre.state[N_AVERAGED] += n_steps
+                if centre.state[opt.STEP] + self._n_steps > centre.hyper.average_from:
+                    centre.weight_sums += n_steps * centre.buffers[opt.WEIGHTS]
+                    centre.state[opt.INTERCEPT_SUM] += n_steps * centre.state[opt.INTERCEPT]
+                    centre.state[opt.N_AVERAGED] += n_steps

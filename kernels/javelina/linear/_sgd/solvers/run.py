@@ -3,28 +3,23 @@
 import math
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from javelina._data.rows import Array
 from javelina.linear._gradient import padded
 from javelina.linear._preconditioner import Preconditioner, dot
-from javelina.linear._sgd.kernels.optimizer_state import (
-    APPLIED_PENALTY,
-    CUMULATIVE_PENALTY,
-    INTERCEPT_SUM,
-    LOSS_SUM,
-    N_AVERAGED,
-    STATE_SIZE,
-    Hyperparameters,
-    new_buffers,
-    new_state,
-)
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sharded import Model, Problem
 from javelina.runtime.memory import aligned_zeros
+from javelina.runtime.simd import LANES
 
-SUMS = [LOSS_SUM, N_AVERAGED, INTERCEPT_SUM]  # the entries of `state` that add up over workers
+SUMS = [
+    opt.LOSS_SUM,
+    opt.N_AVERAGED,
+    opt.INTERCEPT_SUM,
+]  # the entries of `state` that add up over workers
 
 
 class Run:
@@ -34,23 +29,19 @@ class Run:
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        hyper: Hyperparameters,
-        stable_rate: float,
-        n_features: int,
-        dtype: np.dtype[Any],
+        self, problem: Problem, hyper: opt.Hyperparameters, stable_rate: float, buffers: Array
     ) -> None:
         self.problem = problem
         self.hyper = hyper
         self.stable_rate = stable_rate
-        self.buffers = new_buffers(n_features, dtype)
+        self.buffers = buffers
         self.width: int = self.buffers.shape[1]  # the features, padded to whole vectors
         self.weight_sums = np.zeros(self.width)
-        self.state = new_state()
+        self.state = opt.new_state()
+        self.scratch = np.empty(hyper.batch_size + 2 * LANES)[LANES:]  # on lines of its own
 
         # The last epoch's results.
-        self.coef = np.zeros(self.width, dtype)
+        self.coef = np.zeros(self.width, buffers.dtype)
         self.intercept = 0.0
         self.objective = math.inf
         self.validation_loss = math.inf
@@ -67,33 +58,39 @@ class Run:
         return self.hyper.l1 > 0 and len(self.hyper.factor) > 1
 
     def forget_penalties(self, kept: float) -> None:
-        self.state[CUMULATIVE_PENALTY] *= kept
-        self.buffers[APPLIED_PENALTY] *= kept
+        self.state[opt.CUMULATIVE_PENALTY] *= kept
+        self.buffers[opt.APPLIED_PENALTY] *= kept
 
     def model(self, preconditioner: Preconditioner | None) -> Model:
         """The last epoch's, for the rows as they were given."""
         if preconditioner is None:
             return Model(self.problem, self.coef, self.intercept)
         n_features = len(preconditioner.centre)
-        weights = preconditioner.weights_of(self.coef[:n_features])
+        weights = preconditioner.outward(self.coef, 0.0)[0]
         if self.has_oblique_l1():
-            owed = self.coef.dtype.type(self.state[CUMULATIVE_PENALTY])
-            is_zero = np.abs(self.buffers[APPLIED_PENALTY, :n_features]) < owed
+            owed = self.coef.dtype.type(self.state[opt.CUMULATIVE_PENALTY])
+            is_zero = np.abs(self.buffers[opt.APPLIED_PENALTY, :n_features]) < owed
             weights = preconditioner.zeroed(weights, is_zero)
         coef = padded(weights, self.coef.dtype)
         # The intercept makes up for the rounding of the weights, which a large centre magnifies.
         intercept = self.intercept - dot(preconditioner.centre, coef[:n_features])
         return Model(self.problem, coef, float(intercept))
 
+    def copy(self) -> "Run":
+        """It lies on cache lines of its own."""
+        twin = copy(self)
+        twin.state, twin.scratch = opt.new_state(), np.empty(len(self.scratch) + LANES)[LANES:]
+        twin.state[:] = self.state
+        for name in "buffers", "weight_sums", "coef":
+            own = getattr(self, name)
+            setattr(twin, name, aligned := aligned_zeros(own.shape, own.dtype))
+            aligned[:] = own
+        return twin
+
     def worker_copy(self) -> "Run":
-        """A run that goes on from this model with empty sums, on cache lines of its own."""
-        worker = copy(self)
-        worker.buffers = new_buffers(self.width, self.buffers.dtype)
-        worker.buffers[:] = self.buffers
-        worker.weight_sums = np.zeros(self.width)
-        worker.state = aligned_zeros(STATE_SIZE, float)
-        worker.state[:] = self.state
-        worker.state[SUMS] = 0
+        """A run that goes on from this model with empty sums."""
+        worker = self.copy()
+        worker.weight_sums[:] = worker.state[SUMS] = 0
         return worker
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from javelina._data.rows import Array, as_rows
 from javelina.linear._gradient import random_row_work, squared_norms
-from javelina.linear._sharded import spaced_rows
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
@@ -35,6 +34,14 @@ def block_size(shard: Shard) -> int:
     return _BLOCK if to_neighbours > _UNRELATED * to_distant_rows else 1
 
 
+def _sizes(shard: Shard, n_rows: int, count: int) -> tuple[Array, Array, int]:
+    """The shard's part of `count` evenly spaced rows, their squared norms, and their nonzeros."""
+    stride = -(-n_rows // count)
+    rows = np.arange(-shard.first_row % stride, len(shard.y), stride, dtype=np.int64)
+    norms = np.empty(len(rows))
+    return rows, norms, squared_norms(as_rows(shard.X), rows, norms)
+
+
 def are_features_faint(shards: Shards) -> bool:
     """Whether the rows are wide, and mostly zero or tiny, as text is, in either layout."""
     n_rows, n_features = shards.n_rows, shards.n_features
@@ -42,9 +49,7 @@ def are_features_faint(shards: Shards) -> bool:
         return False
 
     def partial(shard: Shard, team: Team) -> Array:
-        rows = spaced_rows(shard, n_rows, _FEW_ROWS)
-        norms = np.empty(len(rows))
-        n_nonzeros = squared_norms(as_rows(shard.X), rows, norms)
+        rows, norms, n_nonzeros = _sizes(shard, n_rows, _FEW_ROWS)
         is_short = norms <= n_features / _WIDE
         return np.array([len(rows), n_nonzeros, np.count_nonzero(is_short)])
 
@@ -53,13 +58,11 @@ def are_features_faint(shards: Shards) -> bool:
 
 
 def mean_squared_norm(shards: Shards) -> tuple[float, float]:
-    """The means over `spaced_rows` of weight times squared norm, and of weight."""
+    """The means over a sample of weight times squared norm, and of weight."""
     n_rows = shards.n_rows
 
     def partial(shard: Shard, team: Team) -> Array:
-        rows = spaced_rows(shard, n_rows, _SAMPLE_ROWS)
-        norms = np.empty(len(rows))
-        squared_norms(as_rows(shard.X), rows, norms)
+        rows, norms, _ = _sizes(shard, n_rows, _SAMPLE_ROWS)
         weights = np.ones(len(rows)) if shard.sample_weight is None else shard.sample_weight[rows]
         with np.errstate(all="ignore"):
             return np.array([(norms * weights).sum(), weights.sum(), len(rows)])
@@ -69,7 +72,6 @@ def mean_squared_norm(shards: Shards) -> tuple[float, float]:
 
 
 def nonzero_row_work(shard: Shard) -> float:
-    """`row_work` by the nonzeros of `spaced_rows`, which dense and sparse rows have in common."""
-    rows = spaced_rows(shard, len(shard.y), _SAMPLE_ROWS)
-    n_nonzeros = squared_norms(as_rows(shard.X), rows, np.empty(len(rows)))
+    """`row_work` by the nonzeros of a sample, which dense and sparse rows have in common."""
+    rows, _, n_nonzeros = _sizes(shard, len(shard.y), _SAMPLE_ROWS)
     return random_row_work(n_nonzeros / len(rows))

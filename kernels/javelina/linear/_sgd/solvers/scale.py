@@ -24,6 +24,9 @@ _REMEDY = "leave learning_rate and eta0 at their defaults"
 class Scale:
     """With `is_capped`, the rate is held below the one at which `loss` would blow up."""
 
+    preconditioner = entry = None
+    first_intercept = 0.0
+
     def __init__(self, shards: Shards, loss: int, *, is_capped: bool) -> None:
         properties = PROPERTIES[loss]
         self._curvature = properties.max_hessian if properties.has_unbounded_gradient else 0.0
@@ -41,6 +44,9 @@ class Scale:
         if self._is_faint and problem.positive is not None:
             # The mean of a batch is less noisy than a row, by the root of its size.
             hyper = hyper._replace(max_intercept_rate=_FAINT_INTERCEPT_RATE * hyper.batch_size**0.5)
+        if not (hyper.power or hyper.passive_aggressive) and (excess := hyper.rate * hyper.l2) > 1:
+            # Each step's decay would erase all earlier ones, and leave weights far too large.
+            hyper = hyper._replace(rate=1 / hyper.l2, intercept_gain=hyper.intercept_gain * excess)
         factor = self._curvature * sum(problem.class_weights) / 2
         if self._is_capped:
             # A cap that large features force would freeze the intercept, so its feature grows too.

@@ -2,15 +2,10 @@
 
 from functools import partial
 
-import numpy as np
-
-from javelina._data.rows import Array
 from javelina.linear._gradient import Targets
-from javelina.linear._sgd.kernels.optimizer_state import STATE_SIZE
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sharded import Block, Order, Problem, row_work, targets_of
-from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import INLINE_WORK, SHARD_WORK, Team
 
@@ -46,19 +41,12 @@ class Serial:
             stop = min(start + self.rows_per_call, last)
             rows = self.order.rows(self.shard, epoch, start, stop)
             for block in self.order.blocks(self.shard, rows, self.batch_size):
-                if len(rows) * self.row_work < INLINE_WORK:
-                    for run in runs:
-                        self._descend(run, block, run.state, np.empty(self.batch_size))
+                descend_on = partial(self._descend, block)
+                if len(rows) * self.row_work * len(runs) < INLINE_WORK:
+                    list(map(descend_on, runs))
                 else:
-                    self.team.map(partial(self._descend_apart, block=block), runs)
+                    self.team.map(descend_on, runs)
 
-    def _descend(self, run: Run, block: Block, state: Array, scratch: Array) -> None:
+    def _descend(self, block: Block, run: Run) -> None:
         rows = block.arguments(self.targets(run))
-        descend(*rows, run.hyper, run.buffers, run.weight_sums, state, scratch, None)
-
-    def _descend_apart(self, run: Run, block: Block) -> None:
-        """What is written at every row must not lie in a cache line with another thread's."""
-        state = aligned_zeros(STATE_SIZE, float)
-        state[:] = run.state
-        self._descend(run, block, state, aligned_zeros(self.batch_size, float))
-        run.state[:] = state
+        descend(*rows, run.hyper, run.buffers, run.weight_sums, run.state, run.scratch, None)

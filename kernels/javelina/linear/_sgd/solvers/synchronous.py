@@ -10,15 +10,7 @@ import numpy as np
 
 from javelina._data.rows import Array
 from javelina.linear._gradient import RowLoss, sum_gradient
-from javelina.linear._sgd.kernels.optimizer_state import (
-    INTERCEPT,
-    LOSS_SUM,
-    SCALE,
-    STEP,
-    WEIGHTS,
-    rate_at,
-    row_loss,
-)
+from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.updates import apply_gradient
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sharded import Order, Problem, row_work, sum_over_rows, targets_of
@@ -48,7 +40,7 @@ class Sync:
         self.n_steps = -(-order.n_rows // batch_size)
 
     def epoch(self, runs: list[Run], number: int) -> None:
-        losses = [row_loss(run.hyper) for run in runs]
+        losses = [opt.row_loss(run.hyper) for run in runs]
         for start in range(0, self.n_rows, self.batch_size):
             stop_if_cancelled()
             stop = min(start + self.batch_size, self.n_rows)
@@ -58,15 +50,17 @@ class Sync:
                 sums = packed[:-2].reshape(-1, run.width)
                 model = run.buffers, run.weight_sums, run.state
                 apply_gradient(sums, packed[-1], stop - start, run.hyper, *model)
-                run.state[LOSS_SUM] += packed[-2]
+                run.state[opt.LOSS_SUM] += packed[-2]
 
 
 def _model_of(run: Run, loss: RowLoss) -> _Model:
     hyper, state = run.hyper, run.state.tolist()
-    row_rate = rate_at(hyper, int(state[STEP]))[0] / hyper.batch_size
+    row_rate = opt.rate_at(hyper, int(state[opt.STEP]))[0] / hyper.batch_size
     n_sums = 2 if hyper.l1 else 1
-    weights = run.buffers[WEIGHTS]
-    return _Model(run.problem, loss, row_rate, weights, state[SCALE], state[INTERCEPT], n_sums)
+    weights = run.buffers[opt.WEIGHTS]
+    return _Model(
+        run.problem, loss, row_rate, weights, state[opt.SCALE], state[opt.INTERCEPT], n_sums
+    )
 
 
 def _gradients(
