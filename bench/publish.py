@@ -39,6 +39,7 @@ FAMILIES = {
     "streams": "SGD streams",
     "neighbors": "Neighbours",
     "neighbors_tree": "Neighbours, with the fit",
+    "neighbors_service": "Neighbours in a service",
     "mpi": "MPI",
     "mpi_rvm": "RVM on MPI",
     "mpi_read": "Files on MPI",
@@ -83,7 +84,7 @@ CHARTED = {
     "io": "Files",
     **dict.fromkeys(("rvm", "rvm_tables"), "Relevance vectors"),
     **dict.fromkeys(("topics", "topics_for_users"), "PLSA"),
-    **dict.fromkeys(("neighbors", "neighbors_tree"), "Neighbours"),
+    **dict.fromkeys(("neighbors", "neighbors_tree", "neighbors_service"), "Neighbours"),
 }
 
 

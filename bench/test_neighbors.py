@@ -115,7 +115,7 @@ def test_embeddings_in_batches(report, embeddings, batch):
             f"Cosine 10-NN, Debian embeddings, {len(queries):,} queries in batches of {batch:,}",
             lambda: in_batches(model.kneighbors, queries),
             {FAISS_IP: index and (lambda: in_batches(index.search, units))},
-            floor=2 if batch == 2000 else 1.3,
+            floor=2.5,
             quality=exactness(X, queries, "cosine"),
         )
     )

@@ -29,5 +29,23 @@ def cosine_index(X):
     return index
 
 
+def filtered_search(X, where):
+    """`flat_search` among the rows of a mask, which is packed before the clock starts."""
+    if (search := flat_search(X)) is None:
+        return None
+    faiss = import_module("faiss")
+    selector = faiss.IDSelectorBitmap(np.packbits(where, bitorder="little"))
+    return lambda queries, k: search(queries, k, params=faiss.SearchParameters(sel=selector))
+
+
+def binary_search(X):
+    """`search(packed queries, k) -> (differing bits, indices)`, or None without faiss."""
+    if find_spec("faiss") is None:
+        return None
+    index = import_module("faiss").IndexBinaryFlat(X.shape[1])
+    index.add(np.packbits(X, axis=1))
+    return index.search
+
+
 def unit_rows(X):
     return np.ascontiguousarray(X / np.linalg.norm(X, axis=1, keepdims=True), np.float32)

@@ -1,4 +1,4 @@
-"""scikit-learn-intelex's nearest-neighbour classifier, on all cores."""
+"""scikit-learn-intelex's nearest-neighbour estimators, on all cores."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -6,6 +6,11 @@ from importlib.util import find_spec
 
 def classifier():
     """An unfitted estimator, or None without the package."""
-    if find_spec("sklearnex") is None:
-        return None
-    return import_module("sklearnex.neighbors").KNeighborsClassifier()
+    return find_spec("sklearnex") and import_module("sklearnex.neighbors").KNeighborsClassifier()
+
+
+def searcher(**settings):
+    """Likewise, for `NearestNeighbors`."""
+    return find_spec("sklearnex") and import_module("sklearnex.neighbors").NearestNeighbors(
+        **settings
+    )

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from javelina import NearestNeighbors
-from javelina.neighbors import _choice, _many_nearest, _pair_buffer
+from javelina.neighbors import _choice, _many_nearest, _within_radius
 from javelina.neighbors._order import Lists
 from tests.neighbors.scans import KINDS, assert_same_lists, search
 from tests.reference.neighbors import nearest
@@ -84,7 +84,7 @@ def test_heaps_take_over_when_the_buffer_does_not_fit(kept, monkeypatch, n_jobs)
     def refuse(*_):
         raise MemoryError
 
-    monkeypatch.setattr(_pair_buffer, "require_memory", refuse)
+    monkeypatch.setattr(_within_radius, "_require_room", refuse)
     X = np.random.default_rng(6).normal(size=(20_000, 8))
     found = NearestNeighbors(algorithm="brute", n_jobs=n_jobs).fit(X).kneighbors(X[:30], 400)
     assert not kept

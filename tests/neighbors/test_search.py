@@ -97,6 +97,23 @@ def test_any_quantizer_gives_the_same_neighbors(max_code, metric):
         assert_same_bits(heaps.rows, expected)
 
 
+@pytest.mark.parametrize("metric", [*METRICS, "inner_product"])
+@pytest.mark.parametrize("max_code", [255, 2000])
+def test_a_few_wide_queries_by_codes(max_code, metric):
+    X = read_only(np.random.default_rng(3).normal(size=(500, 333)))
+    metric, name = metric_named(metric), metric
+    reach = 0.3 if name == "cosine" else 5
+    quantizer = scalar_quantizer(
+        metric.embedding, np.full(333, -reach), 2 * reach / max_code, max_code
+    )
+    for queries in (X[-1:], X[-3:]):
+        heaps = TopK.empty(len(queries), 2)
+        panel = encode_queries(quantizer, metric.p, queries)
+        tile_scan(X, metric, ALL_ROWS, quantizer, X[:0], panel, heaps)(0, 499)
+        heaps.finish()
+        assert_same_bits(heaps.rows, nearest(X[:499], queries, 2, name)[1])
+
+
 def test_far_apart_clusters_do_not_blunt_the_filter():
     X = read_only(far_clusters(np.random.default_rng(4), (8000, 28)))
     quantizer = fit_quantizer(X, EUCLIDEAN.embedding, 10, lambda: nearest(X[4:], X[:4], 16)[0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from javelina.neighbors import _pair_buffer, _within_radius
+from javelina.neighbors import _within_radius
 from javelina.runtime import memory
 from tests.memory import peak_memory
 from tests.neighbors.scans import KINDS, assert_same_lists, search, search_within
@@ -13,8 +13,7 @@ from tests.neighbors.scans import KINDS, assert_same_lists, search, search_withi
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_rows_within_a_radius_are_the_first_of_all(kind, monkeypatch):
-    monkeypatch.setattr(_pair_buffer, "_MIN_CAPACITY", 1)
-    monkeypatch.setattr(_within_radius, "_USUAL_NEIGHBORS", 0)
+    monkeypatch.setattr(_within_radius, "_MIN_CAPACITY", 1)
     rng = np.random.default_rng(0)
     points = KINDS[kind](rng, (460, 19)).astype(np.float32)
     X, queries = points[:400], points[390:]

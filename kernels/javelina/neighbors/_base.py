@@ -17,7 +17,7 @@ from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina._data.structure import checked_matrix
 from javelina.neighbors._choice import ALGORITHMS, LEAF_SIZE, ChosenIndex
-from javelina.neighbors._metrics import ALIASES, METRICS, effective_metric, metric_named
+from javelina.neighbors._metrics import ALIASES, METRICS, metric_named
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._metrics.plain import callable_metric
 from javelina.neighbors._precomputed import PRECOMPUTED, Precomputed, checked_distances
@@ -44,13 +44,11 @@ def _resolved_metric(name: Any, p: Any, given: dict[str, Any] | None) -> tuple[A
     if name != "minkowski":
         return ALIASES.get(name, name), params
     p = params.get("p", p)
-    if not (isinstance(p, Real) and float(p) > 0):
-        raise ValueError(f"The Minkowski metric needs p above zero, got p={p!r}.")
+    plain_name = metric_named(name, p).name
     weights = params.get("w")
     if weights is not None:
         return name, {"p": p, "w": np.array(weights, np.float64)}
-    name = effective_metric(name, float(p))
-    return name, {"p": p, "w": None} if name == "minkowski" else {}
+    return plain_name, {"p": p, "w": None} if plain_name == name else {}
 
 
 def _metric(name: Any, params: dict[str, Any]) -> Metric | None:

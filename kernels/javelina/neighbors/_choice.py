@@ -17,7 +17,7 @@ import numpy as np
 from javelina._data.rows import Array, Rows, read_only
 from javelina.neighbors import _costs
 from javelina.neighbors._brute.codes import KeptCodes
-from javelina.neighbors._brute.index import BruteForce, is_brief, panel, scan_briefly, scan_cost
+from javelina.neighbors._brute.index import BruteForce, panel, scan_cost, scanned_briefly
 from javelina.neighbors._collectors import Collector, Search, TopK
 from javelina.neighbors._many_nearest import many_nearest, sampling_that_pays
 from javelina.neighbors._metrics.definition import Metric
@@ -144,17 +144,11 @@ class ChosenIndex:
         self, queries: Rows, collector: Collector, team: Team, selection: Selection = ALL_ROWS
     ) -> None:
         self.check_values(queries)
-        X, k = self.rows, collector.n_neighbors
-        may_skip_planning = self._is_auto and self._tree is None
-        if (
-            may_skip_planning
-            and isinstance(X, np.ndarray)
-            and is_brief(X, self.metric, queries.shape[0])
-        ):
-            scan_briefly(X, self.metric, selection, queries, collector)
-        else:
-            tree = self._tree_for(queries, k, k * _costs.DISPLACED, team, selection)
-            (tree or self._scan(selection))(queries, collector, team)
+        if self._is_auto and scanned_briefly(self.rows, self.metric, selection, queries, collector):
+            return
+        k = collector.n_neighbors
+        tree = self._tree_for(queries, k, k * _costs.DISPLACED, team, selection)
+        (tree or self._scan(selection))(queries, collector, team)
 
     def _scan(self, selection: Selection) -> Search:
         return partial(BruteForce(self.rows, self.metric, self._codes).search, selection=selection)

@@ -148,10 +148,6 @@ class TopK(NamedTuple):
         merge_neighbors_kernel(*self, *other)
 
 
-def inclusive_limits(radii: Array) -> TopK:
-    return TopK(np.nextafter(radii, np.inf)[:, None].copy(), np.zeros((len(radii), 1), np.int64))
-
-
 class Pairs(NamedTuple):
     """The pairs of a query and a row that precedes its limit, as they were pushed.
 

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-PLANNING = 20_000  # Python takes this long to choose between the scans and the tree.
-LEAST_RANGE = 500_000  # Less is not worth a call, whose arguments are passed under the GIL.
+PLANNING = 30_000  # Python takes this long to choose between the scans and the tree.
+LEAST_RANGE = 2e6  # Each range costs a call under the GIL, and measures its own best rows.
 
 # A scan pays these for each pair of a row and a query, or for each value that it handles.
 DIRECT_PAIR = 2.0
@@ -20,7 +20,7 @@ CALLED_PAIR = 2000  # A metric that the user wrote runs in Python.
 PACKED_WORD = 0.06
 TESTED_ROW = 0.5  # A selection is asked once for each row, whatever the queries.
 ENCODED_VALUE = 1.0
-KEPT_CODE = 0.04  # A code that was kept has only to be read.
+KEPT_CODE = 0.03  # A code that was kept has only to be read.
 QUANTIZER = 330_000  # Fitting one costs this, and the search of its sample queries.
 KEPT_QUERIES = 100_000  # The queries must be encoded even if the rows are.
 

@@ -9,7 +9,9 @@ fewer is searched again with a heap, so a poor sample costs time and never a nei
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +19,13 @@ from javelina._data.random import stratified_rows
 from javelina._data.rows import Array, Rows
 from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import scan_cost
-from javelina.neighbors._collectors import NO_ROW, Search, TopK, inclusive_limits
+from javelina.neighbors._collectors import NO_ROW, Search, TopK
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._order import Lists
-from javelina.neighbors._pair_buffer import PairBuffer
 from javelina.neighbors._search import Index
 from javelina.neighbors._selection import Selection
 from javelina.neighbors._store import take_rows
+from javelina.neighbors._within_radius import Sink, WithinRadius
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
@@ -36,7 +38,6 @@ _DEVIATIONS = 2.5  # of the count within a radius above k: one query in 160 is s
 class Sampling(NamedTuple):
     rank: int  # of the sampled row that gives the radius
     n_within: int  # rows that the radius holds on average
-    room: int  # for each query's rows, which a panel seldom outgrows
 
     @staticmethod
     def of(n_rows: int, k: int) -> "Sampling":
@@ -44,48 +45,19 @@ class Sampling(NamedTuple):
         rank = round(4 + k ** (2 / 3) / 3.5)
         # Wilson and Hilferty's quantile of the gamma distribution.
         n_within = round(k / (1 - 1 / (9 * rank) - _DEVIATIONS / (3 * math.sqrt(rank))) ** 3)
-        return Sampling(rank, min(n_within, n_rows), min(n_within + n_within // 4, n_rows))
+        return Sampling(rank, min(n_within, n_rows))
 
 
 def sampling_that_pays(X: Array, metric: Metric, n_queries: int, k: int) -> Sampling | None:
     n_rows, width = X.shape
     if n_queries * k < _FEW_NEIGHBORS or metric.exact is None:
         return None
-    rank, n_within, _ = sampling = Sampling.of(n_rows, k)
+    rank, n_within = sampling = Sampling.of(n_rows, k)
     cost = n_within * (_costs.APPENDED + _costs.exact_cost(width)) + _costs.SAMPLING / n_queries
     if n_within < n_rows:
         cost += _costs.heap_cost(n_rows * rank // n_within, width, rank)
         cost += scan_cost(X, metric, n_queries, 1) * (rank / n_within + _RESCANNED)
     return sampling if cost < _costs.heap_cost(n_rows, width, k) else None
-
-
-class _FirstWithin(PairBuffer):
-    """A `Collector` that writes the first k rows within each query's limit to `nearest`."""
-
-    _way_out = "Pass fewer queries at a time."
-
-    def __init__(self, limits: TopK, sampling: Sampling, nearest: TopK) -> None:
-        super().__init__(limits)
-        self._sampling = sampling
-        self.n_neighbors = sampling.n_within
-        self.most_neighbors = nearest.n_neighbors
-        self.nearest = nearest
-
-    def for_queries(self, start: int, stop: int) -> "_FirstWithin":
-        limits = self._pairs.limits.for_queries(start, stop)
-        return _FirstWithin(limits, self._sampling, self.nearest.for_queries(start, stop))
-
-    def empty_like(self) -> "_FirstWithin":
-        return _FirstWithin(self._pairs.limits, self._sampling, self.nearest.empty_like())
-
-    def _room_per_query(self) -> int:
-        return self._sampling.room
-
-    def finish(self) -> None:
-        _copy_first(self._take_lists(), self.nearest)
-
-    def merge(self, other: "_FirstWithin") -> None:
-        self.nearest.merge(other.nearest)
 
 
 @kernel
@@ -114,28 +86,34 @@ def many_nearest(
     """`search` is among the selected rows of `X`, and `index_of` makes the sample's index."""
     sampling = Sampling.of(len(X), k)
     picks = selection.admitted(stratified_rows(len(X), len(X) * sampling.rank // sampling.n_within))
+    limits = TopK.empty(queries.shape[0], 1)
     with suppress(MemoryError):  # Heaps need no more than the result.
-        if sampling.n_within == len(X):
-            limits = inclusive_limits(np.full(queries.shape[0], np.inf))
-            return _first_within(search, queries, k, limits, sampling, team)
-        if len(picks) >= sampling.rank:
+        if sampling.n_within < len(X) and len(picks) >= sampling.rank:
             sample = index_of(take_rows(X, picks))
             distances, rows = TopK.found_by(sample.search, queries, sampling.rank, team)
             if np.isfinite(distances[:, -1]).all():
                 # The sampled row's number limits too, so that ties do not flood a query.
                 limits = TopK(distances[:, -1:].copy(), picks[rows[:, -1:]] + 1)
-                return _first_within(search, queries, k, limits, sampling, team)
+        if sampling.n_within == len(X) or np.isfinite(limits.distances).all():
+            first_within = partial(_first_within, search, limits, sampling.n_within)
+            return TopK.found_by(first_within, queries, k, team)
     return TopK.found_by(search, queries, k, team)
 
 
 def _first_within(
-    search: Search, queries: Rows, k: int, limits: TopK, sampling: Sampling, team: Team
-) -> TopK:
-    shape = queries.shape[0], k
-    nearest = TopK(np.empty(shape), np.empty(shape, np.int64))
-    search(queries, _FirstWithin(limits, sampling, nearest), team)
+    search: Search, limits: TopK, n_within: int, queries: Rows, nearest: Any, team: Team
+) -> None:
+    k, merging = nearest.n_neighbors, Lock()
+
+    def take(first: int, lists: Lists) -> None:
+        shape = len(lists.indptr) - 1, k
+        part = TopK(np.empty(shape), np.empty(shape, np.int64))
+        _copy_first(lists, part)
+        with merging:  # Threads that divide the rows share their queries.
+            nearest.for_queries(first, first + shape[0]).merge(part)
+
+    search(queries, WithinRadius(limits, Sink(take, n_within, k)), team)
     short = np.flatnonzero(nearest.distances[:, -1] == np.inf)
     if len(short):
         again = TopK.found_by(search, take_rows(queries, short), k, team)
         nearest.distances[short], nearest.rows[short] = again
-    return nearest

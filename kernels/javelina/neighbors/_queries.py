@@ -20,7 +20,7 @@ MODES = ("connectivity", "distance")
 
 
 def check_n_neighbors(n_neighbors: Any) -> int:
-    if not isinstance(n_neighbors, Integral):
+    if not isinstance(n_neighbors, (int, Integral)):  # The first is far quicker to test.
         raise TypeError(f"n_neighbors does not take {type(n_neighbors)} value, enter an integer.")
     if n_neighbors <= 0:
         raise ValueError(f"Expected n_neighbors > 0. Got {n_neighbors}.")

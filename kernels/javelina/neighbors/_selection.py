@@ -12,8 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array
+from javelina.neighbors._metrics.dtypes import load_up_to
+from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
-from javelina.runtime.simd.machine import read, write
+from javelina.runtime.simd import LANES
+from javelina.runtime.simd.machine import lowest_bit, read, write
 
 
 class Selection(NamedTuple):
@@ -43,7 +46,8 @@ class Selection(NamedTuple):
 
     def within(self, mask: Array) -> "Selection":
         excluded = ~mask
-        excluded[: len(self.stamps)] |= self.stamps[: len(mask)] > 0
+        if self.n_excluded:
+            excluded[: len(self.stamps)] |= self.stamps[: len(mask)] > 0
         return Selection(excluded.astype(np.uint32), int(np.count_nonzero(excluded)))
 
 
@@ -58,10 +62,14 @@ def is_excluded(selection: Selection, row: int) -> bool:
 
 @inline
 def list_admitted(selection: Selection, start: int, stop: int, rows: Array) -> tuple[int, int]:
-    """Fill `rows` with admitted rows of a range. Returns their count, and where to go on."""
-    count = 0
-    while start < stop and count < len(rows):
-        write(rows, count, start)
-        count += not is_excluded(selection, start)
-        start += 1
+    """Put admitted rows of a range in `rows`. Returns their count, and where to go on."""
+    count, n_stamps = 0, len(selection.stamps)
+    while start < stop and count + LANES <= len(rows):
+        n_lanes, at = min(LANES, stop - start), min(start, n_stamps)
+        stamps = load_up_to(selection.stamps, at, n_stamps - at)
+        lanes = ~simd.to_bits((stamps > 0) & (stamps <= selection.n_excluded)) & (1 << n_lanes) - 1
+        while lanes:
+            write(rows, count, start + lowest_bit(lanes))
+            count, lanes = count + 1, lanes & (lanes - 1)
+        start += n_lanes
     return count, start

@@ -29,10 +29,10 @@ _THREADED_COPY_BYTES = 4 << 20  # A smaller copy is over before a thread has sta
 
 def checked_rows(check: Callable[..., Matrix], X: Any, name: str) -> Matrix:
     """`check(X, dtypes=...)`, with the dtypes that are searched as they are."""
-    if isinstance(X, np.ndarray) and X.dtype == bool:
-        X = X.view(np.uint8)
-    if not (isinstance(X, np.ndarray) and X.dtype == np.float16):
+    if not isinstance(X, np.ndarray):
         return check(X, dtypes=_FLOATS if sp.issparse(X) else _FLOATS + _BYTES)
+    if X.dtype != np.float16:
+        return check(X.view(np.uint8) if X.dtype.kind == "b" else X, dtypes=_FLOATS + _BYTES)
     # The common test for finite values is a kernel, and no kernel takes float16.
     bits = np.asarray(check(X.view(np.int16), dtypes=(np.int16,)))
     flat = bits.reshape(-1)

@@ -52,23 +52,9 @@ class _NearestVote(Supervised, NeighborSearch):
     def score_n_neighbors(
         self, X: Any, y: Any, n_neighbors: Iterable[int], sample_weight: Any = None
     ) -> Array:
-        """Return `score` for each of several neighbour counts, from one search.
+        """Return `score` for each of the counts `n_neighbors`, in their order, from one search.
 
-        Parameters
-        ----------
-        X : array or sparse matrix of shape (n_queries, n_features), or None
-            With None each training row is predicted from the other ones: leave-one-out.
-        y : array of shape (n_queries,) or (n_queries, n_outputs)
-            The true targets.
-        n_neighbors : iterable of int
-            The counts to try.
-        sample_weight : array of shape (n_queries,), default=None
-            The queries' weights in the score.
-
-        Returns
-        -------
-        float64 array
-            One score a count, in the order given.
+        With `X=None` each training row is predicted from the other ones: leave-one-out.
         """
         if not isinstance(n_neighbors, Iterable):
             raise TypeError(f"n_neighbors must be a list of counts, got {n_neighbors!r}.")

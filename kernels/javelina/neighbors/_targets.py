@@ -106,13 +106,8 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows after the earlier ones, in amortised constant time a row.
 
-        Parameters
-        ----------
-        X : array or sparse matrix of shape (n_rows, n_features)
-        y : array of shape (n_rows,) or (n_rows, n_outputs)
-            A new class joins `classes_`, at the cost of a pass over the earlier targets.
-        classes : array, or a list with one for each output, default=None
-            Classes to list in `classes_` even if no row has them yet.
+        A new class in `y` joins `classes_`, at the cost of a pass over the earlier targets. So do
+        those in `classes`, an array or a list with one for each output, even if no row has them.
         """
         is_first = "n_samples_fit_" not in vars(self)
         outputs = [output[:] for output in self._outputs(y, self._add_rows(X))]

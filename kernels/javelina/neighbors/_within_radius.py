@@ -1,99 +1,123 @@
 """The collector of all rows within a radius, and the search that fills it.
 
-Each part of a search sorts its own pairs, and the parts' lists are merged at the end.
+Kernels cannot allocate. They append pairs to a buffer, and only count what does not fit; the call
+is then repeated with a larger one. Each part of a search sorts its own pairs and hands them on.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from javelina._data.rows import Array, Rows
-from javelina.neighbors._collectors import NO_ROW, Search, TopK, inclusive_limits, require_finite
+from javelina.neighbors._collectors import NO_ROW, Pairs, Search, TopK, require_finite
 from javelina.neighbors._order import Lists, precedes
-from javelina.neighbors._pair_buffer import PairBuffer
 from javelina.neighbors._store import take_rows
+from javelina.runtime import memory
 from javelina.runtime.compiler.jit import kernel
-from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.team import Team
+from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
+_BUFFER_BYTES = 24  # of a pair
 _LIST_BYTES = 16  # of a neighbour in the result
 _PEAK_BYTES = 2 * _LIST_BYTES  # the parts' lists, and the result
+_MIN_CAPACITY = 1 << 12
 _USUAL_NEIGHBORS = 32  # of a query, until some have been counted
 _SAMPLE_QUERIES = 64
-_WAY_OUT = "Use a smaller radius, or pass fewer queries at a time."
 
 
-class _Found:
-    """What all parts of one search have finished."""
+@dataclass
+class Sink:
+    """What all parts of one search share."""
 
-    def __init__(self) -> None:
-        self.parts: list[tuple[Array, Lists]] = []  # with their queries' numbers
-        # Threads may lose an update of these two, which only guide allocations.
-        self.n_pairs = 0
-        self.n_queries = 0
+    take: Callable[[int, Lists], None]  # gets the number of a part's first query, and its lists
+    n_neighbors: int = _USUAL_NEIGHBORS
+    most_neighbors: int = NO_ROW // 2  # This is no limit, yet row numbers can be added to it.
+    # Threads may lose an update of these two, which only guide allocations.
+    n_pairs: int = 0
+    n_queries: int = 0
 
 
-class WithinRadius(PairBuffer):
-    """A `Collector` of the rows at a distance of at most each query's radius."""
+class WithinRadius:
+    """A `Collector` of the rows that precede each query's limit."""
 
-    n_neighbors = _USUAL_NEIGHBORS
-    most_neighbors = NO_ROW // 2  # This is no limit, yet row numbers can be added to it.
-    _way_out = _WAY_OUT
+    shrinks = False
 
-    def __init__(self, limits: TopK, numbers: Array, found: _Found) -> None:
-        super().__init__(limits)
-        self._numbers = numbers
-        self._found = found
-
-    @staticmethod
-    def empty(radii: Array) -> "WithinRadius":
-        return WithinRadius(inclusive_limits(radii), np.arange(len(radii)), _Found())
+    def __init__(self, limits: TopK, sink: Sink, first: int = 0) -> None:
+        self._pairs, self._sink, self._first = Pairs.empty(limits, 0), sink, first
+        self.n_neighbors, self.most_neighbors = sink.n_neighbors, sink.most_neighbors
 
     def for_queries(self, start: int, stop: int) -> "WithinRadius":
         limits = self._pairs.limits.for_queries(start, stop)
-        return WithinRadius(limits, self._numbers[start:stop], self._found)
+        return WithinRadius(limits, self._sink, self._first + start)
 
     def empty_like(self) -> "WithinRadius":
-        return self.for_queries(0, len(self._numbers))
+        return WithinRadius(self._pairs.limits, self._sink, self._first)
 
-    def _room_per_query(self) -> int:
-        return 2 * max(_USUAL_NEIGHBORS, self._found.n_pairs // max(self._found.n_queries, 1))
+    def for_bounds(self) -> Pairs:
+        return Pairs.empty(self._pairs.limits, 0)
+
+    def keep_only_radii(self) -> None:
+        self._pairs.n_pushed[0] = 0
+
+    def fill(self, call: Callable[[Any], object]) -> None:
+        before = int(self._pairs.n_pushed[0])
+        if len(self._pairs.rows) == 0:
+            usual = max(self.n_neighbors, self._sink.n_pairs // max(self._sink.n_queries, 1))
+            self._grow(0, max(_MIN_CAPACITY, 3 * usual * len(self._pairs.limits.rows) // 2))
+        call(self._pairs)
+        while (count := int(self._pairs.n_pushed[0])) > len(self._pairs.rows):
+            self._grow(before, 2 * count)
+            call(self._pairs)
+
+    def _grow(self, kept: int, capacity: int) -> None:
+        _require_room(_BUFFER_BYTES * capacity)
+        old, new = self._pairs, Pairs.empty(self._pairs.limits, capacity)
+        for earlier, later in zip(old[2:], new[2:], strict=True):
+            later[:kept] = earlier[:kept]
+        new.n_pushed[0] = kept
+        self._pairs = new
 
     def finish(self) -> None:
-        count = int(self._pairs.n_pushed[0])
-        self._found.n_pairs += count
-        self._found.n_queries += len(self._numbers)
-        # These lists, and the copy of all lists that the result will be.
-        _require_room(_LIST_BYTES * (count + self._found.n_pairs))
-        lists = self._take_lists()
-        require_finite(lists.distances)
-        self._found.parts.append((self._numbers, lists))
+        pairs, self._pairs = self._pairs, self.for_bounds()
+        count, n_queries = int(pairs.n_pushed[0]), len(pairs.limits.rows)
+        self._sink.n_pairs += count
+        self._sink.n_queries += n_queries
+        _require_room(_LIST_BYTES * count)
+        lists = Lists.empty(np.bincount(pairs.queries[:count], minlength=n_queries))
+        cursors = lists.indptr.copy()
+        for start, stop in shard_ranges(count, count):
+            stop_if_cancelled()
+            _group_by_query(pairs, cursors, lists, start, stop)
+        lists.sort_each()
+        self._sink.take(self._first, lists)
 
     def merge(self, other: "WithinRadius") -> None:
-        """`lists` merges all parts."""
-
-    def lists(self) -> Lists:
-        """The lists of all finished parts, which it uses up."""
-        parts = self._found.parts
-        counts = np.zeros(len(self._numbers), np.int64)
-        for numbers, part in parts:
-            counts[numbers] += np.diff(part.indptr)
-        result = Lists.empty(counts)
-        ends = result.indptr[:-1].copy()
-        while parts:
-            _merge_lists(*parts.pop(), result, ends)
-        return result
+        """The sink merges all parts."""
 
 
 def _require_room(needed: float) -> None:
-    require_memory(needed, "The result of this radius search", _WAY_OUT)
+    way_out = "Use a smaller radius, or pass fewer queries at a time."
+    memory.require_memory(needed, "The result of this radius search", way_out)
 
 
 @kernel
-def _merge_lists(numbers: Array, part: Lists, result: Lists, ends: Array) -> None:
+def _group_by_query(pairs: Pairs, cursors: Array, lists: Lists, start: int, stop: int) -> None:
+    for pair in range(start, stop):
+        query = read(pairs.queries, pair)
+        slot = read(cursors, query)
+        write(cursors, query, slot + 1)
+        write(lists.distances, slot, read(pairs.distances, pair))
+        write(lists.rows, slot, read(pairs.rows, pair))
+
+
+@kernel
+def _merge_lists(first_query: int, part: Lists, result: Lists, ends: Array) -> None:
     """Merge, from the back, into the lists of `result`, which are filled up to `ends`."""
-    for query, number in enumerate(numbers):
+    for query in range(len(part.indptr) - 1):
+        number = first_query + query
         first, kept = result.indptr[number], ends[number]
         slot = kept + part.indptr[query + 1] - part.indptr[query]
         ends[number] = slot
@@ -111,28 +135,36 @@ def _merge_lists(numbers: Array, part: Lists, result: Lists, ends: Array) -> Non
             write(result.rows, slot, row)
 
 
-def _refuse_by_sample(search: Search, queries: Rows, radii: Array, team: Team) -> None:
-    """Refuse a result that is surely too large, before it has filled the memory."""
-    n_queries = queries.shape[0]
-    picks = np.sort(np.random.default_rng(0).choice(n_queries, _SAMPLE_QUERIES, replace=False))
-    sample = WithinRadius.empty(radii[picks])
-    search(take_rows(queries, picks), sample, team)
-    counts = np.diff(sample.lists().indptr)
-    at_least = counts.mean() - 3 * counts.std() / math.sqrt(_SAMPLE_QUERIES)
-    _require_room(_PEAK_BYTES * at_least * n_queries)
+def _collect(search: Search, queries: Rows, radii: Array, team: Team) -> Lists:
+    parts: list[tuple[int, Lists]] = []
+
+    def take(first: int, lists: Lists) -> None:
+        _require_room(_LIST_BYTES * sink.n_pairs)  # The result will be a copy of all lists.
+        require_finite(lists.distances)
+        parts.append((first, lists))
+
+    sink, counts = Sink(take), np.zeros(len(radii), np.int64)
+    limits = TopK(np.nextafter(radii, np.inf).reshape(-1, 1), np.zeros((len(radii), 1), np.int64))
+    search(queries, WithinRadius(limits, sink), team)
+    for first, part in parts:
+        counts[first : first + len(part.indptr) - 1] += np.diff(part.indptr)
+    result = Lists.empty(counts)
+    ends = result.indptr[:-1].copy()
+    while parts:
+        _merge_lists(*parts.pop(), result, ends)
+    return result
 
 
 def within_radius(search: Search, n_rows: int, queries: Rows, radii: Array, team: Team) -> Lists:
-    """Each query's rows within its radius, by distance and then by row."""
+    """Each query's rows within its radius, by distance and then by row.
+
+    A result that a sample shows to be too large is refused before it has filled the memory.
+    """
     n_queries = queries.shape[0]
-    if n_queries > 4 * _SAMPLE_QUERIES:
-        try:
-            _require_room(_PEAK_BYTES * n_queries * n_rows)
-            may_not_fit = False
-        except MemoryError:
-            may_not_fit = True
-        if may_not_fit:
-            _refuse_by_sample(search, queries, radii, team)
-    collector = WithinRadius.empty(radii)
-    search(queries, collector, team)
-    return collector.lists()
+    at_worst = _PEAK_BYTES * n_queries * n_rows
+    if n_queries > 4 * _SAMPLE_QUERIES and at_worst > (memory.available_memory() or np.inf):
+        picks = np.sort(np.random.default_rng(0).choice(n_queries, _SAMPLE_QUERIES, replace=False))
+        counts = np.diff(_collect(search, take_rows(queries, picks), radii[picks], team).indptr)
+        at_least = counts.mean() - 3 * counts.std() / math.sqrt(_SAMPLE_QUERIES)
+        _require_room(_PEAK_BYTES * at_least * n_queries)
+    return _collect(search, queries, radii, team)

@@ -75,21 +75,26 @@ def _set_bits(typing: Any, words: Any) -> Any:
 
 @inline
 def _differing(blocks: Array, first: int, panel: _Panel, query: int) -> Vector:
-    """Between a query and the block of rows from `first` on."""
+    """Between a query and the block of rows from `first` on. A full adder halves the counting."""
     n_words = blocks.shape[1]
-    counts = simd.full(0, np.int64)
-    for word in range(n_words):
-        rows = simd.load(blocks, first * n_words + word * LANES)
-        counts += _set_bits(rows ^ read(panel.words, query * n_words + word))
-    return simd.cast(counts, np.int32)
+    here, there = first * n_words, query * n_words
+    ones = twos = simd.full(0, np.int64)
+    if n_words & 1:
+        ones = simd.load(blocks, here) ^ read(panel.words, there)
+    for word in range(n_words & 1, n_words, 2):
+        a = simd.load(blocks, here + word * LANES) ^ read(panel.words, there + word)
+        b = simd.load(blocks, here + (word + 1) * LANES) ^ read(panel.words, there + word + 1)
+        twos += _set_bits((a & b) | (ones & (a ^ b)))
+        ones = ones ^ a ^ b
+    return simd.cast(twos + twos + _set_bits(ones), np.int32)
 
 
 @inline
-def _bound(panel: _Panel, collector: Collector, query: int) -> tuple[float, float]:
+def _bound(panel: _Panel, collector: Collector, query: int) -> tuple[Any, Any]:
     """The most bits in which a row may differ, as a slope in its set bits and an intercept."""
     reach = min(radius(collector, query), 1.0) * _SLACK
     slope = 0.0 if panel.width else reach / (2 - reach)
-    return slope, reach * panel.width + slope * read(panel.sizes, query)
+    return np.float32(slope), np.float32(reach * panel.width + slope * read(panel.sizes, query))
 
 
 @kernel

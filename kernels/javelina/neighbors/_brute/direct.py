@@ -26,6 +26,7 @@ from javelina.runtime.simd.machine import lowest_bit, prefetch, read
 GROUP = 4  # queries that share the loads of a row, and whose sums hide each other's latency
 _CHUNK_BYTES = 16 << 10  # rows that stay in L1 while every query passes over them
 _MIN_CHUNK_ROWS = 4
+_SCATTERED_BYTES = 128 << 10  # Only the rows within a chunk are known to a prefetch.
 _LEAD_BYTES = 2048  # Among scattered rows, the prefetch runs this far ahead.
 _EPSILON = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 
@@ -133,7 +134,7 @@ def _scan_kernel(metric: str, has_groups: bool) -> Callable[..., None]:
         row_pace = -(-row_bytes // n_passes)
         lead = 1 + _LEAD_BYTES // row_bytes
         while start < stop:
-            first, count = start, min(len(chunk), stop - start)
+            first, count = start, min(len(chunk) - LANES, stop - start)
             start += count
             if selection.n_excluded:
                 count, start = list_admitted(selection, first, stop, chunk)
@@ -200,5 +201,6 @@ def direct_scan(
     X: Array, metric: Metric, selection: Selection, panel: _Panel, collector: Collector
 ) -> Scan:
     scan = _scan_kernel(metric.name, has_groups(X, metric))
-    chunk = np.empty(max(_MIN_CHUNK_ROWS, _CHUNK_BYTES // (X.shape[1] * X.itemsize)), np.int64)
+    chunk_bytes = _SCATTERED_BYTES if 2 * selection.n_excluded > len(X) else _CHUNK_BYTES
+    chunk = np.empty(max(_MIN_CHUNK_ROWS, chunk_bytes // X[0].nbytes) + LANES, np.int64)
     return scan_by(scan, collector, as_dense(X), selection, panel, chunk)

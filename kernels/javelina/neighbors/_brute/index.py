@@ -31,12 +31,13 @@ from javelina.runtime.limits import available_memory
 from javelina.runtime.memory import round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.integer_dot import HAS_BYTE_DOT
 
 # A panel is the queries that one pass over the rows serves. A thread with a panel of its own reads
 # or encodes all rows, so it needs at least this many.
 _MIN_DIRECT_PANEL = 24
 _MIN_TILED_PANEL = 256
-_MIN_KEPT_PANEL = 64
+_MIN_KEPT_PANEL = 17
 _PANEL_QUERIES = 1024
 _PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
 _PANEL_NEIGHBORS = 1 << 18
@@ -118,18 +119,19 @@ def _direct_plan(X: Array, metric: Metric, selection: Selection, n_queries: int)
     return _Plan(scan_for, pair_cost, _MIN_DIRECT_PANEL, partial(round_queries, X, metric))
 
 
-def is_brief(X: Array, metric: Metric, n_queries: int) -> bool:
-    """Whether a direct scan is over before a better search has been planned."""
-    cost = n_queries and n_queries * len(X) * _direct_pair_cost(X, metric, n_queries, 1)
-    return metric.exact is not None and 0 < cost < _costs.PLANNING
-
-
-def scan_briefly(
-    X: Array, metric: Metric, selection: Selection, queries: Rows, collector: Collector
-) -> None:
-    prepared = round_queries(X, metric, panel(X, queries, 0, queries.shape[0]))
-    direct_scan(X, metric, selection, prepared, collector)(0, len(X))
-    collector.finish()
+def scanned_briefly(
+    X: Rows, metric: Metric, selection: Selection, queries: Rows, collector: Collector
+) -> bool:
+    """Scan directly, if that is over before a better search would have been planned."""
+    n_rows, n_queries = X.shape[0], queries.shape[0]
+    if not (isinstance(X, np.ndarray) and metric.exact and n_queries):
+        return False
+    pair_cost = _direct_pair_cost(X, metric, n_queries, selection.share(n_rows))
+    if is_brief := n_rows * n_queries * pair_cost < _costs.PLANNING:
+        prepared = round_queries(X, metric, panel(X, queries, 0, n_queries))
+        direct_scan(X, metric, selection, prepared, collector)(0, n_rows)
+        collector.finish()
+    return is_brief
 
 
 def _tile_pair_cost(X: Array) -> float:
@@ -153,10 +155,12 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float)
         return _Costs(n_queries * one_query, np.inf, np.inf)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
     encoding = n_rows * round_up(width, LANES) * _costs.ENCODED_VALUE
+    reading = X.size * _costs.KEPT_CODE
+    lanes_used = min(1, 2 * n_queries * (1 + 256 / width) / HALF_TILE)  # See `tile._are_few`.
     return _Costs(
         direct=n_queries * one_query,
         tiled=tiles + encoding + _costs.QUANTIZER + _SAMPLE_QUERIES * one_query,
-        kept=tiles + X.size * _costs.KEPT_CODE + _costs.KEPT_QUERIES,
+        kept=max(tiles * lanes_used / (1 + HAS_BYTE_DOT), reading) + _costs.KEPT_QUERIES,
     )
 
 
@@ -241,7 +245,7 @@ def panel(X: Rows, queries: Rows, start: int, stop: int) -> Any:
     if isinstance(queries, np.ndarray):
         dense = queries[start:stop].astype(np.float64, copy=False)
         if isinstance(X, np.ndarray):
-            return read_only(dense)
+            return read_only(dense) if dense.flags.writeable else dense
         return panel(X, as_rows(sp.csr_array(dense)), 0, stop - start)
     entries = slice(queries.indptr[start], queries.indptr[stop])
     parts = (

@@ -34,6 +34,7 @@ NONE_PASS = 2**31 - 1
 class Panel(NamedTuple):
     exact: Array  # (queries, features) float64
     words: Array  # (blocks, words a row, TILE_QUERIES) int32: the packed codes
+    by_query: Array  # (queries, words a row): the same
     terms: Array  # (queries, 3): what each query's least score is made of
     p: float
 
@@ -171,4 +172,4 @@ def encode_queries(quantizer: ScalarQuantizer, p: float, queries: Array) -> Pane
     words = aligned_zeros((n_blocks, depth, TILE_QUERIES), np.int32)
     blocks = codes.view(np.int32).reshape(n_blocks, TILE_QUERIES, -1)
     words[:] = blocks[:, :, :depth].transpose(0, 2, 1)
-    return Panel(queries, words, terms, p)
+    return Panel(queries, words, codes.view(np.int32), terms, p)

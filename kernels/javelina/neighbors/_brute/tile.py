@@ -2,6 +2,7 @@
 
 Rows are encoded a cache-sized chunk at a time (see `codes`), so they are searched in place.
 Queries lie in lanes and a row's codes are broadcast, two int16s or four bytes to an instruction.
+A few queries would leave most lanes idle, so for them a row's own codes lie in the lanes.
 A tile in which a score (see `scores`) reaches its query's threshold is logged.
 
 The log is worked off after each run of rows: one chunk, or many if their codes are kept. The rows
@@ -29,12 +30,13 @@ from javelina.neighbors._brute.scores import (
 from javelina.neighbors._collectors import Collector, Scan, push, scan_by
 from javelina.neighbors._metrics import METRICS
 from javelina.neighbors._metrics.definition import Embedding, Metric, Vector
-from javelina.neighbors._metrics.dtypes import Dense, as_dense
+from javelina.neighbors._metrics.dtypes import Dense, as_dense, load_up_to
 from javelina.neighbors._metrics.exact import dense_distance
 from javelina.neighbors._selection import ALL_ROWS, Selection, is_excluded
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
-from javelina.runtime.memory import round_up
+from javelina.runtime.memory import CACHE_LINE, round_up
+from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
 HALF_TILE = TILE_QUERIES // 2  # for a last block that has no more queries
@@ -44,6 +46,8 @@ _ROWS_PER_SEED = 32  # The seeds then add at most 3% to a scan.
 _SEED_BYTES = 4 << 20
 _PREFETCHING_BLOCKS = 4  # Their arithmetic takes longer than the reading of a chunk.
 _LEAD_BYTES = 4096  # Kept codes are prefetched this far ahead.
+_LEAD_ROWS = 2  # Rows to measure are prefetched this far ahead.
+_GROUPS_PER_LEADER = 4  # Two of the k best rows then seldom share a group.
 _RUN_BYTES = 8 << 20  # A run's codes stay in L3 while every block passes over them.
 _RUN_ROWS = 20_000  # This bounds the log.
 
@@ -54,7 +58,8 @@ class _Scratch(NamedTuple):
     tiles: Array  # the first row of each logged tile
     scores: Array  # (tiles, TILE_ROWS, TILE_QUERIES)
     bests: Array  # (tiles, TILE_QUERIES)
-    k: int  # zero if the radii are fixed
+    leaders: Array  # (k, TILE_QUERIES): the best scores, descending. Fixed radii have none.
+    places: Array  # in `scores`, of the rows to measure
 
 
 class _Run(NamedTuple):
@@ -126,20 +131,63 @@ def _tile_logger(add: Callable[..., Vector], lanes: int) -> Callable[..., int]:
 
 
 @inline
+def _are_few(n_queries: int, n_words: int) -> bool:
+    """A query's sum across the lanes costs as much as 64 words, and half a tile as 8 queries."""
+    return n_queries * (n_words + 64) < HALF_TILE // 2 * n_words
+
+
+def _row_logger(add: Callable[..., Vector]) -> Callable[..., int]:
+    @inline
+    def log_rows(panel: Panel, rows: Codes, run: _Run, scratch: _Scratch) -> int:
+        n_logged, stride = 0, rows.words.shape[1]
+        for row in range(run.start, run.stop, TILE_ROWS):
+            at, passes = row if run.is_kept else row - run.start, False
+            for query in range(len(panel.exact)):
+                best = ALL_PASS
+                for member in range(TILE_ROWS):
+                    sums = simd.full(0, np.int32)
+                    for word in range(0, stride, LANES):
+                        own = load_up_to(rows.words, (at + member) * stride + word, stride - word)
+                        other = load_up_to(panel.by_query, query * stride + word, stride - word)
+                        sums = add(sums, own, other)
+                    score = simd.cast(simd.sum(sums) + read(rows.offsets, at + member), np.int32)
+                    place = n_logged * TILE_ROWS + member
+                    write(scratch.scores, place * TILE_QUERIES + query, score)
+                    best = max(best, score)
+                write(scratch.bests, n_logged * TILE_QUERIES + query, best)
+                passes |= best >= read(scratch.thresholds, query)
+            write(scratch.tiles, n_logged, row)
+            n_logged += passes
+        return n_logged
+
+    return log_rows
+
+
+@inline
+def _row_at(scratch: _Scratch, place: int) -> int:
+    return int(read(scratch.tiles, place // TILE_ROWS) + place % TILE_ROWS)
+
+
+@inline
 def _block_at(scores: Array, place: int) -> Vector:
     return simd.load(scores, place * TILE_QUERIES, TILE_QUERIES)
 
 
 @inline
 def _leading_scores(scratch: _Scratch, n_logged: int) -> Vector:
-    """For each query, a score that k rows reach and few more: the least of k groups' bests."""
-    least = simd.full(NONE_PASS, np.int32, TILE_QUERIES)
-    for group in range(scratch.k):
-        best = simd.full(ALL_PASS, np.int32, TILE_QUERIES)
-        for tile in range(group, n_logged, scratch.k):
+    """For each query, a score that k rows reach and few more: the k-th of some groups' bests."""
+    k, lowest = len(scratch.leaders), simd.full(ALL_PASS, np.int32, TILE_QUERIES)
+    for rank in range(k):
+        simd.store(scratch.leaders, rank * TILE_QUERIES, lowest)
+    for group in range(_GROUPS_PER_LEADER * k):
+        best = lowest
+        for tile in range(group, n_logged, _GROUPS_PER_LEADER * k):
             best = simd.maximum(best, _block_at(scratch.bests, tile))
-        least = simd.minimum(least, best)
-    return least
+        for rank in range(k):
+            held = _block_at(scratch.leaders, rank)
+            simd.store(scratch.leaders, rank * TILE_QUERIES, simd.maximum(held, best))
+            best = simd.minimum(held, best)
+    return _block_at(scratch.leaders, k - 1)
 
 
 @inline
@@ -168,6 +216,7 @@ def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
     add, min_score = SCORES[embedding.norm, in_bytes]
     log_tiles = _tile_logger(add, TILE_QUERIES)
     log_half_tiles = _tile_logger(add, HALF_TILE)
+    log_rows = _row_logger(add)
     threshold_of = score_threshold(embedding, min_score)
     distance = dense_distance(exact)
 
@@ -183,30 +232,35 @@ def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
         collector: Collector,
     ) -> None:
         """For the block of queries from `base` on: the leading rows, and then the others."""
-        thresholds = scratch.thresholds
+        thresholds, row_bytes = scratch.thresholds, X.raw.shape[1]
         members = (1 << min(TILE_QUERIES, len(panel.exact) - base)) - 1
         floor = lowest = simd.full(ALL_PASS, np.int32, TILE_QUERIES)
         ceiling = simd.full(NONE_PASS, np.int32, TILE_QUERIES)
-        has_leaders = 0 < 2 * scratch.k <= n_logged
+        has_leaders = 0 < _GROUPS_PER_LEADER * len(scratch.leaders) <= n_logged
         if has_leaders:
             floor = _leading_scores(scratch, n_logged)
         for _ in range(1 + has_leaders):
-            least = simd.maximum(floor, _block_at(thresholds, 0))
+            least, count = simd.maximum(floor, _block_at(thresholds, 0)), 0
             for tile in range(n_logged):
-                if not members & simd.to_bits(_block_at(scratch.bests, tile) >= least):
-                    continue
-                first = read(scratch.tiles, tile)
-                for row in range(first, min(first + TILE_ROWS, run.stop)):
-                    scores = _block_at(scratch.scores, tile * TILE_ROWS + row - first)
-                    hits = members & simd.to_bits((scores >= least) & (scores < ceiling))
-                    while hits and not is_excluded(selection, row):
-                        query = base + lowest_bit(hits)
-                        hits &= hits - 1
-                        measured = distance(X, row, panel.exact, query, panel.p)
-                        if push(collector, query, measured, row):
-                            threshold = threshold_of(panel, collector, query, run.error)
-                            write(thresholds, query - base, threshold)
-                            least = simd.maximum(floor, _block_at(thresholds, 0))
+                if members & simd.to_bits(_block_at(scratch.bests, tile) >= least):
+                    for place in range(tile * TILE_ROWS, (tile + 1) * TILE_ROWS):
+                        scores = _block_at(scratch.scores, place)
+                        write(scratch.places, count, place)
+                        count += members & simd.to_bits((scores >= least) & (scores < ceiling)) != 0
+            for at in range(count):
+                coming = _row_at(scratch, read(scratch.places, min(at + _LEAD_ROWS, count - 1)))
+                for byte in range(0, min(row_bytes, _LEAD_BYTES) * run.is_kept, CACHE_LINE):
+                    prefetch(X.raw, coming * row_bytes + byte)
+                place = read(scratch.places, at)
+                row, scores = _row_at(scratch, place), _block_at(scratch.scores, place)
+                hits = members & simd.to_bits((scores >= least) & (scores < ceiling))
+                while hits and row < run.stop and not is_excluded(selection, row):
+                    query = base + lowest_bit(hits)
+                    hits &= hits - 1
+                    if push(collector, query, distance(X, row, panel.exact, query, panel.p), row):
+                        threshold = threshold_of(panel, collector, query, run.error)
+                        write(thresholds, query - base, threshold)
+                        least = simd.maximum(floor, _block_at(thresholds, 0))
             floor, ceiling = lowest, floor
 
     @kernel
@@ -239,7 +293,9 @@ def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
                 else:  # The first blocks each read a part of the next chunk.
                     ahead = run.stop + block * (run.stop - start) // parts
                     coming = raw, ahead * raw.shape[1], tile_bytes // parts * (block < parts)
-                if len(panel.exact) - base <= HALF_TILE:
+                if _are_few(len(panel.exact), rows.words.shape[1]):
+                    n_logged = log_rows(panel, rows, run, scratch)
+                elif len(panel.exact) - base <= HALF_TILE:
                     n_logged = log_half_tiles(panel, block, rows, run, scratch, coming)
                 else:
                     n_logged = log_tiles(panel, block, rows, run, scratch, coming)
@@ -284,7 +340,8 @@ def tile_scan(
         np.empty(n_tiles, np.int64),
         np.empty((n_tiles, TILE_ROWS, TILE_QUERIES), np.int32),
         np.empty((n_tiles, TILE_QUERIES), np.int32),
-        collector.n_neighbors if collector.shrinks else 0,
+        np.empty((min(collector.n_neighbors * collector.shrinks, n_tiles), TILE_QUERIES), np.int32),
+        np.empty(n_tiles * TILE_ROWS + 1, np.int64),
     )
     scan = _scan_kernel(metric.name, uses_bytes(quantizer))
 

@@ -1,6 +1,8 @@
 """The metrics. Each has a file here, which fills in a `definition.Metric`, and a place below."""
 
 from dataclasses import replace
+from numbers import Real
+from typing import Any
 
 from javelina.neighbors._metrics.chebyshev import CHEBYSHEV
 from javelina.neighbors._metrics.cosine import CORRELATION, COSINE
@@ -17,21 +19,15 @@ _PLAIN = HAMMING, JACCARD, NAN_EUCLIDEAN
 _VARIANTS = {"sqeuclidean": SQEUCLIDEAN, "correlation": CORRELATION}  # They share kernels.
 METRICS = {metric.name: metric for metric in _BOUNDED + _PLAIN} | _VARIANTS
 ALIASES = {alias: name for name, metric in METRICS.items() for alias in metric.aliases}
-_OWN_DEFINITION = {metric.p: metric.name for metric in (MANHATTAN, EUCLIDEAN, CHEBYSHEV)}
+_OWN_DEFINITION = {metric.p: metric for metric in (MANHATTAN, EUCLIDEAN, CHEBYSHEV)}
 
 
-def metric_named(name: str, p: float = 2.0) -> Metric:
+def metric_named(name: str, p: Any = 2.0) -> Metric:
     """Only "minkowski" reads `p`."""
     if name not in METRICS:
         raise ValueError(f"metric must be one of {sorted(METRICS)}, got {name!r}.")
-    metric = METRICS[effective_metric(name, p)]
-    return replace(metric, p=float(p)) if metric is MINKOWSKI else metric
-
-
-def effective_metric(metric: str, p: float) -> str:
-    """The key of `METRICS` that scikit-learn's `metric` and `p` stand for."""
-    if metric != MINKOWSKI.name:
-        return ALIASES.get(metric, metric)
-    if p is None or not p > 0:
-        raise ValueError(f"The Minkowski metric needs p > 0, got p={p!r}.")
-    return _OWN_DEFINITION.get(p, metric)
+    if name != MINKOWSKI.name:
+        return METRICS[name]
+    if not (isinstance(p, Real) and float(p) > 0):
+        raise ValueError(f"The Minkowski metric needs p above zero, got p={p!r}.")
+    return _OWN_DEFINITION.get(float(p)) or replace(MINKOWSKI, p=float(p))

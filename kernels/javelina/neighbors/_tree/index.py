@@ -1,6 +1,5 @@
 """The k-d tree as an index: its points, and the division of its queries among threads."""
 
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -10,12 +9,14 @@ from javelina._data.costs import WORTH_THREADS
 from javelina._data.rows import Array, Rows, read_only
 from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import BruteForce, panel
-from javelina.neighbors._collectors import Collector
+from javelina.neighbors._collectors import Collector, TopK
 from javelina.neighbors._metrics.definition import Metric, TreeBound
 from javelina.neighbors._metrics.dtypes import Dense, as_dense
 from javelina.neighbors._selection import Selection
+from javelina.neighbors._store import take_rows
 from javelina.neighbors._tree.build import (
     CHILD,
+    COLUMN,
     COPIES,
     DEPTH,
     LEAF,
@@ -65,7 +66,7 @@ class KDTree(NamedTuple):
     tree: Tree
     depth: int
     dense: Dense  # the rows, as the kernel takes them
-    spare: list[Scratch]  # Making one would be a third of a single query's time.
+    spare: dict[str, Scratch]  # A search takes the last one's, which is slow to make.
 
     @classmethod
     def build(
@@ -90,7 +91,7 @@ class KDTree(NamedTuple):
             return None
         tree = build_tree(columns, n_rows, leaf_size, team)
         _mark_copies(tree, X, leaf_size)
-        return cls(X, metric, bound, tree, int(tree.nodes[:, DEPTH].max()), as_dense(X), [])
+        return cls(X, metric, bound, tree, int(tree.nodes[:, DEPTH].max()), as_dense(X), {})
 
     def over(self, rows: Array) -> Self:
         return self._replace(rows=rows, dense=as_dense(rows))
@@ -119,8 +120,22 @@ class KDTree(NamedTuple):
             n_panels = round_up(n_panels, threads * _PANELS_PER_THREAD)
         size = -(-n_queries // n_panels)
 
+        # A panel of queries from one slab of the space shares many more leaves.
+        in_slabs = n_panels > 2 and isinstance(queries, np.ndarray) and isinstance(collector, TopK)
+        order = (
+            np.argsort(np.asarray(queries)[:, self.tree.nodes[0, COLUMN] % width])
+            if in_slabs
+            else None
+        )
+
         def search_panel(start: int) -> int:
             stop = min(start + size, n_queries)
+            if order is not None and isinstance(collector, TopK):
+                picks, own = order[start:stop], TopK.empty(stop - start, collector.n_neighbors)
+                slab = panel(self.rows, take_rows(queries, picks), 0, len(picks))
+                cost = self.search_panel(slab, own, selection)
+                collector.distances[picks], collector.rows[picks] = own
+                return cost
             part = collector if size == n_queries else collector.for_queries(start, stop)
             return self.search_panel(panel(self.rows, queries, start, stop), part, selection)
 
@@ -130,9 +145,9 @@ class KDTree(NamedTuple):
     def _take_scratch(self, collector: Collector) -> Scratch:
         k = collector.n_neighbors
         shortlisted = k * (collector.shrinks and k <= MAX_K and len(self.tree.rows) < MAX_POINTS)
-        with suppress(IndexError):
-            if (scratch := self.spare.pop()).shortlist.k == shortlisted:
-                return scratch
+        scratch = self.spare.pop("scratch", None)
+        if scratch and scratch.shortlist.k == shortlisted:
+            return scratch
         waiting = np.empty(self.depth + 1, np.int64), np.empty(self.depth + 1)
         costs = step_costs(len(self.tree.columns), k)
         return Scratch(*waiting, Shortlist.empty(shortlisted), np.zeros(2, np.int64), costs)
@@ -156,6 +171,6 @@ class KDTree(NamedTuple):
             collector.fill(partial(kernel, self.dense, self.tree, own, first))
             first, cost = scratch.progress.tolist()
             total += cost
-        self.spare.append(scratch)
+        self.spare["scratch"] = scratch
         collector.finish()
         return total
