@@ -1,11 +1,9 @@
-"""Binary relevance as a tagger: pruned weights, many labels, one threshold, and forms of input."""
+"""Binary relevance as a tagger: pruned weights, many labels, one threshold, and lists of names."""
 
 import pickle
 from functools import partial
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse as sp
 from sklearn.metrics import precision_recall_curve
@@ -161,25 +159,9 @@ def test_micro_f1_threshold(report, name):
     )
 
 
-def forms_of(X, Y):
-    columns, names = (
-        [f"{kind} {at:02}" for at in range(table.shape[1])] for kind, table in (("x", X), ("y", Y))
-    )
-    mixed = pd.DataFrame(X, columns=columns).astype(dict.fromkeys(columns[::3], np.float32))
-    return {
-        "pandas frames": (mixed, pd.DataFrame(Y, columns=names)),
-        "Polars frames": (pl.DataFrame(X, schema=columns), pl.DataFrame(Y, schema=names)),
-        "lists of names": (X, [np.compress(row, names).tolist() for row in Y]),
-    }
-
-
-def their_tagger(X, Y):
-    """From rows to labels in the form of `Y`."""
-    model = OneVsRestClassifier(LinearSVC())
-    if not isinstance(Y, list):
-        return model.fit(X, Y).predict
+def their_tagger(X, tags):
     names = MultiLabelBinarizer()
-    model.fit(X, names.fit_transform(Y))
+    model = OneVsRestClassifier(LinearSVC()).fit(X, names.fit_transform(tags))
     return lambda rows: names.inverse_transform(model.predict(rows))
 
 
@@ -188,17 +170,16 @@ def alike(ours, theirs):
     return f"{same:.1%} of the rows get the same labels", same >= 0.98
 
 
-def test_forms_of_input(report):
+def test_lists_of_names(report):
     X, Y = dense_multilabel(sized(tiny=300, usual=20_000))
-    rows = []
-    for form, (table, labels) in forms_of(X[:, :40].astype(float), Y[:, :20]).items():
-        model, work = javelina.BinaryRelevance(), f"BinaryRelevance, generated {form}"
-        calls = {"ours": model.fit, "theirs": their_tagger}
-        best = best_in_turn({key: partial(fit, table, labels) for key, fit in calls.items()}, 1)
-        rows.append(Row(f"{work}, fit", best["ours"][0], "scikit-learn", best["theirs"][0]))
-        for count in 1, 100, len(X):
-            ours = partial(model.predict, table[:count], names=isinstance(labels, list))
-            peer = {"scikit-learn": partial(best["theirs"][1], table[:count])}
-            rows.append(race(f"{work}, predict {count:,}", ours, peer, quality=alike))
-    work = "BinaryRelevance, frames and lists of names"
+    X, tags = X[:, :40].astype(float), [[f"{at:02}" for at in row[:20].nonzero()[0]] for row in Y]
+    model, work = javelina.BinaryRelevance(), "BinaryRelevance, generated lists of names"
+    fits = {"ours": partial(model.fit, X, tags), "theirs": partial(their_tagger, X, tags)}
+    (seconds, _), (their_seconds, predict) = best_in_turn(fits).values()
+    rows = [Row(f"{work}, fit", seconds, "scikit-learn", their_seconds)]
+    for count in 1, 100, len(X):
+        ours, theirs = partial(model.predict, X[:count], names=True), partial(predict, X[:count])
+        rows.append(
+            race(f"{work}, predict {count:,}", ours, {"scikit-learn": theirs}, quality=alike)
+        )
     report.add(*everyday(work, rows, worst_floor=1.2, mean_floor=3))

@@ -1,6 +1,7 @@
 """Binary relevance with the learners that fit all labels together."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -356,3 +357,15 @@ def test_the_least_limit_that_is_accepted_covers_newtons_partial_sums():
     least = LinearSVC().__javelina_labels__().memory(data, 6)
     model = BinaryRelevance(LogisticRegression(tol=0.1), memory_limit=least)
     assert least / 2 < peak_memory(lambda: model.fit(data, np.tile(Y, (5, 1)))) <= least
+
+
+def test_a_few_tall_blocks_need_little_more_memory_on_many_threads():
+    rng = np.random.default_rng(0)
+    data = rng.standard_normal((100_000, 32), np.float32) / 6
+    model = BinaryRelevance(LinearSVC(tol=0.01))
+    fit = partial(model.fit, data, sp.csr_array(data + rng.normal(0, 0.1, data.shape) > 0.4))
+    fit()
+    model.n_jobs = 2
+    on_two = peak_memory(fit)
+    model.n_jobs = 64
+    assert peak_memory(fit) < 2 * on_two

@@ -16,6 +16,8 @@ from javelina._data import scores as dense_scores
 from javelina.multilabel._binary_relevance import prediction
 from javelina.multilabel._binary_relevance.thresholds import tuning_folds
 from javelina.multilabel._targets import check_label_matrix
+from tests.contract import assert_same_bits
+from tests.memory import peak_memory
 
 X, Y = make_multilabel_classification(200, n_classes=21, n_labels=3, random_state=0)
 X = normalize(X)
@@ -162,3 +164,16 @@ def test_format_1_keeps_its_tuned_thresholds():
     opened.__setstate__(state | {"_format_version": 1})
     assert vars(opened).keys() == vars(model).keys()
     assert (opened.predict(X) == model.predict(X)).all()
+
+
+@pytest.mark.parametrize("min_labels", [0, 1])
+def test_a_large_table_is_read_by_blocks_where_it_lies(min_labels):
+    rows = np.random.default_rng(0).normal(size=(20_000, 40))
+    model = BinaryRelevance(min_labels=min_labels, n_jobs=1).fit(rows[:200], rows[:200, :3] > 0)
+    by_column = np.asfortranarray(rows)
+    assert_same_bits(model.predict(by_column), model.predict(rows))
+    np.testing.assert_array_equal(model.predict_top_k(by_column, 2), model.predict_top_k(rows, 2))
+    assert peak_memory(lambda: model.decision_function(by_column)) < rows.nbytes / 2
+    by_column[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(by_column)

@@ -83,13 +83,7 @@ def bin_known_scores(
             if unknown < unknown_stop and read(labels.unknown_labels, unknown) == label:
                 continue
             group = 0 if is_pooled else label
-            low = read(offsets, group)
-            count = read(offsets, group + 1) - low
-            while count > 1:
-                half = count >> 1
-                low += half * (read(edges, low + half - 1) <= score)
-                count -= half
-            if count:
-                low += read(edges, low) <= score
+            low, high = read(offsets, group), read(offsets, group + 1)
+            low += np.searchsorted(edges[low:high], score, "right")
             write(mass, low + group, read(mass, low + group) + read(weights, index))
             write(highest, low + group, max(read(highest, low + group), score))

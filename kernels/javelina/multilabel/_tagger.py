@@ -1,5 +1,6 @@
 """What the estimators that give each label a score and a threshold share: their predictions."""
 
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -34,6 +35,7 @@ def given_thresholds(threshold: Any, n_labels: int, are_probabilities: bool) -> 
     return np.broadcast_to(given, n_labels)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class Tagger(LearnerWrapper):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LearnerWrapper._parameter_constraints,
@@ -41,11 +43,10 @@ class Tagger(LearnerWrapper):
         "min_labels": [between(0, None, "left", Integral)],
     }
 
-    threshold: Any
-    min_labels: int
-    _n_labels: int
-    _label_dtype: str
-    _tuned: dict[str, Array]  # the cut-offs of the rule that `fit` tuned
+    threshold: Any = None
+    min_labels: int = 0
+    _n_labels, _label_dtype = 0, "int64"
+    _tuned: dict[str, Array] = field(init=False)  # the cut-offs of the rule that `fit` tuned
 
     def _decide(self, X: Any, *, sparse: bool) -> Any:
         """The labels as CSR of any dtype or dense of `_label_dtype`; or else the classes."""

@@ -1,5 +1,6 @@
 """What the estimators that wrap a binary learner share: its default, the tags and the input."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -32,12 +33,16 @@ def learners_matrix(adapter: Adapter, X: Any) -> Matrix:
     return checked
 
 
+@dataclass(repr=False, eq=False)
 class LearnerWrapper(MultiLabelMixin, MetaEstimator):
     """Its target is a matrix of labels, or a vector of classes that stands for one."""
 
-    estimator: Any
-    estimator_: Any
-    random_state: Any
+    estimator: Any = None
+    _: KW_ONLY
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     _has_classes = False  # whether the target was a vector
 
     _default_estimator: ClassVar[Any] = LinearSVC

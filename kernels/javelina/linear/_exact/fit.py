@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina.linear._exact.solve import Outcome, Settings, solve, warm_start
+from javelina.linear._exact.solve import Outcome, Settings, blocks_at_once, solve, warm_start
 from javelina.linear._exact.table import Table
 from javelina.linear._exact.targets import Classes, Targets
 from javelina.runtime.memory import require_memory
@@ -86,6 +86,7 @@ def fit_blocks(
         fit_group,
         groups,
         n_jobs=1 if is_small else n_jobs,
+        most_at_once=blocks_at_once(X, targets.n_outputs, settings, n_jobs),
         uses_blas=False,
         verbose=verbose * (not is_multinomial),
         label="label blocks",

@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array, Matrix, stored_entries
+from javelina._data.rows import Array, Matrix, as_rows, stored_entries
+from javelina.linear import _costs
 from javelina.linear._exact.choice import solve_penalised
+from javelina.linear._exact.dual.parts import MOST_PARTS
+from javelina.linear._exact.dual.solver import row_cost
 from javelina.linear._exact.lbfgs import solver as lbfgs
 from javelina.linear._exact.newton import solver as newton
+from javelina.linear._exact.newton.objective import shards_of
 from javelina.linear._exact.problem import Control, Problem, State
 from javelina.linear._exact.proximal import solver as proximal
 from javelina.linear._exact.row_loss import RowLoss
@@ -16,12 +20,13 @@ from javelina.linear._exact.unpenalised import solve_unpenalised
 from javelina.linear._losses import Loss
 from javelina.linear._penalties import Regulariser
 from javelina.runtime.memory import round_up
-from javelina.runtime.parallel.team import INLINE_WORK, Team
+from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
 from javelina.runtime.simd import LANES
 
 # Up to this many outputs, one at a time is faster than 16 lanes that are mostly empty.
 _FEW_DENSE_OUTPUTS = 4
 _FEW_SPARSE_OUTPUTS = 2
+_ENTRIES_PER_BLOCK_ROW = 64  # A block holds as much for each row as this many entries take.
 _FEW_FEATURES = 1000  # 16 lanes of this many weights stay in cache
 
 
@@ -72,6 +77,20 @@ def block_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: 
     if math.isinf(settings.C):  # each stage's scores are kept for the next
         row_bytes += 64 * n_outputs if is_multinomial else 8 * width + 64
     return int(row_bytes * X.shape[0]) + max(newton.memory(X, width), lbfgs.memory(X, width))
+
+
+def blocks_at_once(X: Matrix, n_outputs: int, settings: Settings, n_jobs: int | None) -> int | None:
+    """With far more threads than descent can use, blocks take solvers that hold more for each row.
+
+    Those solvers share threads well, so only as many blocks then run as take the memory of `X`.
+    """
+    n_rows, loss = X.shape[0], settings.loss.properties
+    if n_outputs <= LANES or settings.is_proximal or not loss.is_smooth:
+        return None
+    each = min(thread_count(n_jobs) // -(-n_outputs // LANES), len(shards_of(X, n_rows, LANES)))
+    if each <= 2 * MOST_PARTS or n_rows * row_cost(as_rows(X)) <= _costs.DIVIDED_SWEEP:
+        return None
+    return max(1, stored_entries(X) // (_ENTRIES_PER_BLOCK_ROW * n_rows))
 
 
 def warm_start(

@@ -1,6 +1,6 @@
 """Binary relevance: one binary classifier a label."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self, cast
 
 import scipy.sparse as sp
@@ -27,7 +27,7 @@ from javelina.runtime.parallel.shards import Shard, Shards
 
 
 @public("javelina.multilabel")
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class BinaryRelevance(LabelModel):
     """A multi-label classifier made of one binary classifier a label.
 
@@ -105,17 +105,9 @@ class BinaryRelevance(LabelModel):
         "prune": [NON_NEGATIVE, one_of("auto"), None],
     }
 
-    estimator: Any = None
-    _: KW_ONLY
     layout: str = "auto"
-    threshold: Any = None
-    min_labels: int = 0
     prune: Prune | None = None
     calibrate: bool = False
-    memory_limit: float | None = None
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -142,7 +134,7 @@ class BinaryRelevance(LabelModel):
         return CalibratedAdapter(adapter) if self.calibrate else adapter
 
     def _contributions(self, X: Any, label: int) -> Any:
-        _, fitted, X = self._queries(X)
+        _, fitted, X = self._queries(X, by_blocks=False)
         sign, label = (2 * label - 1, 0) if len(self.classes_) > self._n_labels else (1, label)
         slope = fitted.state["sigmoids"][label, 0] if "sigmoids" in fitted.state else 1
         return sp.csr_array(X).multiply(linear_weights(self)[[label]] * (sign * slope))

@@ -1,6 +1,7 @@
 """How a model of labels is fitted through an adapter, and how its thresholds are tuned."""
 
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -34,6 +35,7 @@ def _of_rows(score: Any, X: Matrix, rows: Array) -> Any:
     return np.ascontiguousarray(score(X[rows]), np.float64)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class LabelModel(LabelPredictor):
     """What `BinaryRelevance` and the ensembles share. They differ in their adapters."""
 
@@ -43,7 +45,7 @@ class LabelModel(LabelPredictor):
     }
     _auto_request_sample_weight = False  # The learner's requests decide.
 
-    verbose: int
+    memory_limit: float | None = None
     calibrate = False
     _draws_members = False  # An ensemble that draws its members at random sets this.
 

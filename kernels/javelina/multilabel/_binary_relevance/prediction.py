@@ -14,9 +14,11 @@ from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
 from javelina._core.blocks import map_blocks
+from javelina._core.validation import check_query
 from javelina._data.fitted import require_array
+from javelina._data.frames import Columns, checked_values
 from javelina._data.layouts import sparse_layout
-from javelina._data.rows import Array, Matrix
+from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._columns import class_probabilities, class_scores
 from javelina.multilabel._label_scores import keep_top_labels
 from javelina.multilabel._learners.choice import adapter_of_model
@@ -111,9 +113,14 @@ class LabelPredictor(Tagger):
             given = adapter.log_odds(given)
         return self._fitted(None if given is None else np.maximum(given, NEVER))
 
-    def _queries(self, X: Any) -> tuple[Adapter, Fitted, Matrix]:
+    def _queries(self, X: Any, *, by_blocks: bool = True) -> tuple[Adapter, Fitted, Any]:
+        """For a caller that only reads `X` by blocks, a large table is left where it lies."""
         adapter = self._fitted_adapter()
-        return adapter, self._fitted(), self._features(adapter, X, reset=False)
+        if adapter.takes_nan or not by_blocks:
+            return adapter, self._fitted(), self._features(adapter, X, reset=False)
+        X = check_query(self, X)
+        is_left = isinstance(X, Columns) and X.shape[0] > 1
+        return adapter, self._fitted(), X if is_left else checked_values(X, self.n_jobs)
 
     def _block_predictor(self) -> Callable[[Matrix], tuple[Array, Array]]:
         """A serial, thread-safe function from checked rows to their scores and their labels."""
@@ -134,7 +141,9 @@ class LabelPredictor(Tagger):
 
     def _block_plan(self, adapter: Adapter, X: Matrix, n_labels: int) -> tuple[int, int | None]:
         """The rows of a block, by the data's shape and the limit, and the most blocks at once."""
-        row_entries, least_rows = adapter.block_shape(X, self.layout)
+        is_dense = not sp.issparse(X) or (self.layout == "dense" and adapter.copies_rows)
+        row_entries = 1 + (X.shape[1] if is_dense else stored_entries(X) / X.shape[0])
+        least_rows = adapter.least_rows(X.shape[1] / row_entries)
         row_bytes = _ENTRY_BYTES * row_entries + _SCORE_BYTES * n_labels
         size = min(max(_BLOCK_BYTES, least_rows * row_bytes), _LARGEST_BLOCK_BYTES)
         if self.memory_limit is None:
@@ -229,7 +238,7 @@ class LabelPredictor(Tagger):
         return class_probabilities(found) if self._has_classes else found
 
     def _decide(self, X: Any, *, sparse: bool) -> Any:
-        adapter, _, X = self._queries(X)
+        adapter, _, X = self._queries(X, by_blocks=not self.min_labels)
         fitted = self._deciding(adapter)
         if self._has_classes:
             return self._best_classes(adapter, fitted, X)

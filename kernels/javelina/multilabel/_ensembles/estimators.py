@@ -1,7 +1,7 @@
 """The four ensembles: the methods of binary relevance, each on an adapter of its own."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, cast
 
@@ -26,18 +26,8 @@ from javelina.multilabel._learners.statistics import StatisticsAdapter
 from javelina.multilabel._targets import label_pattern
 
 
-@dataclass(repr=False, eq=False)
 class Ensemble(LabelModel):
     """A model of labels whose adapter is composed around that of its learner."""
-
-    estimator: Any = None
-    _: KW_ONLY
-    threshold: Any = None
-    min_labels: int = 0
-    memory_limit: float | None = None
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     layout = "auto"
 
@@ -78,7 +68,7 @@ class _Chains(Ensemble):
     _default_estimator = LogisticRegression
 
     def _contributions(self, X: Any, label: int) -> Any:
-        adapter, fitted, X = self._queries(X)
+        adapter, fitted, X = self._queries(X, by_blocks=False)
         orders, chains = fitted.state["orders"], cast(ChainsAdapter, adapter)
         weights = linear_weights(self)[np.flatnonzero(orders == label)]
         passed = chains.link_scorer(fitted, chains.inner.scorer)(X)[1][:, links_by_label(orders)]

@@ -129,9 +129,8 @@ class ClonesAdapter(Adapter):
             stacked[label : label + 1] = part.toarray() if hasattr(part, "toarray") else part
         return stacked
 
-    def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
-        row_entries = X.shape[1] if layout == "dense" else 1 + stored_entries(X) / X.shape[0]
-        return row_entries, _BLOCK_ROWS
+    def least_rows(self, rows_per_use: float) -> float:
+        return _BLOCK_ROWS
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         # A fold copies its rows, and a label with unknowns its known ones among them.

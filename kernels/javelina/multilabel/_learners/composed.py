@@ -56,8 +56,8 @@ class ComposedAdapter(Adapter):
     def check_values(self, X: Matrix) -> None:
         self.inner.check_values(X)
 
-    def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
-        return self.inner.block_shape(X, layout)
+    def least_rows(self, rows_per_use: float) -> float:
+        return self.inner.least_rows(rows_per_use)
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         return self.inner.fold_memory(X, labels)

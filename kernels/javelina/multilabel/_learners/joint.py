@@ -6,7 +6,7 @@ import numpy as np
 
 from javelina._core.base import validate_params
 from javelina._data.label_sets import LabelSets, single_label
-from javelina._data.rows import Array, Matrix, stored_entries
+from javelina._data.rows import Array, Matrix
 from javelina.multilabel._layout import tasks_within
 from javelina.multilabel._learners.protocol import (
     Adapter,
@@ -79,9 +79,8 @@ class JointAdapter(Adapter):
     def scorer(self, fitted: Fitted) -> Scorer:
         return self.joint.scorer(fitted.state)
 
-    def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
-        row_entries = 1 + stored_entries(X) / X.shape[0]
-        return row_entries, _USES_PER_WEIGHT * X.shape[1] / row_entries
+    def least_rows(self, rows_per_use: float) -> float:
+        return _USES_PER_WEIGHT * rows_per_use
 
     def pairs_fitter(self, X: Matrix, weights: Array | None) -> PairsFitter:
         def fit_each(y: Array, row_lists: list[Array]) -> list[PairModel]:

@@ -139,8 +139,8 @@ class PrunedAdapter(JointAdapter):
             return _weights(fitted).by_output(len(fitted.state["intercept"]))
         return fitted.state[name]
 
-    def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
-        return 1 + stored_entries(X) / X.shape[0], _PRUNED_BLOCK_ROWS
+    def least_rows(self, rows_per_use: float) -> float:
+        return _PRUNED_BLOCK_ROWS
 
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory:
         solver = self.joint.memory(X, labels.n_labels)

@@ -162,8 +162,8 @@ class Adapter(ABC):
     # Memory
 
     @abstractmethod
-    def block_shape(self, X: Matrix, layout: str) -> tuple[float, float]:
-        """The entries of a row as it is scored, and the rows that a block should at least have."""
+    def least_rows(self, rows_per_use: float) -> float:
+        """The rows that a block should have, if it takes so many to use each feature once."""
 
     @abstractmethod
     def fold_memory(self, X: Matrix, labels: LabelSets) -> FoldMemory: ...

@@ -1,7 +1,7 @@
 """`CalibratedLabelRanking`."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -50,7 +50,7 @@ class _FromClones:
 
 
 @public("javelina.multilabel")
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class CalibratedLabelRanking(LearnerWrapper):
     """Rank labels by pairwise votes, and keep those that outrank a calibration label.
 
@@ -90,12 +90,7 @@ class CalibratedLabelRanking(LearnerWrapper):
     pair_coef_ = cast(Any, _FromClones("coef"))
     pair_intercept_ = cast(Any, _FromClones("intercept"))
 
-    estimator: Any = None
-    _: KW_ONLY
     keep_ties: bool = False
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def __javelina_division__(self) -> Division:
         return ByTasks(is_random=self._is_random())

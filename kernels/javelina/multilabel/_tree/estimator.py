@@ -1,6 +1,6 @@
 """`LabelTree`."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ _MARGIN_SLOPE = 3.0
 
 
 @public("javelina.multilabel")
-@dataclass(repr=False, eq=False)
+@dataclass(repr=False, eq=False, kw_only=True)
 class LabelTree(Tagger):
     """A probabilistic label tree, for thousands to millions of labels.
 
@@ -76,16 +76,9 @@ class LabelTree(Tagger):
     _searches_for_top_k = True
     _auto_beam = USUAL_BEAM  # A model that was stored without one of its own has this.
 
-    estimator: Any = None
-    _: KW_ONLY
     prune: float | str | None = "auto"
     beam_size: int | str = "auto"
     n_trees: int = 1
-    threshold: Any = None
-    min_labels: int = 0
-    random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int = 0
 
     def __javelina_division__(self) -> Division:
         return ByTasks(is_random=False)
