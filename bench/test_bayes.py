@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn import naive_bayes
+from sklearn.base import clone
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
 
 from bench.harness import best_in_turn, race, sized
 from bench.limits import read_bandwidth
 from bench.workloads.multilabel import FULL_ROWS, TABLE_1, nus_wide_shape, real_training_set
+from bench.workloads.multinomial import package_prefixes
 from javelina import BernoulliNB, BinaryRelevance, GaussianNB, LinearSVC, MultinomialNB
 from tests.memory import peak_memory
 
@@ -102,7 +104,38 @@ def test_alone(report, kind):
     quality = same_probabilities(X[:500], 1e-5)
     report.add(race(f"{name}, fit", lambda: ours.fit(X, y), peers, quality=quality))
     peers = {"scikit-learn": lambda: theirs.predict(X)}
-    report.add(race(f"{name}, predict", lambda: ours.predict(X), peers, quality=same_labels))
+    report.add(
+        race(f"{name}, predict", lambda: ours.predict(X), peers, floor=1.5, quality=same_labels)
+    )
+
+
+@pytest.mark.study
+def test_text_classes(report):
+    X, y = package_prefixes(sized(tiny=500, usual=50_000))
+    cut, classes = len(y) * 4 // 5, np.unique(y)
+    X, y, X_test = X[:cut], y[:cut], X[cut:]
+    batches = [(X[first : first + 256], y[first : first + 256]) for first in range(0, cut, 256)]
+    ours, theirs = MultinomialNB(), naive_bayes.MultinomialNB()
+
+    def stream(model):
+        """The last prediction counts, since a model may put off its estimates until then."""
+        model = clone(model)
+        for batch in batches:
+            model.partial_fit(*batch, classes=classes)
+        model.predict(X_test[:1])
+        return model
+
+    agreement = same_probabilities(X_test, 1e-9)
+    for work, call, floor, quality in [
+        ("fit", lambda model: model.fit(X, y), 1.5, agreement),
+        ("predict_proba", lambda model: model.predict_proba(X_test), 1.5, None),
+        ("partial_fit in batches of 256", stream, 10, agreement),
+    ]:
+        title, peers = (
+            f"MultinomialNB, text classes, {work}",
+            {"scikit-learn": partial(call, theirs)},
+        )
+        report.add(race(title, partial(call, ours), peers, floor=floor, quality=quality))
 
 
 def same_labels(ours, theirs):

@@ -5,6 +5,7 @@ estimator's worst cell is published, and the geometric mean of all. `-s` prints 
 The multi-label learners whose peers take no frames are raced in their own files.
 """
 
+import time
 import warnings
 from collections import defaultdict
 from contextlib import nullcontext
@@ -23,9 +24,9 @@ from sklearn.utils import all_estimators, get_tags
 from threadpoolctl import ThreadpoolController
 
 import javelina
-from bench.harness import sized, timed
+from bench.harness import race, sized, timed
 from bench.rows import Row, format_seconds
-from bench.workloads.interfaces import CONTAINERS, INTERFACES, table
+from bench.workloads.interfaces import CONTAINERS, INTERFACES, Interface, table
 from tests.estimators import MULTILABEL, QUERIES, REGRESSORS, UNSUPERVISED
 
 WORST_FLOOR, MEAN_FLOOR = 1.2, 3
@@ -34,6 +35,7 @@ MODEL_ROWS = sized(tiny=100, usual=500)  # that a model is fitted to before it p
 HELD_OUT = sized(tiny=100, usual=1000)
 SLACK = sized(tiny=np.inf, usual=0.02)  # of the held-out score after a fit on many rows
 MOST_ROUNDS, ROUND_SECONDS = sized(tiny=1, usual=6), 0.03
+NEAR_FLOOR, PAUSE, THREADED_SECONDS = sized(tiny=0, usual=1.8), 0.1, 3e-4
 FAR_BEHIND = 2.5  # A peer that is so many times slower than another leaves that kind of race.
 
 SCIKIT_LEARN = dict(all_estimators())
@@ -47,7 +49,7 @@ PARAMETERS = {
 # The rows of the largest fit, where a peer would take many seconds on more.
 CUTS = sized(tiny={}, usual={"RVC": 300, "RVR": 300}) | sized(
     tiny={},
-    usual=dict.fromkeys(["ElasticNetCV", "LassoCV", "LinearSVR", "PLSA"], 20_000)
+    usual=dict.fromkeys(["ElasticNetCV", "LassoCV", "PLSA"], 20_000)
     | {"LogisticRegressionCV": 5000},
     full={},
 )
@@ -147,20 +149,29 @@ def blas():
 def cell(work, calls, behind):
     """A row, and each side's result. The peers' BLAS has one thread in every other round.
 
-    Rounds go on while they are brief, and to three if the ratio is near its floor.
+    Rounds go on while they are brief. Near the floor, the two rivals then run again, each after a
+    pause in which the other's threads stop spinning.
     """
     calls = {who: call for who, call in calls.items() if who not in behind}
-    best, results = defaultdict(lambda: np.inf), {}
+    best, results, peers = defaultdict(lambda: np.inf), {}, calls.keys() - {"javelina"}
+
+    def run(who, turn):
+        with blas().limit(limits=1) if turn % 2 and who != "javelina" else nullcontext():
+            seconds, results[who] = timed(calls[who])
+        best[who] = min(best[who], seconds)
+
     for turn in range(MOST_ROUNDS):
-        for who, call in calls.items():
-            with blas().limit(limits=1) if turn % 2 and who != "javelina" else nullcontext():
-                seconds, results[who] = timed(call)
-            best[who] = min(best[who], seconds)
-        peer = min(calls.keys() - {"javelina"}, key=best.get)
-        is_near = best[peer] < 2 * WORST_FLOOR * best["javelina"]
-        if (turn + 1) * best[peer] > ROUND_SECONDS and (turn >= 2 or not is_near):
+        for who in calls:
+            run(who, turn)
+        peer = min(peers, key=best.get)
+        if (turn + 1) * best[peer] > ROUND_SECONDS:
             break
-    behind |= {who for who in calls.keys() - {"javelina"} if best[who] > FAR_BEHIND * best[peer]}
+    if best[peer] < NEAR_FLOOR * best["javelina"]:
+        for who in (peer, "javelina"):
+            time.sleep(PAUSE if best[who] > THREADED_SECONDS else 0)
+            for turn in range(MOST_ROUNDS if best[who] < ROUND_SECONDS else 1):
+                run(who, turn + 1)
+    behind |= {who for who in peers if best[who] > FAR_BEHIND * best[peer]}
     row = Row(work, best["javelina"], peer, best[peer])
     print(f"{row.ratio:7.2f}× {peer}, {format_seconds(row.ours)}: {work}")
     return row, results
@@ -173,7 +184,7 @@ def cells_of(name, interface, behind):
     ours, is_sparse = models["javelina"], interface.container == "CSR matrix"
     has_classes = is_classifier(ours) and name not in MULTILABEL
 
-    def race(method, n_rows, calls):
+    def raced(method, n_rows, calls):
         given = f", {interface.classes} classes" if has_classes and "fit" in method else ""
         work = f"{name}.{method}, {n_rows:,} × {interface.width} {interface.container}{given}"
         return cell(work, calls, behind[method, n_rows, is_sparse])
@@ -182,8 +193,8 @@ def cells_of(name, interface, behind):
     for n_rows in (100, CUTS.get(name, MANY)):
         X, y = rows_for(name, interface, n_rows)
         calls = {who: partial(fit, clone(model), X, y, queries) for who, model in models.items()}
-        row, fitted = race("fit", n_rows, calls)
-        if n_rows > 1000 and y is not None and "Neighbors" not in name:  # Those are exact.
+        row, fitted = raced("fit", n_rows, calls)
+        if n_rows > 100 and y is not None and "Neighbors" not in name:  # Those are exact.
             held_out = rows_for(name, interface, HELD_OUT, seed=1)
             scores = [fitted[who].score(*held_out) for who in ("javelina", row.peer)]
             row.quality = "held-out score {:.3f} against {:.3f}".format(*scores)
@@ -192,15 +203,17 @@ def cells_of(name, interface, behind):
 
     X, y = rows_for(name, interface, min(MODEL_ROWS, CUTS.get(name, MANY)))
     fitted = {who: model.fit(X, y) for who, model in models.items()}
+    if name == "PLSA":  # Our transform goes on until it converges, or for 100 steps.
+        fitted["scikit-learn"].set_params(max_iter=100, tol=1e-4)
     offered = [method for method in QUERIES if hasattr(ours, method) and interface in CONTAINERS]
     for method in [*offered[: 1 if "Neighbors" in name else None], "partial_fit"]:
         able = {who: model for who, model in fitted.items() if hasattr(model, method)}
         if "javelina" not in able or len(able) == 1:
             continue
-        for n_rows in (1, 100, MANY):
+        for n_rows in (1, 100, CUTS.get(name, MANY) if name == "PLSA" else MANY):
             rows = rows_for(name, interface, n_rows)[: 2 if method == "partial_fit" else 1]
             calls = {who: partial(getattr(model, method), *rows) for who, model in able.items()}
-            yield race(method, n_rows, calls)[0]
+            yield raced(method, n_rows, calls)[0]
 
 
 @cache
@@ -235,3 +248,28 @@ def test_mean(report):
     quality = f"{len(cells):,} cells, of which {under} are under {WORST_FLOOR}×"
     work = "All interfaces, geometric mean (generated)"
     report.add(Row(work, ours, "each cell's fastest", theirs, MEAN_FLOOR, quality))
+
+
+@pytest.mark.study
+def test_logistic_regression_on_a_frame(report):
+    interface, n_rows = Interface("pandas frame", "string", 28, 2), 3 * MANY
+    (X, y, *_), held_out = table(interface, n_rows), table(interface, HELD_OUT, seed=1)[:2]
+    models, one_row = entrants("LogisticRegression", interface), X[:1]
+    ours = models.pop("javelina")
+
+    def accuracy(*fitted):
+        scores = [model.score(*held_out) for model in fitted]
+        return "held-out score {:.3f} against {:.3f}".format(*scores), scores[0] >= scores[
+            1
+        ] - SLACK
+
+    for work, call, quality, rounds in [
+        ("fit with string classes", lambda model: model.fit(X, y), accuracy, 2),
+        ("predict_proba", lambda model: model.predict_proba(X), None, 5),
+        ("predict one row", lambda model: model.predict(one_row), None, 20),
+    ]:
+        title = f"LogisticRegression, generated {n_rows:,} × 28 frame, {work}"
+        peers = {who: partial(call, model) for who, model in models.items()}
+        report.add(
+            race(title, partial(call, ours), peers, floor=1.5, quality=quality, rounds=rounds)
+        )
