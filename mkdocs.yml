@@ -70,6 +70,7 @@ nav:
   - Build on it:
       - Embedding: embedding.md
       - Architecture: architecture.md
+      - Inside naive Bayes and input: internals/bayes.md
       - Inside the exact linear solvers: internals/linear.md
       - Inside the multi-label models: internals/multilabel.md
       - Inside the neighbour search: internals/neighbors.md

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import scipy.sparse as sp
 
 
@@ -80,6 +81,7 @@ DENSE = {
     "lists": np.ndarray.tolist,
     "frame": lambda X: pd.DataFrame(X).add_prefix("column "),
     "nullable frame": lambda X: pd.DataFrame(X).astype("Int16"),
+    "Polars frame": lambda X: pl.DataFrame(X, orient="row"),
     "nothing masked": np.ma.masked_invalid,
 }
 SPARSE = {
