@@ -191,7 +191,7 @@ def _input_checks(generate):
         X.indices = _FEATURES - 1 - X.indices
     checked_matrix(X, "X")
     if isinstance(X, np.ndarray):  # Columns are gathered, and many classes are hashed.
-        for kind in (np.int8, np.int64):
+        for kind in (np.int8, np.int32, np.int64):
             javelina.GaussianNB().fit(np.asfortranarray(X), _classes(X).astype(kind))
         javelina.Ridge().fit(X[:_ROWS], X[:_ROWS, 0]).predict(np.asfortranarray(X))
 

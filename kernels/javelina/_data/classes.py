@@ -39,30 +39,39 @@ class ClassCodes:
 
 
 @inline
-def _slot_of(keys: Array, row: int) -> int:
+def _slot_of(keys: Array, row: int, width: int) -> int:
     digest = 0
-    for at in range(row * keys.shape[1], (row + 1) * keys.shape[1]):
-        digest = (digest + read(keys, at)) * _GOLDEN
+    for word in range(width):
+        digest = (digest + read(keys, row * width + word)) * _GOLDEN
     return (digest >> (64 - _SLOT_BITS)) & ((1 << _SLOT_BITS) - 1)
+
+
+@inline
+def _place_of(keys: Array, row: int, width: int, known: Array, slots: Array) -> int:
+    place, differs = read(slots, _slot_of(keys, row, width)), False
+    for word in range(width):
+        differs |= read(keys, row * width + word) != read(known, place * width + word)
+    return -1 if differs else int(place)
 
 
 @kernel
 def _look_up(keys: Array, known: Array, slots: Array, codes: Array) -> int:
     """Write each key's place in `known`, or -1, and count the latter. `slots` starts as zeros."""
-    for place in range(len(known)):
-        write(slots, _slot_of(known, place), place)
     width, n_missed = keys.shape[1], 0
+    for place in range(len(known)):
+        write(slots, _slot_of(known, place, width), place)
     for row in range(len(keys)):
-        place, differs = read(slots, _slot_of(keys, row)), False
-        for word in range(width):
-            differs |= read(keys, row * width + word) != read(known, place * width + word)
-        write(codes, row, -1 if differs else place)
-        n_missed += differs
+        if width == 1:  # A constant width compiles to no loop.
+            code = _place_of(keys, row, 1, known, slots)
+        else:
+            code = _place_of(keys, row, width, known, slots)
+        write(codes, row, code)
+        n_missed += code < 0
     return n_missed
 
 
 def _words(values: Array) -> Array:
-    word = np.uint8 if values.itemsize % 4 else np.uint32
+    word = np.int8 if values.itemsize % 4 else np.int32 if values.itemsize % 8 else np.int64
     return read_only(np.frombuffer(values, word).reshape(len(values), -1))
 
 
