@@ -10,8 +10,8 @@ from javelina._data.rows import Array, as_rows, read_only, stored_entries
 from javelina.linear._exact.block import squared_norms
 from javelina.linear._exact.least_squares import descent, moments
 from javelina.linear._exact.least_squares.moments import Moments, Samples
+from javelina.linear._exact.proximal import kernels
 from javelina.linear._exact.proximal.columns import columns_of
-from javelina.linear._exact.proximal.kernels import column_products
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
@@ -62,7 +62,7 @@ class Design:
 
         def measure(first: int, last: int) -> None:
             squared_norms(self._matrix, every, first, last, squares)
-            column_products(self._matrix, ones, first, last, self._columns[1:])
+            kernels.column_products(self._matrix, ones, first, last, self._columns[1:])
 
         team.map_rows(measure, size, stored_entries(X))
         centre = (Y[rows[0]] + np.average(Y[rows] - Y[rows[0]], 0, roots * roots)) * centred
@@ -74,16 +74,16 @@ class Design:
 
     def largest_pull(self, positive: bool) -> float:
         """The least L1 strength that leaves the first target no weight."""
-        pulls = self._problem(0, positive, np.zeros(self._columns.shape[1])).vectors[descent.PULLS]
+        pulls = self._problem(0, positive, np.zeros(self._columns.shape[1])).vectors[kernels.PULLS]
         return float((pulls if positive else np.abs(pulls)).max(initial=0) / self.weight)
 
-    def _problem(self, target: int, positive: bool, start: Array) -> descent.Quadratic:
-        vectors = np.empty((descent.N_VECTORS, len(start)))
-        vectors[descent.DIAGONAL : descent.OFFSETS + 1] = self._columns
+    def _problem(self, target: int, positive: bool, start: Array) -> kernels.Quadratic:
+        vectors = np.empty((kernels.N_VECTORS, len(start)))
+        vectors[kernels.DIAGONAL : kernels.OFFSETS + 1] = self._columns
         state, work = np.empty((2, self._states.shape[1] + 1))
         square, buffers = float(self.squares[target]), (state, work, np.empty(len(start), np.int64))
-        given = self._matrix, self._is_gram, square, positive, vectors
-        problem = descent.Quadratic(*given, *buffers)
+        given = self._matrix, self._is_gram, square, positive, len(start), vectors
+        problem = kernels.Quadratic(*given, *buffers)
         descent.begin(problem, self._states[target], start)
         return problem
 

@@ -1,87 +1,133 @@
-"""The passes over the columns that minimise a quadratic model of the loss plus a penalty.
+"""Coordinate descent and conjugate gradients on a quadratic plus an elastic net.
 
-A coordinate is one output's weight for one column. The model's Hessian is never formed: a kernel
-keeps the `change` of the scores that the step makes, so a coordinate costs its column's entries.
-Arrays along the rows are (outputs, rows), as in `row_loss`.
+Descent finds which weights are zero, and is all that nearly orthogonal columns need. Where it
+crawls, the signs are held, which makes the problem smooth, and conjugate gradients take over. Moré
+and Toraldo alternate so in "On the Solution of Large Quadratic Programming Problems with Bound
+Constraints". A weight's pull is the quadratic's negative gradient, and a `state` gives them all.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.random import shuffle_in_place
 from javelina._data.row_algebra import row_axpy, row_dot
 from javelina._data.rows import Array, Rows, entry, is_dense, span, values
-from javelina.linear._penalties import proximal_step
+from javelina.linear._penalties import Penalty, proximal_step
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
-from javelina.runtime.simd.machine import read
+from javelina.runtime.simd.machine import read, write
 
-# The rows of `Model.terms`, each with an element a coordinate.
-GRADIENT, DIAGONAL, L2, BELOW, ABOVE, WEIGHTS = range(6)
-# The rows of the conjugate gradients' vectors. INVERSE, the preconditioner, is 0 off the face.
-STEP, RESIDUAL, DIRECTION, PRODUCT, INVERSE = range(5)
-DAMPING = 1e-12  # of the diagonal: collinear columns would make the Hessian singular
+_MOST_BLOCKINGS = 4  # of conjugate gradients: the signs still change, which only a sweep can do
+_DAMPING = 1e-14  # of the diagonal: collinear columns have no curvature
 
-
-class Model(NamedTuple):
-    columns: Rows
-    starts: Array  # (outputs + 1,): where each output's coordinates begin
-    members: Array  # each coordinate's column
-    terms: Array  # the loss's gradient and Hessian diagonal, the penalty's shape, and the weights
-    hessian: Array
-    coupling: Array
-    change: Array
-    work: Array  # (outputs + 2, rows)
+WEIGHTS, PULLS, FIRST_PULLS, DIAGONAL, OFFSETS = range(5)
+N_VECTORS = 7  # Conjugate gradients have the last two, and borrow the pulls.
 
 
-@inline
-def _weighted_entry(
-    columns: Rows, start: int, at: int, hessian: Array, scores: Array, origin: int, squared: bool
-) -> Any:
-    row, value = entry(columns, start, at)
-    return value * read(hessian, origin + row) * (value if squared else read(scores, origin + row))
+class Quadratic(NamedTuple):
+    """Half a sum of squared errors, or a loss's second-order model if there are `places`.
+
+    A pull is less `OFFSETS` times the state's last element. Before that, the state holds
+
+    - with a Gram matrix, the pulls;
+    - with columns, the residuals, whose part along the intercept is then the last element;
+    - in a model, each output's fall in the scores, then the sum of those times `coupling`, then 1.
+    """
+
+    matrix: Rows  # the Gram matrix, or the columns
+    is_gram: bool
+    square: float  # of the targets
+    positive: bool
+    n_penalised: int  # Any later weights are free.
+    vectors: Array  # (N_VECTORS, weights)
+    state: Array
+    work: Array  # of the same size, and twice that in a model
+    members: Array  # The weights in play come first.
+    places: Array = np.empty((0, 2), np.int64)  # each weight's column, and where its output begins
+    hessian: Array = np.empty((0, 0))  # (outputs, rows). A row's is diag(hessian) − zzᵀ,
+    coupling: Array = np.empty((0, 0))  # for these z if the outputs are classes.
 
 
 @inline
 def _weighted_dot(
-    columns: Rows, column: int, hessian: Array, scores: Array, origin: int, squared: bool
+    columns: Rows, column: int, factors: Array, origin: int, scores: Array, other: int
 ) -> Any:
-    """Σ x × hessian × scores over a column, or if `squared`, Σ x² × hessian."""
-    start, stop = span(columns, column)
+    """Σ x × factor × score over a column. `factors` is padded to whole vectors."""
+    (start, stop), total = span(columns, column), 0.0
     if is_dense(columns):
-        rest = stop - (stop - start) % LANES
         sums = simd.full(0, np.float64)
-        for position in range(start, rest, LANES):
-            chunk, at = simd.load(values(columns), position), origin + position - start
-            other = chunk if squared else simd.load(scores, at)
-            sums = simd.fma(chunk * simd.load(hessian, at), other, sums)
-        total = simd.sum(sums)
+        for row in range(0, stop - start, LANES):
+            chunk = simd.load_first(values(columns), start + row, stop - start - row)
+            chunk *= simd.load(factors, origin + row)
+            sums = simd.fma(chunk, simd.load_first(scores, other + row, stop - start - row), sums)
+        return simd.sum(sums)
+    for position in range(start, stop):
+        row, value = entry(columns, start, position)
+        total += value * read(factors, origin + row) * read(scores, other + row)
+    return total
+
+
+@kernel
+def _modelled_pull(problem: Quadratic, index: int, state: Array) -> Any:
+    column, origin = problem.places[index, 0], problem.places[index, 1]
+    total = _weighted_dot(problem.matrix, column, problem.hessian, origin, state, origin)
+    coupled = problem.coupling.size
+    if coupled:
+        total -= _weighted_dot(problem.matrix, column, problem.coupling, origin, state, coupled)
+    return total
+
+
+@kernel
+def _modelled_add(problem: Quadratic, index: int, scale: float, state: Array) -> None:
+    columns, column, origin = problem.matrix, problem.places[index, 0], problem.places[index, 1]
+    row_axpy(columns, column, scale, state, origin, False)
+    (start, stop), coupled = span(columns, column), problem.coupling.size
+    for position in range(start, stop if coupled else start):
+        row, value = entry(columns, start, position)
+        term = scale * value * read(problem.coupling, origin + row)
+        write(state, coupled + row, read(state, coupled + row) + term)
+
+
+@kernel
+def _modelled_products(problem: Quadratic, members: Array, step: Array, out: Array) -> None:
+    """As adding all `members` and then pulling, but with each row's Hessian applied only once."""
+    columns, places, work, z = problem.matrix, problem.places, problem.work, problem.coupling
+    size, stride, spare = problem.hessian.size, problem.hessian.shape[1], len(problem.state)
+    for j in members:
+        row_axpy(columns, places[j, 0], step[j], work, places[j, 1], False)
+    for row in range(0, stride, LANES):
+        coupled = simd.full(0, np.float64)
+        for at in range(row, z.size, stride):
+            coupled = simd.fma(simd.load(z, at), simd.load(work, at), coupled)
+        simd.store(work, size + row, coupled)
+        for at in range(row, size, stride):
+            product = simd.load(problem.hessian, at) * simd.load(work, at)
+            simd.store(
+                work, spare + at, product - simd.load(z, at) * coupled if z.size else product
+            )
+    for j in members:
+        out[j] = row_dot(columns, places[j, 0], work, spare + places[j, 1])
+
+
+@inline
+def pull(problem: Quadratic, index: int, state: Array) -> Any:
+    if problem.is_gram:
+        return state[index]
+    offset = problem.vectors[OFFSETS, index] * state[-1]
+    if len(problem.places):
+        return _modelled_pull(problem, index, state) - offset
+    return row_dot(problem.matrix, index, state, 0) - offset
+
+
+@inline
+def add(problem: Quadratic, index: int, scale: float, state: Array) -> None:
+    """What lowering a weight by `scale` does to the state."""
+    if len(problem.places):
+        _modelled_add(problem, index, scale, state)
     else:
-        rest = stop - (stop - start) % 2
-        even = odd = 0.0  # two sums hide the latency of an addition
-        for position in range(start, rest, 2):
-            even += _weighted_entry(columns, start, position, hessian, scores, origin, squared)
-            odd += _weighted_entry(columns, start, position + 1, hessian, scores, origin, squared)
-        total = even + odd
-    for position in range(rest, stop):
-        total += _weighted_entry(columns, start, position, hessian, scores, origin, squared)
-    return total
-
-
-@inline
-def _clear(array: Array) -> None:
-    for at in range(0, array.size, LANES):
-        simd.store(array, at, simd.full(0, np.float64))
-
-
-@inline
-def _coupled_sum(coupling: Array, scores: Array, row: int) -> Any:
-    total = simd.full(0, np.float64)
-    for at in range(row, coupling.size, coupling.shape[1]):
-        total = simd.fma(simd.load(coupling, at), simd.load(scores, at), total)
-    return total
+        row_axpy(problem.matrix, index, scale, state, 0, False)
+        state[-1] += scale * problem.vectors[OFFSETS, index]
 
 
 @kernel
@@ -93,145 +139,104 @@ def column_products(columns: Rows, vectors: Array, first: int, last: int, out: A
 
 
 @kernel
-def fill_diagonal(model: Model, first: int, last: int) -> None:
-    hessian = model.hessian
-    for output in range(len(hessian)):
-        origin = output * hessian.shape[1]
-        for at in range(max(first, model.starts[output]), min(last, model.starts[output + 1])):
-            total = _weighted_dot(model.columns, model.members[at], hessian, hessian, origin, True)
-            model.terms[DIAGONAL, at] = total
+def add_scores(columns: Rows, places: Array, weights: Array, out: Array) -> None:
+    for index, weight in enumerate(weights):
+        row_axpy(columns, places[index, 0], weight, out, places[index, 1], False)
 
 
 @kernel
-def add_scores(columns: Rows, starts: Array, members: Array, vector: Array, out: Array) -> None:
-    """Add the scores of a `vector` of coordinates to `out`."""
-    for output in range(len(out)):
-        for at in range(starts[output], starts[output + 1]):
-            if vector[at] != 0:
-                row_axpy(columns, members[at], vector[at], out, output * out.shape[1], False)
+def fill_diagonal(columns: Rows, places: Array, hessian: Array, out: Array) -> None:
+    for index in range(len(places)):
+        column, origin, total = places[index, 0], places[index, 1], 0.0
+        start, stop = span(columns, column)
+        if is_dense(columns):
+            total = _weighted_dot(columns, column, hessian, origin, values(columns), start)
+        else:
+            for position in range(start, stop):
+                row, value = entry(columns, start, position)
+                total += value * value * read(hessian, origin + row)
+        out[index] = total
 
 
 @kernel
-def apply_hessian(hessian: Array, coupling: Array, scores: Array, out: Array) -> float:
-    """Multiply each row's `scores` by its Hessian, into `out`. Returns the quadratic form."""
-    stride = hessian.shape[1]
-    form = simd.full(0, np.float64)
-    for row in range(0, stride, LANES):
-        coupled = _coupled_sum(coupling, scores, row)
-        for at in range(row, hessian.size, stride):
-            score = simd.load(scores, at)
-            product = simd.load(hessian, at) * score
-            if len(coupling):
-                z = simd.load(coupling, at)
-                product -= z * (coupled - z * score)
-            simd.store(out, at, product)
-            form = simd.fma(product, score, form)
-    return simd.sum(form)  # type: ignore[no-any-return]
-
-
-@kernel
-def face_products(model: Model, inverse: Array, out: Array) -> None:
-    """The product of `model.work` with each coordinate's column, where `inverse` is not zero."""
-    for output in range(len(model.hessian)):
-        origin = output * model.work.shape[1]
-        for at in range(model.starts[output], model.starts[output + 1]):
-            out[at] = 0
-            if inverse[at] != 0:
-                out[at] = row_dot(model.columns, model.members[at], model.work, origin)
-
-
-@inline
-def _sweep_output(model: Model, output: int, order: Array) -> float:
-    """Minimise along each of an output's coordinates. Returns Σ diagonal × step²."""
-    columns, terms, change = model.columns, model.terms, model.change
-    origin = output * change.shape[1]
+def sweep(problem: Quadratic, members: Array, penalty: Penalty) -> float:
+    """Minimise along each of the `members` in turn. Returns Σ curvature × step²."""
     progress = 0.0
-    for at in order:
-        column, weight = model.members[at], terms[WEIGHTS, at]
-        slope = terms[GRADIENT, at] + terms[L2, at] * weight
-        slope += _weighted_dot(columns, column, model.hessian, change, origin, False)
-        if len(model.coupling):
-            slope -= row_dot(columns, column, model.work, change.shape[1])
-        curvature = terms[DIAGONAL, at] + terms[L2, at]
-        below, above = terms[BELOW, at], terms[ABOVE, at]
-        best = proximal_step(curvature * weight - slope, curvature, below, above)
-        if curvature == 0 and below == above:  # a free intercept that no row feels
-            best = weight
-        if best != weight:
-            terms[WEIGHTS, at] = best
-            row_axpy(columns, column, best - weight, change, origin, False)
-            progress += curvature * (best - weight) ** 2
+    for j in members:
+        l2, l1 = penalty.l2 * (j < problem.n_penalised), penalty.l1 * (j < problem.n_penalised)
+        weight, diagonal = problem.vectors[WEIGHTS, j], problem.vectors[DIAGONAL, j]
+        at_zero = pull(problem, j, problem.state) + diagonal * weight
+        best = proximal_step(at_zero, diagonal + l2, -np.inf if problem.positive else -l1, l1)
+        if best != weight and (diagonal > 0 or j < problem.n_penalised):
+            problem.vectors[WEIGHTS, j] = best
+            add(problem, j, weight - best, problem.state)
+            progress += (diagonal + l2) * (best - weight) ** 2
     return progress
 
 
-@inline
-def _couple(model: Model, output: int, sign: float) -> None:
-    """Take an output out of the rows' coupled sums in `work[0]`, or put it back.
-
-    `work[1]` gets the other outputs' part of its gradient, which its own steps do not change.
-    """
-    stride = model.change.shape[1]
-    for row in range(0, stride, LANES):
-        z = simd.load(model.coupling, output * stride + row)
-        own = z * simd.load(model.change, output * stride + row)
-        coupled = simd.fma(own, sign, simd.load(model.work, row))
-        simd.store(model.work, row, coupled)
-        simd.store(model.work, stride + row, z * coupled)
+@kernel
+def multiply(problem: Quadratic, members: Array, l2: float, step: Array, out: Array) -> None:
+    """The Hessian times a `step` of the `members`. `work` gets what it takes from the state."""
+    for at in range(len(problem.state)):
+        problem.work[at] = 0
+    if len(problem.places):
+        _modelled_products(problem, members, step, out)
+    else:
+        for j in members:
+            add(problem, j, step[j], problem.work)
+        for j in members:
+            out[j] = pull(problem, j, problem.work)
+    for j in members:
+        out[j] += (l2 * (j < problem.n_penalised) + _DAMPING * problem.vectors[DIAGONAL, j]) * step[
+            j
+        ]
 
 
 @kernel
-def sweep(model: Model, order: Array, seed: int, enough: float, progress: Array) -> int:
-    """Coordinate descent in random order, a sweep for each element of `progress`, which it fills.
+def conjugate_steps(
+    problem: Quadratic, members: Array, penalty: Penalty, enough: float, most: int, is_signed: bool
+) -> None:
+    """With the L1 term's slopes held, until the squared residual is `enough`.
 
-    It stops at a sweep whose progress is `enough` or less. Returns the sweeps made.
+    If `is_signed`, a step ends where a weight reaches zero, and that weight stays there. The rest
+    of such a step is tried next, bent so that no other weight passes zero.
     """
-    is_coupled = len(model.coupling) > 0
-    if is_coupled:
-        for row in range(0, model.change.shape[1], LANES):
-            simd.store(model.work, row, _coupled_sum(model.coupling, model.change, row))
-    for count in range(len(progress)):
-        progress[count] = 0
-        for output in range(len(model.hessian)):
-            own = order[model.starts[output] : model.starts[output + 1]]
-            shuffle_in_place(own, len(own), seed + count)
-            if is_coupled:
-                _couple(model, output, -1.0)
-            progress[count] += _sweep_output(model, output, own)
-            if is_coupled:
-                _couple(model, output, 1.0)
-        if progress[count] <= enough:
-            return count + 1
-    return len(progress)
-
-
-@kernel
-def conjugate_steps(model: Model, vectors: Array, count: int, enough: float) -> bool:
-    """Up to `count` steps of preconditioned conjugate gradients. Returns whether they are over."""
-    terms, scores = model.terms, model.work[: len(model.hessian)]
-    step, residual, direction = vectors[STEP], vectors[RESIDUAL], vectors[DIRECTION]
-    product, inverse = vectors[PRODUCT], vectors[INVERSE]
-    norm = 0.0
-    for at in range(len(step)):
-        norm += residual[at] ** 2 * inverse[at]
-    for _ in range(count):
-        if norm <= enough:
-            return True
-        _clear(scores)
-        add_scores(model.columns, model.starts, model.members, direction, scores)
-        apply_hessian(model.hessian, model.coupling, scores, scores)
-        face_products(model, inverse, product)
-        curvature = 0.0
-        for at in range(len(step)):
-            product[at] += (terms[L2, at] + DAMPING * terms[DIAGONAL, at]) * direction[at]
-            curvature += product[at] * direction[at]
+    weights, diagonal, work = problem.vectors[WEIGHTS], problem.vectors[DIAGONAL], problem.work
+    residual, direction, product = problem.vectors[PULLS], problem.vectors[-2], problem.vectors[-1]
+    (l2, l1), is_bent, blockings = penalty, False, 0
+    for j in members:
+        kink = (l2 * weights[j] + l1 * np.sign(weights[j])) * (j < problem.n_penalised)
+        residual[j] = pull(problem, j, problem.state) - kink
+        direction[j] = residual[j] / (diagonal[j] + l2)
+    for _ in range(most):
+        slope = curvature = overlap = norm = 0.0
+        multiply(problem, members, l2, direction, product)
+        for j in members:
+            slope += direction[j] * residual[j]
+            curvature += direction[j] * product[j]
         if not curvature > 0:
-            return True
-        length, previous = norm / curvature, norm
-        norm = 0.0
-        for at in range(len(step)):
-            step[at] += length * direction[at]
-            residual[at] -= length * product[at]
-            norm += residual[at] ** 2 * inverse[at]
-        for at in range(len(step)):
-            direction[at] = residual[at] * inverse[at] + norm / previous * direction[at]
-    return norm <= enough
+            return
+        best = 1.0 if is_bent and 2 * slope > curvature else max(slope / curvature, 0.0)
+        length, crossings = best, 0
+        for j in members:
+            if is_signed and weights[j] * (weights[j] + best * direction[j]) < 0:
+                length, crossings = min(length, -weights[j] / direction[j]), crossings + 1
+        for j in members:
+            is_blocked = crossings > 0 and -weights[j] / direction[j] == length
+            weights[j] = 0.0 if is_blocked else weights[j] + length * direction[j]
+            residual[j] -= length * product[j]
+            scaled = residual[j] / (diagonal[j] + l2) if weights[j] else 0.0
+            norm, overlap = norm + scaled * residual[j], overlap - scaled * product[j]
+        for at in range(len(problem.state)):
+            problem.state[at] -= length * work[at]
+        is_bent, blockings = crossings > 1, blockings + (crossings > 0)
+        is_done = norm <= enough or blockings >= _MOST_BLOCKINGS
+        if is_done and not is_bent:
+            return
+        momentum = max(overlap, 0.0) / curvature  # Hestenes and Stiefel's survives a blocking.
+        for j in members:
+            step = residual[j] / (diagonal[j] + l2) + momentum * direction[j]
+            if is_bent:
+                step = (best - length) * direction[j]
+                step = -weights[j] if weights[j] * (weights[j] + step) < 0 else step
+            direction[j] = step if weights[j] else 0.0

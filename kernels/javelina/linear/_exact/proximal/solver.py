@@ -14,16 +14,10 @@ import numpy as np
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.problem import Control, Problem, State
+from javelina.linear._exact.proximal import kernels
 from javelina.linear._exact.proximal.columns import Columns
-from javelina.linear._exact.proximal.kernels import (
-    GRADIENT,
-    L2,
-    WEIGHTS,
-    Model,
-    add_scores,
-    column_products,
-)
-from javelina.linear._exact.proximal.quadratic import dot, minimise
+from javelina.linear._exact.proximal.kernels import DIAGONAL, N_VECTORS, OFFSETS, WEIGHTS, Quadratic
+from javelina.linear._exact.proximal.quadratic import dot, entries_of, minimise
 from javelina.linear._exact.row_loss import RowLoss
 from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
 from javelina.runtime.parallel.team import Team
@@ -40,6 +34,8 @@ _LEAST_HESSIAN = 1e-4
 _MAX_IDLE_STEPS = 3  # steps that promise less than rounding hides are the last that can help
 _ROW_VECTORS = 10  # float64, for each output
 _FEATURE_VECTORS = 20
+
+Coordinates = tuple[Array, Array]  # the outputs and the columns of some weights
 
 
 def memory(X: Matrix, n_outputs: int) -> int:
@@ -64,19 +60,20 @@ class _Iterate:
         self._is_penalised[-1] = problem.penalty.penalize_intercept
         self._penalised = np.s_[:, : np.count_nonzero(self._is_penalised)]
         self._gradient = np.empty_like(weights)
-        self._work = np.empty((len(weights) + 2, self._loss.shape[1]))
-        self._scores = np.zeros(self._loss.shape)
-        nonzero = np.flatnonzero(weights)
-        columns = self._columns.transposed
-        add_scores(columns, *self._layout(nonzero), weights.take(nonzero), self._scores)
-        self.value = self._loss.evaluate(self._scores) + self._penalty.value(
-            weights[self._penalised]
-        )
+        self._scores, nonzero = np.zeros(self._loss.shape), self._coordinates(weights)
+        places = self._places(nonzero)
+        kernels.add_scores(self._columns.transposed, places, weights[nonzero], self._scores)
+        self.value = self._loss.evaluate(self._scores)
+        self.value += self._penalty.value(weights[self._penalised])
 
-    def _layout(self, coordinates: Array) -> tuple[Array, Array]:
-        """Where each output begins among sorted flat `coordinates`, and their columns."""
-        n_outputs, width = self.weights.shape
-        return np.searchsorted(coordinates, np.arange(n_outputs + 1) * width), coordinates % width
+    def _coordinates(self, chosen: Array) -> Coordinates:
+        """Output by output, but with free intercepts last."""
+        outputs, columns = chosen.nonzero()
+        order = np.argsort(~self._is_penalised[columns], kind="stable")
+        return outputs[order], columns[order]
+
+    def _places(self, coordinates: Coordinates) -> Array:
+        return np.column_stack([coordinates[1], coordinates[0] * self._loss.shape[1]])
 
     def measure(self) -> tuple[float, float, float]:
         """Take the gradient. Returns the gap, the intercept's part of it, and the L2 term.
@@ -85,7 +82,7 @@ class _Iterate:
         """
         loss, columns, gradient = self._loss, self._columns.transposed, self._gradient
         self._team.map(
-            lambda shard: column_products(columns, loss.gradient, *shard, gradient),
+            lambda shard: kernels.column_products(columns, loss.gradient, *shard, gradient),
             self._columns.shards,
         )
         gradient[:, self._masked] *= self._masks
@@ -95,10 +92,10 @@ class _Iterate:
         given = self.weights[self._penalised], gradient[self._penalised]
         gap = self._penalty.gap(*given, lambda scale: loss.gap(self._scores, scale))
         squares = dot(self.weights[:, :-1], self.weights[:, :-1])
-        return gap + promised, promised, self._penalty.shape()[0] * squares / 2
+        return gap + promised, promised, self._penalty.strengths.l2 * squares / 2
 
-    def working_set(self) -> Array:
-        """Sorted flat coordinates: the nonzero weights, the intercepts and the worst violators."""
+    def working_set(self) -> Coordinates:
+        """The nonzero weights, the intercepts and the worst violators."""
         chosen = self.weights != 0
         chosen[:, -1] = self._penalty.fit_intercept
         excess = self._penalty.violations(self._gradient) * self._is_penalised
@@ -107,35 +104,40 @@ class _Iterate:
         if len(violators) > room:
             violators = violators[np.argsort(-excess.take(violators), kind="stable")[:room]]
         chosen.put(violators, True)
-        return np.flatnonzero(chosen)
+        return self._coordinates(chosen)
 
-    def model(self, coordinates: Array) -> Model:
-        starts, members = self._layout(coordinates)
-        terms = np.empty((WEIGHTS + 1, len(members)))
-        terms[GRADIENT] = self._gradient.take(coordinates)
-        shape = np.reshape(self._penalty.shape(), (-1, 1))
-        terms[L2:WEIGHTS] = np.where(self._is_penalised[members], shape, 0)
-        terms[WEIGHTS] = self.weights.take(coordinates)
-        loss, columns, change = self._loss, self._columns.transposed, np.zeros(self._loss.shape)
-        return Model(
-            columns, starts, members, terms, loss.hessian, loss.coupling, change, self._work
-        )
+    def model(self, coordinates: Coordinates) -> Quadratic:
+        loss, columns, places = self._loss, self._columns.transposed, self._places(coordinates)
+        vectors, size = np.zeros((N_VECTORS, len(places))), len(places)
+        vectors[WEIGHTS], vectors[OFFSETS] = self.weights[coordinates], self._gradient[coordinates]
 
-    def search_line(self, coordinates: Array, model: Model) -> bool:
+        def fill(first: int, last: int) -> None:
+            own = slice(first, last)
+            kernels.fill_diagonal(columns, places[own], loss.hessian, vectors[DIAGONAL, own])
+
+        self._team.map_rows(fill, size, entries_of(columns, coordinates[1]))
+        hessian = loss.hessian + np.square(loss.coupling) if len(loss.coupling) else loss.hessian
+        state = np.zeros(hessian.size + loss.shape[1] + 1)
+        work = np.empty(2 * len(state))
+        state[-1], n_penalised = 1, int(self._is_penalised[coordinates[1]].sum())
+        given = columns, False, 0.0, False, n_penalised, vectors, state, work, np.arange(size)
+        return Quadratic(*given, places, hessian, loss.coupling)
+
+    def search_line(self, coordinates: Coordinates, model: Quadratic) -> bool:
         """Move towards the model's weights. Returns whether that was idle."""
-        start, end, scores = self.weights.take(coordinates), model.terms[WEIGHTS], self._scores
-        is_penalised = self._is_penalised[model.members]
+        start, end, scores = self.weights[coordinates], model.vectors[WEIGHTS], self._scores
+        fall = model.state[: scores.size].reshape(scores.shape)
 
         def penalty(weights: Array) -> float:
-            return self._penalty.value(weights[is_penalised])
+            return self._penalty.value(weights[: model.n_penalised])
 
         def move(length: float) -> float:
             weights = end if length == 1 else start + length * (end - start)
-            self.weights.put(coordinates, weights)
-            self._scores = scores + length * model.change
+            self.weights[coordinates] = weights
+            self._scores = scores - length * fall
             return self._loss.evaluate(self._scores) + penalty(weights)
 
-        slope = penalty(end) - penalty(start) + dot(model.terms[GRADIENT], end - start)
+        slope = penalty(end) - penalty(start) + dot(model.vectors[OFFSETS], end - start)
         self.value = search_line(move, self.value, slope, cuts=(0.5, 0.5))
         return -slope <= ROUNDING * self.value or np.array_equal(self._scores, scores)
 
@@ -147,17 +149,15 @@ def solve(problem: Problem, state: State, control: Control) -> None:
     means, weights = problem.columns.means, state.models().astype(np.float64, order="C")
     weights[:, -1] += (weights[:, :-1] * means).sum(axis=1)
     with Team(control.n_jobs) as team:
-        _iterate(_Iterate(problem, weights, team), problem.baseline()[0], state, control, team)
+        _iterate(problem, _Iterate(problem, weights, team), state, control)
     weights[:, -1] -= (weights[:, :-1] * means).sum(axis=1)
     if problem.n_classes and problem.penalty.has_free_intercept:
         weights[:, -1] -= weights[:, -1].mean()  # only their differences matter
     state.put(0, weights)
 
 
-def _iterate(
-    iterate: _Iterate, baseline: float, state: State, control: Control, team: Team
-) -> None:
-    idle_steps = 0
+def _iterate(problem: Problem, iterate: _Iterate, state: State, control: Control) -> None:
+    idle_steps, baseline = 0, problem.baseline()[0]
     for count in range(control.max_iter + 1):
         gap, promised, ridge = iterate.measure()
         allowed, for_intercept = allowed_gaps(control.tol, iterate.value, ridge, baseline)
@@ -169,7 +169,7 @@ def _iterate(
         coordinates = iterate.working_set()
         model = iterate.model(coordinates)
         forcing = min(max(gap / iterate.value, _TIGHTEST_FORCING), _LOOSEST_FORCING)
-        minimise(model, forcing, control.seed + (count << 32), team)
+        minimise(model, problem.penalty.strengths, forcing, control.seed + (count << 32))
         idle_steps += iterate.search_line(coordinates, model)
         state.n_iter += 1
         control.on_step()
