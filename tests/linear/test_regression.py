@@ -10,9 +10,8 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
-from javelina.linear._exact.least_squares import row_space
 from javelina.linear._exact.least_squares.moments import samples_of
-from javelina.runtime.parallel.team import Team
+from javelina.linear._exact.least_squares.ridge import solve_sparse_dual
 from tests.contract import check_scikit_learn_contract
 from tests.memory import peak_memory
 from tests.reference.regression import (
@@ -229,7 +228,7 @@ def test_ridge_on_wide_sparse_columns_of_one_scale(fit_intercept):
     X, y, weights = generated((400, 1500), density=0.03)
     X /= np.sqrt(weights @ X**2) + 1e-9
     ours = Ridge(fit_intercept=fit_intercept).fit(sp.csr_array(X), y, weights)
-    assert row_space.solve(samples_of(sp.csr_array(X), y, weights, True), 1.0, 1e-8, 99, Team(1))
+    assert solve_sparse_dual(samples_of(sp.csr_array(X), y, weights, True), 1.0, 1e-8, 99)
     theirs = linear_model.Ridge(fit_intercept=fit_intercept).fit(X, y, weights)
     assert_like(ours, theirs, tolerance=1e-3)
 

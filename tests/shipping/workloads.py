@@ -78,11 +78,6 @@ def _linear(generate):
     javelina.LogisticRegression(l1_ratio=1).fit(iris.astype(X.dtype), species)
     javelina.LogisticRegressionCV(Cs=[1.0], cv=2, max_iter=3).fit(X, _classes(X, 2))
     javelina.Lasso(0.01).fit(X[: _FEATURES // 2], _classes(X)[: _FEATURES // 2])  # by columns
-    javelina.Ridge().fit(X[: _FEATURES // 2], _classes(X)[: _FEATURES // 2])  # by rows' products
-    if sp.issparse(X):  # Wide rows with even columns are solved in the dual.
-        places = np.arange(601, dtype=X.indices.dtype)
-        wide = csr_from(np.ones(600, X.dtype), places[:-1], places[::2].copy(), (300, 600))
-        javelina.Ridge().fit(wide, places[:300])
     many = generate(_MANY_ROWS)  # only on more data does Python call each conjugate step
     for count in (2, _CLASSES):
         javelina.LinearSVC(C=10.0, loss="hinge", max_iter=1).fit(many, _classes(many, count))

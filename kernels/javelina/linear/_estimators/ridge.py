@@ -18,11 +18,10 @@ from javelina._data.rows import Array, stored_entries
 from javelina.linear._estimators.folds import checked_grid, routed, router_of, split
 from javelina.linear._estimators.regressor import ExactRegressor, repeatable_blas
 from javelina.linear._exact.fit import fit
-from javelina.linear._exact.least_squares import row_space
+from javelina.linear._exact.least_squares import ridge
 from javelina.linear._exact.least_squares.descent import Rule
 from javelina.linear._exact.least_squares.elastic_net import Design
 from javelina.linear._exact.least_squares.moments import Moments, Samples, moments_of, samples_of
-from javelina.linear._exact.least_squares.ridge import WideRidge, solve_tall, tall_errors
 from javelina.linear._exact.solve import Outcome, Settings
 from javelina.linear._exact.targets import Values
 from javelina.linear._losses import SQUARED_ERROR, Loss
@@ -123,12 +122,12 @@ class Ridge(ExactRegressor):
             self._warn_of(Outcome(alphas.size, found.points["is_open"].sum()))
             return found.coef[np.newaxis], found.intercept[np.newaxis]
         if isinstance(given, Moments):
-            return solve_tall(given, alphas)
+            return ridge.solve_tall(given, alphas)
         if _method(given) == "wide":
-            return WideRidge(given, alphas, team).solve(alphas)
+            return ridge.WideRidge(given, alphas, team).solve(alphas)
         self.solver_, alpha = "sparse_cg", alphas.item(0)
         is_single = alphas.size == 1 and alpha > 0
-        if is_single and (one := row_space.solve(given, alpha, tol, max_iter, team)):
+        if is_single and (one := ridge.solve_sparse_dual(given, alpha, tol, max_iter)):
             self.n_iter_[0] = one[2]
             return one[0].reshape(1, 1, -1), np.full((1, 1), one[1])
         coef, intercept = np.empty((*alphas.shape, given.X.shape[1])), np.empty(alphas.shape)
@@ -240,12 +239,12 @@ class RidgeCV(ExactRegressor):
         )
         errors = np.zeros((len(Y) * is_kept, Y.shape[1], len(alphas)))
         if _method(samples, may_iterate=False) == "wide":
-            wide = WideRidge(samples, alphas, team)
+            wide = ridge.WideRidge(samples, alphas, team)
             sums, solve = wide.errors(alphas, errors, samples.rows), wide.solve
         else:
             moments = moments_of(samples, team).for_model(samples.fit_intercept)
-            sums = tall_errors(samples, moments, alphas, errors, team)
-            solve = partial(solve_tall, moments)
+            sums = ridge.tall_errors(samples, moments, alphas, errors, team)
+            solve = partial(ridge.solve_tall, moments)
         is_each = self.alpha_per_target and Y.shape[1] > 1
         scores = -(sums if is_each else sums.mean(axis=0)) / len(Y)
         self.__dict__.pop("cv_results_", None)
@@ -263,10 +262,10 @@ class RidgeCV(ExactRegressor):
 
     def _by_folds(self, samples: Samples, y: Array, alphas: Array, routes: Any, team: Team) -> Any:
         scorer, grid = get_scorer(self.scoring or "r2"), np.outer(alphas, [1] * len(samples.Y.T))
-        ridge = partial(Ridge, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
+        new = partial(Ridge, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs)
 
         def scores(fold: list[Array]) -> list[float]:
-            (train, test), model, found = fold, ridge(), []
+            (train, test), model, found = fold, new(), []
             X, params = samples.X[test], check_method_params(y, routes[1], test)
             solved = model._solve(samples.on(train), grid, Team(1))
             for coef, intercept in zip(*solved, strict=True):
@@ -275,4 +274,4 @@ class RidgeCV(ExactRegressor):
             return found
 
         folds = split(check_cv(self.cv), samples.X, y, samples.weights, routes[0])
-        return np.mean(team.map(scores, folds), axis=0), partial(ridge()._solve, samples, team=team)
+        return np.mean(team.map(scores, folds), axis=0), partial(new()._solve, samples, team=team)

@@ -10,11 +10,9 @@ import numpy as np
 
 from javelina._data.rows import is_dense, read_only
 from javelina.linear import _costs
-from javelina.linear._exact.gram import row_products
 from javelina.linear._exact.problem import Control, Problem, Solver, State
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
-from javelina.runtime.parallel.team import Team
 
 # Each limit keeps one call of LAPACK, which Ctrl-C cannot cut short, to a second or two.
 _MOST_ROWS = 2000
@@ -42,12 +40,10 @@ def solve(solver: Solver, problem: Problem, state: State, control: Control) -> b
     copies = (table.dtype != np.float64) + 3 * (not by_products)
     needed = 8 * copies * table.size + 40 * len(rows) ** 2
     require_memory(needed, "Turning X to its principal axes", "Drop rare features, or use SGD.")
-    with blas_threads(1), Team(control.n_jobs) as team:
+    with blas_threads(1):
         table = table.astype(np.float64, copy=False)
         if by_products:
-            ones = np.ones(X.shape[1])
-            products, _ = row_products(table, np.ones(len(rows)), 0 * ones, ones, team)
-            squares, left = np.linalg.eigh(products)
+            squares, left = np.linalg.eigh(table @ table.T)
             sizes = np.sqrt(np.maximum(squares, noise))
             mix = left / sizes  # the axes are `mix.T @ table`
         else:

@@ -100,10 +100,10 @@ def solve_blocks(
         np.empty(most_rows, np.int64),
         np.empty((4, width)),
     )
-    done, most_visits = 0, int(LONGEST_CALL / row_cost(block.X)) + 1
+    most_visits, done = int(LONGEST_CALL / row_cost(block.X)) + 1, 0
     if n_parts > 1:
         descend_in_parts(block, job, n_parts, most_visits)
-    while done < n_blocks:
+    while n_parts == 1 and done < n_blocks:
         stop_if_cancelled()
         done = DESCEND[width](block, job, done, most_visits)
     return weights, lanes["n_iter"], runs["active"][:, np.newaxis] & bits != 0

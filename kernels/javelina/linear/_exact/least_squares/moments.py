@@ -4,22 +4,34 @@ Products are measured from one of the rows, so that a column far from zero loses
 constant one has exactly no spread.
 """
 
+import math
+from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.layouts import dense_layout
+from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, Matrix, as_rows, read_only, stored_entries
 from javelina._data.structure import require_finite
-from javelina.linear._exact import gram
-from javelina.runtime.memory import require_memory, round_up
-from javelina.runtime.parallel.team import Team
+from javelina.linear._exact.lbfgs.tiles import WIDTH, add, add_gram, copy_row, load
+from javelina.runtime import simd
+from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.memory import aligned_zeros, require_memory, round_up
+from javelina.runtime.parallel.team import Team, stop_if_cancelled
+from javelina.runtime.simd.machine import read, write
 
 BLOCK_ENTRIES = 1 << 17  # stay in cache between their copy and their products
 _NARROW = 160  # so few columns are multiplied faster as dense ones, however sparse they are
 _FULL = 0.05  # and so are any number from this density on
 _FAR = 16  # spreads from zero
+_HEIGHT = 64  # of a tile
+_AHEAD = 16  # rows
+_ALIASED = 64  # rows whose width is a multiple of this crowd into a few sets of the cache
+_PRODUCTS_PER_CALL = 1 << 30  # so that Ctrl-C is prompt
 
 
 class Samples(NamedTuple):
@@ -92,14 +104,69 @@ def is_full(X: Matrix) -> bool:
 def shifted(block: Matrix, origin: Array, roots: Array) -> Any:
     """Some rows in float64, less `origin` and times their `roots`."""
     if isinstance(block, np.ndarray):
-        return (block - origin) * roots[:, np.newaxis]
+        block = block - origin if origin.any() else block.astype(np.float64, copy=False)
+        return block if (roots == 1).all() else block * roots[:, np.newaxis]
     shift = sp.csr_array(roots[:, np.newaxis]) @ sp.csr_array(origin[np.newaxis])
     return sp.diags_array(roots) @ sp.csr_array(block) - shift
 
 
+def sum_blocks(
+    add_block: Callable[[slice, Array], None],
+    shape: tuple[int, ...],
+    length: int,
+    step: int,
+    entries: float,
+    cost: float,
+    team: Team,
+) -> Array:
+    """The total of `add_block(slice, total)` over `length` items, `step` at most at a time.
+
+    The items have so many `entries` in all, each of which is `cost` units of a team's work.
+    """
+
+    def part(first: int, last: int) -> Array:
+        total = aligned_zeros(shape, np.float64)
+        for start in range(first, last, step):
+            stop_if_cancelled()
+            add_block(slice(start, min(start + step, last)), total)
+        return total
+
+    most = max(2, int(entries) // (32 * math.prod(shape)) * 2)  # so that the parts take little room
+    with np.errstate(all="ignore"):
+        return reduce(iadd, team.map_rows(part, length, entries * cost, most=most))
+
+
+@kernel
+def _add_tiles(table: Any, roots: Array, origin: Array, tile: Array, sums: Array) -> None:
+    """Those of some rows of [X, Y], less `origin`. The last two rows get sums and squares."""
+    X, Y, rows = table
+    size, width = X.shape[1], tile.shape[1]
+    for first in range(0, len(rows), _HEIGHT):
+        depth = min(_HEIGHT, len(rows) - first)
+        for index in range(depth):
+            row = read(rows, first + index)
+            ahead = read(rows, min(first + index + _AHEAD, len(rows) - 1))
+            prefetch_rows(X, ahead, ahead, 64)
+            copy_row(X, row, tile, index * width)
+            for target in range(Y.shape[1]):
+                write(tile, index * width + size + target, read(Y, row * Y.shape[1] + target))
+        for column in range(0, width, WIDTH):
+            total = squares = simd.full(0, np.float64, WIDTH)
+            shift = load(origin, column)
+            for index in range(depth):
+                at, root = index * width + column, read(roots, first + index)
+                chunk = (load(tile, at) - shift) * root
+                simd.store(tile, at, chunk)
+                total, squares = simd.fma(root, chunk, total), simd.fma(chunk, chunk, squares)
+            add(sums[-2], column, total)
+            add(sums[-1], column, squares)
+        add_gram(tile, depth, 1.0, 0, len(sums) - 2, sums)
+
+
 def moments_of(samples: Samples, team: Team) -> Moments:
     size, n_targets, n_rows = samples.X.shape[1], samples.Y.shape[1], len(samples.rows)
-    width, padded = size + n_targets, gram.padded(size + n_targets)
+    width, padded = size + n_targets, round_up(size + n_targets, WIDTH)
+    padded += WIDTH * (padded % _ALIASED == 0)
     task = f"The products of {size:,} features"
     require_memory(48 * size * width, task, "Drop rare features, or use SGDRegressor.")
     if not n_rows:
@@ -110,7 +177,7 @@ def moments_of(samples: Samples, team: Team) -> Moments:
 
     def by_tiles(own: slice, sums: Array) -> None:
         given = (*table, read_only(samples.rows[own])), samples.roots(own), origin
-        gram.add_column_products(*given, gram.new_tile(padded), sums)
+        _add_tiles(*given, aligned_zeros((_HEIGHT, padded), np.float64), sums)
 
     def by_entries(own: slice, sums: Array) -> None:
         (X, Y), roots = samples.take(own), samples.roots(own)
@@ -120,16 +187,16 @@ def moments_of(samples: Samples, team: Team) -> Moments:
         sums[-2, :width] += np.concatenate([roots @ X, np.einsum("i,ij->j", roots, Y)])
         sums[-1, size:width] += np.einsum("ij,ij->j", Y, Y)
 
-    add_block, length, step = by_tiles, width, min(gram.longest_block(width), BLOCK_ENTRIES // 8)
+    add_block, length, step = by_tiles, width, _HEIGHT + _PRODUCTS_PER_CALL // (width + 256) ** 2
     if size > _NARROW and not is_full(samples.X):
         length = stored_entries(samples.X) // len(samples.Y) + n_targets
         add_block, step = by_entries, size + BLOCK_ENTRIES // length
     shape = round_up(size, 4) + 2, padded
-    sums = gram.sum_blocks(add_block, shape, n_rows, step, n_rows * length, 1 + width / 32, team)
-    gram.mirror(sums, size)
+    sums = sum_blocks(add_block, shape, n_rows, step, n_rows * length, 1 + width / 32, team)
     products, totals, squares = sums[:size, :width], sums[-2, :width], sums[-1, :width]
     require_in_range(samples.X, sums)
     weight = n_rows if samples.weights is None else samples.weights[samples.rows].sum()
     means = totals / weight
+    np.copyto(products[:, :size], products[:, :size].T, where=np.tri(size, dtype=bool))
     products -= totals[:size, np.newaxis] * means
     return Moments(weight, means + origin[:width], products, (squares - totals * means)[size:])

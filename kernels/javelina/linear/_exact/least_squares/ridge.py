@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
 
-from javelina._data.layouts import dense_layout
-from javelina._data.rows import Array
+from javelina._data.layouts import csr_from, dense_layout
+from javelina._data.rows import Array, stored_entries
 from javelina._ext.laplace import invert_lower
-from javelina.linear._exact import gram
 from javelina.linear._exact.least_squares.moments import (
     BLOCK_ENTRIES,
     Moments,
@@ -21,7 +21,9 @@ from javelina.linear._exact.least_squares.moments import (
     is_full,
     require_in_range,
     shifted,
+    sum_blocks,
 )
+from javelina.linear._exact.stopping import allowed_gaps
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import thread_local_limit
 from javelina.runtime.parallel.tasks import run_tasks
@@ -34,6 +36,9 @@ _LEAST_ALPHA = 1e-11  # of the rows' squares: below it, repeated rows would ampl
 _DOMINANT = 1e5  # a column's square, over that of the others, whose digits it would hide
 _FEW_ALPHAS = 8  # so many factors cost less than one eigendecomposition
 _AT_ONCE = 3  # factors of the rows' products, each as large as they are
+_UNEVEN = 2  # the largest column's square, over the mean
+_COLUMNS_PER_ROW = 1.5  # With fewer in use, the rows are nearly dependent.
+_DUAL_STEPS = 200
 _THREADED_ROWS = 128  # fewer are factored before a second thread has helped
 
 
@@ -112,7 +117,43 @@ def tall_errors(samples: Samples, moments: Moments, alphas: Array, out: Array, t
         total += np.einsum("tai,tai,i->ta", errors, errors, weights)
 
     n_rows, entries = len(samples.rows), len(samples.rows) * (size + models[0].size)
-    return gram.sum_blocks(add_block, models.shape[1:], n_rows, step, entries, 2 + size / 16, team)
+    return sum_blocks(add_block, models.shape[1:], n_rows, step, entries, 2 + size / 16, team)
+
+
+def solve_sparse_dual(samples: Samples, alpha: float, tol: float, max_iter: int) -> Any:
+    """One target's weights, intercept and conjugate steps, or None if they do not suit the table.
+
+    Newton's method evens out the columns' scales. Where those are even already, evening out the
+    rows' halves the steps. The squared residual is twice the duality gap.
+    """
+    X, y = samples.X.astype(np.float64, copy=False), samples.Y[:, 0]
+    roots, steps = np.bincount(samples.rows, samples.roots(), len(y)), []
+    ones, transposed = roots * samples.fit_intercept / np.linalg.norm(roots), X.T
+
+    def centred(vector: Array) -> Array:
+        return np.asarray(vector - ones * ones.dot(vector))
+
+    def product(duals: Array) -> Array:
+        steps.append(stop_if_cancelled())
+        return centred(X @ (transposed @ (duals * roots)) * roots) + alpha * duals
+
+    with np.errstate(all="ignore"):
+        squares = csr_from(np.square(X.data), X.indices, X.indptr, X.shape)
+        columns, diagonal = roots**2 @ squares, squares @ np.ones(X.shape[1]) * roots**2 + alpha
+        target = centred((y - y[samples.rows[0]] * samples.fit_intercept) * roots)
+        square, n_used = target.dot(target), np.count_nonzero(columns)
+        is_even = columns.max() * n_used < _UNEVEN * columns.sum()
+        if not (is_even and n_used >= _COLUMNS_PER_ROW * len(samples.rows) and 0 < square < 1e100):
+            return None
+        least = alpha * square / target.dot(product(target)) * square / 2  # of the objective
+        atol = np.sqrt(2 * allowed_gaps(tol, least, 0.0, square / 2)[0])
+    system = LinearOperator((len(y), len(y)), product, dtype=float)
+    scaling = LinearOperator(system.shape, lambda r: centred(r / diagonal), dtype=float)
+    most = min(max_iter, _DUAL_STEPS)
+    duals, failed = cg(system, target, rtol=0, atol=atol, maxiter=most, M=scaling)
+    coef = transposed @ (duals * roots)
+    intercept = np.average(y - X @ coef, weights=roots**2) * samples.fit_intercept
+    return None if failed else (coef, intercept, len(steps))
 
 
 class WideRidge:
@@ -130,12 +171,12 @@ class WideRidge:
         (self._X, Y), self._roots = samples.take(), samples.roots()
         self._origin, self._centre = samples.origin() * has_intercept, Y[0] * has_intercept
         self._Y = shifted(Y, self._centre, self._roots)
-        self._kernel, squares = self._products(np.ones(size), team)
+        self._kernel, squares = self._products(np.zeros(size, bool), team)
         require_in_range(self._X, self._kernel, np.einsum("ij,ij->j", self._Y, self._Y))
         usual = np.partition(squares, rank := max(size - count - 1, 0))[rank]
         self._is_primal = large = squares > _DOMINANT * (usual + alphas.min())
         if large.any():
-            self._kernel, _ = self._products(1.0 - large, team)
+            self._kernel, _ = self._products(large, team)
         ones, self._scale = self._roots * has_intercept, self._kernel.trace() / count or 1.0
         primal = shifted(dense_layout(self._X[:, large], 1), self._origin[large], self._roots)
         self._primal, self._team = np.column_stack([primal, ones]), team
@@ -144,15 +185,22 @@ class WideRidge:
         self._spectrum = np.linalg.eigh(self._kernel) if len(set(alphas.flat)) > _FEW_ALPHAS else ()
         self._solutions: dict[float, tuple[Array, Array, Array]] = {}
 
-    def _products(self, factors: Array, team: Team) -> tuple[Array, Array]:
-        """Those of the rows, and each column's square, with the columns times `factors`."""
-        if is_full(self._X):
-            X = dense_layout(self._X, team.size)
-            return gram.row_products(X, self._roots, self._origin, factors, team)
-        with np.errstate(all="ignore"):
-            block = shifted(self._X, self._origin, self._roots)
-            block.data *= factors[block.indices]
-            return (block @ block.T).toarray(), (block * block).sum(axis=0)
+    def _products(self, is_left_out: Array, team: Team) -> tuple[Array, Array]:
+        """Those of the rows, and each column's square."""
+        (count, size), squares = self._X.shape, np.empty(len(is_left_out))
+        X = dense_layout(self._X, team.size) if is_full(self._X) else self._X
+        is_dense = isinstance(X, np.ndarray)
+
+        def add_block(own: slice, total: Array) -> None:
+            block = shifted(X[:, own], self._origin[own], self._roots)
+            squares[own] = np.einsum("ij,ij->j", block, block) if is_dense else (block**2).sum(0)
+            block = block[:, ~is_left_out[own]] if is_left_out.any() else block
+            with thread_local_limit(1):
+                total += dense_layout(block @ block.T, 1)
+
+        step, cost = max(256, BLOCK_ENTRIES // count) if is_dense else size, 1 + count / 32
+        products = sum_blocks(add_block, (count, count), size, step, stored_entries(X), cost, team)
+        return products, squares
 
     def _each(self, alphas: list[float]) -> list[tuple[Array, Array, Array]]:
         """For each alpha, the dual and the primal weights, and the errors of rows left out."""
