@@ -25,7 +25,7 @@ from javelina.runtime.simd.machine import read, write
 
 _HALF = LANES // 2
 _FEW_OUTPUTS = 2
-_FEW_USES = 8  # Packing a weight that is used less often costs more than it saves.
+_FEW_ROWS = 8  # Packing for fewer dense rows costs more than it saves.
 _TILE_ROWS = 128
 # Sparse rows use a weight only now and then. Where the panels together outgrow the cache, a tile
 # must be tall enough to pay for fetching one.
@@ -94,7 +94,7 @@ def linear_scores_kernel(
     `X` is (rows, features), `coef` (outputs, features), `intercept` (outputs,) and `out`
     (rows, outputs), all C-contiguous floats. Nothing is checked.
     """
-    height = 1 if is_dense(X) else _TILE_ROWS  # sparse rows are smaller than the weights they read
+    height = 1 if is_dense(X) else _TILE_ROWS  # Sparse rows are smaller than their weights.
     for tile in range(first, last, height):
         for output in range(coef.shape[0]):
             origin = output * coef.shape[1]
@@ -120,6 +120,16 @@ def _column_scores(
                 simd.store(tile, width * height + row, sums + read(intercept, output))
             for row in range(count):
                 write(out, (start + row) * len(coef) + output, read(tile, width * height + row))
+
+
+def _is_worth_packing(X: Any, n_outputs: int) -> bool:
+    if n_outputs <= (LANES if isinstance(X, Columns) else _FEW_OUTPUTS):
+        return False
+    if isinstance(X, np.ndarray | Columns):
+        return bool(X.shape[0] >= _FEW_ROWS)
+    # Packing a weight costs as much as one fetch from far memory, or three from near caches.
+    fetches = 1 if n_outputs * X.shape[1] > 4 * _CACHED_WEIGHTS else 3
+    return bool(X.data.size * n_outputs >= fetches * X.shape[1] * round_up(n_outputs, LANES))
 
 
 def _pack_panels(coef: Array, team: Team) -> Array:
@@ -168,8 +178,7 @@ def linear_scorer(
         X = X.ready if isinstance(X, Columns) and X.ready is not None else X
         stored = X if isinstance(X, np.ndarray | Columns) else X.data
         dtype = np.promote_types(stored.dtype, coef.dtype)
-        packed = len(coef) > _FEW_OUTPUTS and stored.size >= _FEW_USES * X.shape[1]
-        packed &= not isinstance(X, Columns) or len(coef) > LANES
+        packed = _is_worth_packing(X, len(coef))
         if (packed, dtype) not in forms:  # A race packs twice, and does no other harm.
             weights = coef.astype(dtype, copy=False)
             weights = (

@@ -22,6 +22,7 @@ from javelina._data.fitted import require_array
 from javelina._data.frames import Columns, checked_values
 from javelina._data.label_sets import class_sets
 from javelina._data.rows import Array, Matrix, stored_entries
+from javelina._data.scores import linear_scores
 from javelina.bayes._derived import derived
 from javelina.bayes._group_sums import SufficientStatistic, Sums, group_sums
 from javelina.bayes._labels import BLOCK_ENTRIES, BayesLabels
@@ -29,6 +30,7 @@ from javelina.bayes._sums import add_class_sums, add_sums, among_classes
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
+from javelina.runtime.simd import LANES
 
 Arrays = Mapping[str, Array]
 
@@ -71,6 +73,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         **Estimator._parameter_constraints,
         "class_weight": CLASS_WEIGHT,
     }
+    _is_linear: ClassVar[bool] = False
     class_weight: Any
     classes_: Array
 
@@ -202,7 +205,6 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _by_blocks(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """`finish` of each block's joint log-likelihoods, while they are in cache."""
         X = check_query(self, X)
-        X = X if isinstance(X, Columns) else checked_values(X, self.n_jobs)
         terms = self._class_terms()
         log_prior = self._log_prior(vars(self))
         n_classes = len(require_array(self.classes_, "classes_", (None,)))
@@ -212,6 +214,9 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"{np.size(log_prior)} priors and {len(terms['constant'])} rows of weights."
             )
         terms = terms | {"constant": terms["constant"] + log_prior}
+        if self._is_linear and n_classes <= LANES:  # So few scores need no blocks.
+            return finish(linear_scores(X, terms["linear"], terms["constant"], self.n_jobs))
+        X = X if isinstance(X, Columns) else checked_values(X, self.n_jobs)
         step = _block_rows(X, n_classes)
         if X.shape[0] <= step and not isinstance(X, Columns):
             with Team(self.n_jobs) as team:

@@ -171,6 +171,8 @@ class MultinomialNB(_CountingNB):
         Only when `X` has column names that are all strings.
     """
 
+    _is_linear: ClassVar[bool] = True
+
     alpha: Any = 1.0
     force_alpha: bool = True
     fit_prior: bool = True
