@@ -90,7 +90,7 @@ def test_removed_rows_do_not_vote_in_the_twin():
     X, y = untied_problem("KNeighborsRegressor")
     model = make("KNeighborsRegressor").fit(X[:36], y[:36])
     model.remove(np.arange(0, 36, 2))
-    assert_twins(model, X[36:])
+    np.testing.assert_allclose(to_sklearn(model).predict(X[36:]), model.predict(X[36:]))
     search = make("NearestNeighbors").fit(X)
     search.remove([3])
     with pytest.raises(ValueError, match="removed"):
