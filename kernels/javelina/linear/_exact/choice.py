@@ -101,6 +101,8 @@ def _plan_descent(
     """The parts that threads divide its rows into, and the sweeps that it may try."""
     X, n_rows, mean_cost = problem.block.X, len(problem.block.rows), problem.mean_cost
     condition = problem.hessian * mean_cost * problem.mean_norm
+    if problem.n_classes and condition:  # Newton's method is often quick, so the long rows decide.
+        condition *= float(np.square(problem.norms / problem.mean_norm).mean())
     # With fewer rows than features, the rows' own Gram matrix conditions the dual.
     is_wide = n_rows * (2 if problem.n_classes else 1) < X.shape[1]
     is_smooth = problem.block.loss.properties.is_smooth
