@@ -29,6 +29,7 @@ _MAX_CONDITION_DENSE = 10.0
 _MAX_CONDITION_SPARSE = 40.0
 _MAX_CONDITION_ALONE = 4.0  # One problem's passes are cheap beside its sweeps.
 _LEAST_CONDITION = 0.02  # Below it, L-BFGS fits many classes in two or three passes.
+_TALL = 100  # So many rows a feature make sparse data as easy for Newton's method as dense.
 _SWEEPS = 200
 _SWEEPS_IF_NEWTON_IS_SLOW = 400  # It must smooth a corner in stages, or the rows are separable.
 _STEPS_UNLESS_SEPARABLE = 15  # If Newton's method needs more, descent will be quicker.
@@ -106,7 +107,7 @@ def _plan_descent(
     # With fewer rows than features, the rows' own Gram matrix conditions the dual.
     is_wide = n_rows * (2 if problem.n_classes else 1) < X.shape[1]
     is_smooth = problem.block.loss.properties.is_smooth
-    limit = _MAX_CONDITION_DENSE if is_dense(X) else _MAX_CONDITION_SPARSE
+    limit = _MAX_CONDITION_DENSE if is_dense(X) or n_rows > _TALL * X.shape[1] else _MAX_CONDITION_SPARSE
     if is_smooth and (len(state.active) == 1 or problem.n_classes):
         limit = _MAX_CONDITION_ALONE
     is_weak = problem.n_classes and suits_lbfgs and condition < _LEAST_CONDITION

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from javelina._data.costs import as_work
 from javelina._data.rows import Array, Matrix, Rows, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.lbfgs.gradient import evaluate
@@ -68,8 +67,8 @@ def row_shards(n_rows: int, n_features: int, n_outputs: int) -> tuple[tuple[int,
     most = n_rows // (4 * n_outputs + tile_shape(n_features)[0])
     if work < _costs.THREADED_PASS or most < 2:
         return ((0, n_rows),)
-    count = len(shard_ranges(n_rows, as_work(work), most=most))
-    ranges = shard_ranges(-(-n_rows // LANES), as_work(work), most=max(count - count % 2, 1))
+    count = len(shard_ranges(n_rows, work, most=most))
+    ranges = shard_ranges(-(-n_rows // LANES), work, most=max(count - count % 2, 1))
     return tuple((first * LANES, min(last * LANES, n_rows)) for first, last in ranges)
 
 
