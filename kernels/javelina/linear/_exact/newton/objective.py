@@ -72,7 +72,8 @@ class Objective:
         intercept_penalty = float(not problem.penalty.has_free_intercept)
         self._is_penalised = np.ones((height, 1))
         self._is_penalised[-1] = intercept_penalty
-        vectors: Any = aligned_zeros((6, *shape), np.float64)
+        step, residual, direction, product, means, inverse = aligned_zeros((6, *shape), np.float64)
+        vectors = step, residual, direction, product, means, inverse
         curvature, loss = intercept_penalty, problem.block.loss.properties
         if not curvature and (loss.has_corner or loss.has_flat_part):  # no row may curve it
             curvature = _INTERCEPT_DAMPING * problem.hessian * problem.mean_cost
