@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 from javelina._data.label_sets import label_sets
 from javelina._data.random import shuffle_in_place
 from javelina._data.rows import as_rows, is_dense, read_only
-from javelina._data.scores import linear_scores_kernel, pack_panels, panel_scores
+from javelina._data.scores import _pack_panels, linear_scores_kernel, panel_scores
 from javelina.linear._exact.block import squared_norms
 from javelina.linear._exact.dual import solver as dual
 from javelina.linear._exact.newton.conjugate import KERNELS
@@ -107,7 +107,8 @@ def test_whole_solve(benchmark):
 
 
 def test_panel_scores(benchmark, X):
-    panels, out = read_only(pack_panels(normal(160, X.shape[1]))), np.empty((N_ROWS, 160))
+    panels = read_only(_pack_panels(normal(160, X.shape[1]), Team(1)))
+    out = np.empty((N_ROWS, 160))
     benchmark(panel_scores, X, panels, normal(160), 0, N_ROWS, out)
 
 

@@ -143,6 +143,10 @@ class ExactClassifier(LinearClassifier, ExactModel):
             float(scaling),
         )
 
+    def _store_model(self, X: Matrix, model: tuple[Array, Array]) -> None:
+        """liblinear's models, which penalise the intercept, are float64 whatever `X` is."""
+        self.coef_, self.intercept_ = model if self._objective()[1] else in_precision_of(X, *model)
+
     def _check_training_set(
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Matrix, Array, Array, Array | None]:
@@ -184,9 +188,7 @@ class LabelLearner(ExactClassifier):
         X, codes, factors, weights = self._check_training_set(X, y, sample_weight)
         fitted = self._fit_classes(X, codes, factors, weights)
         self._warn_of(fitted.outcome)
-        self.coef_, self.intercept_ = fitted.coef, fitted.intercept
-        if not self._objective()[1]:  # liblinear's models, with a penalised intercept, are float64.
-            self.coef_, self.intercept_ = in_precision_of(X, fitted.coef, fitted.intercept)
+        self._store_model(X, fitted[:2])
         self.n_iter_ = self._reported_iterations(fitted.n_iter)
         return self
 

@@ -186,7 +186,7 @@ class LogisticRegressionCV(LogisticModel):
         else:
             C, l1_ratio = self._mean_C(Cs[best_C]), l1_ratios[best_ratio].mean()
         self._warn_of(outcome)
-        self.coef_, self.intercept_ = model
+        self._store_model(X, model)
         self.Cs_ = Cs
         self.alphas_ = _inverse(Cs)
         self.l1_ratios_ = l1_ratios

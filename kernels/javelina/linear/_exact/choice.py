@@ -107,7 +107,8 @@ def _plan_descent(
     # With fewer rows than features, the rows' own Gram matrix conditions the dual.
     is_wide = n_rows * (2 if problem.n_classes else 1) < X.shape[1]
     is_smooth = problem.block.loss.properties.is_smooth
-    limit = _MAX_CONDITION_DENSE if is_dense(X) or n_rows > _TALL * X.shape[1] else _MAX_CONDITION_SPARSE
+    is_easy = is_dense(X) or n_rows > _TALL * X.shape[1]
+    limit = _MAX_CONDITION_DENSE if is_easy else _MAX_CONDITION_SPARSE
     if is_smooth and (len(state.active) == 1 or problem.n_classes):
         limit = _MAX_CONDITION_ALONE
     is_weak = problem.n_classes and suits_lbfgs and condition < _LEAST_CONDITION
