@@ -3,7 +3,7 @@
 import numpy as np
 
 from javelina._data.layouts import dense_layout, sparse_layout
-from javelina._data.rows import Array, Matrix, stored_entries
+from javelina._data.rows import Matrix, stored_entries
 from javelina.runtime.memory import format_bytes, require_memory
 
 SPARSE_AT_MOST = 0.20  # Up to this density an iterative solver gains from CSR.
@@ -33,11 +33,6 @@ def tasks_within(limit: float | None, each: float, *, least: float, job: str) ->
     return max(1, int(min(limit / max(each, 1), 2**30)))
 
 
-def _density(X: Array) -> float:
-    sample = X[:: -(-len(X) // _SAMPLE_ROWS)]
-    return float(np.count_nonzero(sample) / sample.size)
-
-
 def in_layout(X: Matrix, layout: str, n_jobs: int | None) -> Matrix:
     return dense_layout(X, n_jobs) if layout == "dense" else sparse_layout(X, n_jobs)
 
@@ -55,7 +50,7 @@ def arrange(
     if layout == given or (layout == "auto" and not may_gain):
         return X, limit
     cells = int(X.shape[0]) * int(X.shape[1])
-    density = _density(X) if isinstance(X, np.ndarray) else 1.0
+    density = np.mean(X[:: -(-len(X) // _SAMPLE_ROWS)] != 0) if isinstance(X, np.ndarray) else 1.0
     needed = cells * density * (X.dtype.itemsize + 4 * (given == "dense"))
     if layout == "auto":
         if density > SPARSE_AT_MOST or (limit is not None and needed > limit / 2):

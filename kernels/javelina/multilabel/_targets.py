@@ -19,6 +19,7 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
     """A classifier whose target is a matrix of zeros and ones. List it before `Estimator`."""
 
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"names": True}
+    _searches_for_top_k = False  # If it does, no rows × labels array need be made.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -43,7 +44,8 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
         -------
         float
         """
-        predicted = self._compact_prediction(X)
+        is_sparse = self._searches_for_top_k and not getattr(self, "_has_classes", False)
+        predicted = self.predict(X, sparse=True) if is_sparse else self.predict(X)
         if predicted.ndim == 1:
             return float(accuracy_score(y, predicted, sample_weight=sample_weight))
         truth = check_held_out_labels(y, predicted.shape[0], self)
@@ -61,10 +63,6 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
         self.__dict__.pop("label_names_", None)
         if names is not None:
             self.label_names_ = names
-
-    def _compact_prediction(self, X: Any) -> Any:
-        """`predict`, as a sparse matrix where that saves memory."""
-        return self.predict(X)
 
     if not TYPE_CHECKING:
 
@@ -132,14 +130,13 @@ def plain_label_matrix(Y: Any, name: str = "Y", known: Any = ()) -> tuple[Any, A
         return Y, None
     if are_tags(Y):
         return tag_matrix(Y, known, name)
-    names = None
-    if hasattr(Y, "columns"):
-        if _has_names(list(Y.columns)):
-            names = np.array(list(Y.columns), dtype=object)
-        if hasattr(Y, "iloc") and np.result_type(*map(_numpy_dtype, Y.dtypes), bool).kind == "O":
-            Y = Y.astype(object).to_numpy(na_value=np.nan)
-        elif hasattr(Y, "iloc"):
+    columns = list(getattr(Y, "columns", ()))
+    names = np.array(columns, object) if _has_names(columns) else None
+    if columns and hasattr(Y, "iloc"):
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in Y.dtypes):
             Y = Y.to_numpy(np.result_type(*Y.dtypes, bool))
+        else:  # Nullable, sparse and categorical columns have no NumPy dtype.
+            Y = Y.astype(object).to_numpy(na_value=np.nan)
     if isinstance(Y, np.ma.MaskedArray):
         Y = np.ma.filled(Y.astype(np.float64), np.nan)
     Y = as_array(Y, name)
@@ -155,11 +152,6 @@ def _has_names(columns: list[Any]) -> bool:
     """A frame that was made without names numbers its columns."""
     is_plain = all(isinstance(column, str | Integral) for column in columns)
     return is_plain and columns != list(range(len(columns)))
-
-
-def _numpy_dtype(dtype: Any) -> Any:
-    """A frame's nullable, sparse and categorical columns have no NumPy dtype."""
-    return dtype if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else object
 
 
 def check_label_matrix(Y: Any, n_rows: int, estimator: Any) -> tuple[LabelSets, Array | None]:

@@ -240,14 +240,13 @@ class LabelPredictor(Tagger):
     def _decide(self, X: Any, *, sparse: bool) -> Any:
         adapter, _, X = self._queries(X, by_blocks=not self.min_labels)
         fitted = self._deciding(adapter)
-        if self._has_classes:
-            return self._best_classes(adapter, fitted, X)
-        if sparse:
+        if self._has_classes and self._n_labels > 1:
+            return self._classes_at(self._top_k(adapter, fitted, X, 1)[0][:, 0])
+        if sparse and not self._has_classes:
             predicted = self._sparse_labels(adapter, fitted, X)
         else:
-            predicted = self._label_matrix(
-                adapter, fitted, X, adapter.classifier, self._label_dtype
-            )
+            dtype = np.intp if self._has_classes else self._label_dtype
+            predicted = self._label_matrix(adapter, fitted, X, adapter.classifier, dtype)
         if least := self.min_labels:
             rank = partial(self._top_k, adapter, fitted)
             added = _additions(predicted, least, lambda at: rank(X[at], least))
@@ -255,17 +254,10 @@ class LabelPredictor(Tagger):
                 ones = np.ones(len(added[0]), np.uint8)
                 return predicted + sp.csr_array((ones, added), predicted.shape)
             predicted[added] = 1
-        return predicted
+        return self._classes_at(predicted[:, 0]) if self._has_classes else predicted
 
     def _rank(self, X: Any, k: int) -> tuple[Array, Array]:
         return self._top_k(*self._queries(X), k)
-
-    def _best_classes(self, adapter: Adapter, fitted: Fitted, X: Matrix) -> Array:
-        if self._n_labels == 1:
-            winners = self._label_matrix(adapter, fitted, X, adapter.classifier, np.intp)
-        else:
-            winners, _ = self._top_k(adapter, fitted, X, 1)
-        return self._classes_at(winners[:, 0])
 
     def _top_k(self, adapter: Adapter, fitted: Fitted, X: Matrix, k: int) -> tuple[Array, Array]:
         is_binary = len(self.classes_) > self._n_labels

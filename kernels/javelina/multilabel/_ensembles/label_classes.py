@@ -53,11 +53,8 @@ def pruned_sets(present: Any, min_count: int) -> tuple[Any, Array]:
     """Each row's largest subset that `min_count` rows have, and which rows have one."""
     classes = label_classes(present, sp.csr_array(np.ones((1, present.shape[1]), np.int8)))
     codes = np.maximum(classes.codes.toarray()[:, 0] - 1, 0)
-    sets, sizes, counts = (
-        classes.sets.astype(np.int32),
-        np.diff(classes.sets.indptr),
-        np.bincount(codes),
-    )
+    sets, counts = classes.sets.astype(np.int32), np.bincount(codes)
+    sizes = np.diff(sets.indptr)
     frequent, rare = np.flatnonzero(counts >= min_count), np.flatnonzero(counts < min_count)
     if not len(frequent):
         raise ValueError(

@@ -28,16 +28,11 @@ def _listed_base(kind: type) -> type | None:
     return next((base for base in kind.__mro__ if base in _ADAPTERS), None)
 
 
-def _overrides(kind: type, base: type) -> bool:
-    return kind is not base and any(
-        getattr(kind, name, None) is not getattr(base, name, None) for name in _BYPASSED_METHODS
-    )
-
-
 def adapter_for(learner: Any) -> Adapter:
     """The adapter for a new fit. A subclass that fits in its own way gets clones."""
-    base = _listed_base(type(learner))
-    if base is None or _overrides(type(learner), base):
+    base = _listed_base(kind := type(learner))
+    methods = ((getattr(kind, name, None), getattr(base, name, None)) for name in _BYPASSED_METHODS)
+    if base is None or (kind is not base and any(own is not ours for own, ours in methods)):
         return ClonesAdapter(learner)
     return _ADAPTERS[base](learner)
 

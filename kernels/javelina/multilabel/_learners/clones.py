@@ -118,12 +118,8 @@ class ClonesAdapter(Adapter):
             empty = sp.csr_array((1, n_features), dtype=np.float32)
             rows = [parts.get(label, empty) for label in range(n_labels)]
             return sp.csr_array(sp.vstack(rows, format="csr", dtype=np.float32))
-        without_clones: dict[str, Callable[[], Array]] = {
-            "coef": lambda: np.zeros((n_labels, n_features)),
-            "intercept": fitted.state["constant"].copy,
-            "n_iter": lambda: np.zeros(n_labels, np.int64),
-        }
-        stacked = without_clones[name]()
+        shape, dtype = ((n_labels, n_features), float) if name == "coef" else (n_labels, np.int64)
+        stacked = fitted.state["constant"].copy() if name == "intercept" else np.zeros(shape, dtype)
         for label in clones:
             part: Any = parts[label]
             stacked[label : label + 1] = part.toarray() if hasattr(part, "toarray") else part

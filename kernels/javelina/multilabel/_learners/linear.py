@@ -64,20 +64,17 @@ class LinearAdapter(JointAdapter):
             rows = np.concatenate(row_lists)
             offsets, positive = np.cumsum([0, *map(len, row_lists)]), y[rows].astype(np.uint32)
             batch = Batch(offsets, rows, positive, np.ones_like(positive))
-            fitted = fit(X, batch, 1, weights, np.float64)
-            return [{"coef": model[:-1].T, "intercept": model[-1]} for model in fitted]
+            return list(fit(X, batch, 1, weights, np.float64)[:, :, 0])  # The intercept is last.
 
         return fit_batch
 
     def stack_pairs(self, models: list[PairModel], n_features: int) -> tuple[Array, Array]:
-        coef = np.zeros((len(models), n_features))
-        intercept = np.empty(len(models))
+        coef, intercept = np.zeros((len(models), n_features)), np.empty(len(models))
         for pair, model in enumerate(models):
             if isinstance(model, bool):
                 intercept[pair] = 1 if model else -1
             else:
-                coef[pair] = model["coef"][0]
-                intercept[pair] = model["intercept"][0]
+                coef[pair], intercept[pair] = model[:-1], model[-1]
         return coef, intercept
 
 

@@ -95,17 +95,11 @@ def _given_outputs(Y_pred: Any, scores: Any, measures: Measures, true_columns: A
 
 def _work(truth: LabelSets, outputs: Outputs) -> float:
     n_positives = len(truth.positive_labels)
-    n_listed = truth.n_rows + n_positives
-    if outputs.labels is not None:
-        n_listed += len(outputs.labels.positive_labels)
-    if outputs.top_labels is not None:
-        n_listed += outputs.top_labels.size
-    work = as_work(_costs.LISTED_LABEL) * n_listed
-    if outputs.scores is not None:
-        work += truth.n_labels * (truth.n_rows + n_positives // 4)
-    if outputs.probabilities is not None:
-        work += as_work(_costs.LOGARITHM) * outputs.probabilities.size
-    return work
+    n_predicted = 0 if outputs.labels is None else len(outputs.labels.positive_labels)
+    n_listed = truth.n_rows + n_positives + n_predicted + np.size(outputs.top_labels)
+    cost = _costs.LISTED_LABEL * n_listed + _costs.LOGARITHM * np.size(outputs.probabilities)
+    n_compared = 0 if outputs.scores is None else truth.n_labels * (truth.n_rows + n_positives // 4)
+    return as_work(cost) + n_compared
 
 
 def _aligned(output: Any, true_columns: Any, name: str) -> Any:

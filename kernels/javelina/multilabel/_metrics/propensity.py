@@ -12,6 +12,7 @@ import numpy as np
 from javelina._core.public import public
 from javelina._data.label_sets import LabelSets, label_sets
 from javelina._data.rows import Array, read_only
+from javelina.multilabel._metrics.row_sums import listed_entries
 from javelina.multilabel._targets import plain_label_matrix
 
 _A, _B = 0.55, 1.5  # The paper uses these for a data set without a fit of its own.
@@ -63,10 +64,7 @@ def label_weights(propensities: Any, n_labels: int) -> Array:
 
 def best_weighted_hits(truth: LabelSets, rows: Array, weights: Array, cutoffs: Array) -> Array:
     """For each cut-off k, the weight of each row's k heaviest true labels, summed over `rows`."""
-    starts = truth.positive_offsets[rows]
-    counts = truth.positive_offsets[rows + 1] - starts
-    row = np.repeat(np.arange(len(rows)), counts)
-    place = np.arange(len(row)) - (np.cumsum(counts) - counts)[row]
-    listed = weights[truth.positive_labels[starts[row] + place]]
-    listed = listed[np.lexsort((-listed, row))]
+    row, label = listed_entries(truth.positive_offsets, truth.positive_labels, rows)
+    place = np.arange(len(row)) - row.searchsorted(row)
+    listed = weights[label[np.lexsort((-weights[label], row))]]
     return np.array([listed[place < k].sum() for k in cutoffs])

@@ -212,21 +212,18 @@ def add_top_labels(
         _mark(truth.unknown_offsets, truth.unknown_labels, row, state, 0)
 
 
-@kernel
-def add_log_loss(
-    truth: LabelSets, rows: Array, probabilities: Array, state: Array, sums: Array
-) -> None:
-    """Add minus the log-probability of each known entry. `state` is as in `add_agreement`."""
-    loss = 0.0
-    for i in range(len(rows)):
-        row = read(rows, i)
-        _mark(truth.positive_offsets, truth.positive_labels, row, state, _POSITIVE)
-        _mark(truth.unknown_offsets, truth.unknown_labels, row, state, _UNKNOWN)
-        for label in range(truth.n_labels):
-            kind = read(state, label)
-            write(state, label, 0)
-            if kind != _UNKNOWN:
-                present = np.float64(read(probabilities, i * truth.n_labels + label))
-                right = present if kind == _POSITIVE else 1 - present
-                loss -= np.log(min(max(right, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY))
-    sums[LOG_LOSS] += loss
+def listed_entries(offsets: Array, labels: Array, rows: Array) -> tuple[Array, Array]:
+    """Each label that is listed for one of `rows`: that row's place among them, and the label."""
+    counts = offsets[rows + 1] - offsets[rows]
+    places = np.arange(len(rows)).repeat(counts)
+    return places, labels[(offsets[rows + 1] - counts.cumsum())[places] + np.arange(len(places))]
+
+
+def log_loss(truth: LabelSets, rows: Array, probabilities: Array) -> float:
+    """Minus the log-probability of each known entry, summed."""
+    present = listed_entries(truth.positive_offsets, truth.positive_labels, rows)
+    right = np.subtract(1, probabilities, dtype=np.float64)
+    right[present] = probabilities[present]
+    right.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY, out=right)
+    right[listed_entries(truth.unknown_offsets, truth.unknown_labels, rows)] = 1
+    return -float(np.log(right, out=right).sum())

@@ -104,7 +104,7 @@ class Measures:
         if outputs.top_labels is not None:
             kernels.add_top_labels(truth, rows, outputs.top_labels[block], at_k, state, sums)
         if outputs.probabilities is not None:
-            kernels.add_log_loss(truth, rows, outputs.probabilities[block], state, sums)
+            sums[kernels.LOG_LOSS] = kernels.log_loss(truth, rows, outputs.probabilities[block])
         if self._is_weighted:
             best = best_weighted_hits(truth, rows, self._weights, self._cutoffs)
             sums[kernels.AT_K + kernels.BEST_WEIGHTED_HITS :: kernels.SUMS_PER_CUTOFF] = best

@@ -185,16 +185,6 @@ def _measures(estimator: Any, labels: LabelSets, metrics: Any, propensities: Any
     return measures
 
 
-def _check_memory_options(memory_limit: Any, spill_dir: Any) -> str | None:
-    if memory_limit is not None and not (
-        isinstance(memory_limit, Real) and float(memory_limit) > 0
-    ):
-        raise ValueError(f"memory_limit must be a positive number of bytes, got {memory_limit!r}.")
-    if spill_dir is not None and not os.path.isdir(spill_dir):
-        raise ValueError(f"spill_dir must be an existing folder, got {os.fspath(spill_dir)!r}.")
-    return None if spill_dir is None else os.path.abspath(spill_dir)
-
-
 @public("javelina.multilabel")
 def cross_validate(
     estimator: Any,
@@ -247,7 +237,11 @@ def cross_validate(
     CrossValidationResult
         A dict from each measure to an array of one value a fold, with `to_frame()`.
     """
-    folder = _check_memory_options(memory_limit, spill_dir)
+    if memory_limit is not None and not (isinstance(memory_limit, Real) and memory_limit > 0):
+        raise ValueError(f"memory_limit must be a positive number of bytes, got {memory_limit!r}.")
+    if spill_dir is not None and not os.path.isdir(spill_dir):
+        raise ValueError(f"spill_dir must be an existing folder, got {os.fspath(spill_dir)!r}.")
+    folder = None if spill_dir is None else os.path.abspath(spill_dir)
     with thread_budget(thread_count(n_jobs)):
         X = indexable_rows(X, "X")
         labels, _ = check_label_matrix(Y, num_samples(X), estimator)

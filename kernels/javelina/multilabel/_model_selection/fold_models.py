@@ -61,7 +61,9 @@ class _Copied:
         self.row_bytes = row_bytes_of(X)
         self.model_memory = OWN_COPIES * self.row_bytes * num_samples(X)
         # scikit-learn's one-vs-rest numbers the labels in the target's own dtype.
-        self._widens = labels.n_labels > 127 and _is_one_byte(self._Y)
+        dtypes = self._Y.dtypes if hasattr(Y, "iloc") else [getattr(self._Y, "dtype", None)]
+        is_narrow = all(isinstance(dtype, np.dtype) and dtype.itemsize == 1 for dtype in dtypes)
+        self._widens = is_narrow and labels.n_labels > 127
         self._target_bytes = row_bytes_of(self._Y) * (5 if self._widens else 1)
 
     def fit_memory(self, n_train: int) -> float:
@@ -79,11 +81,6 @@ class _Copied:
             return predictions_of(model, X, self._measures, self._n_labels, self._depth)
 
         return predict
-
-
-def _is_one_byte(Y: Any) -> bool:
-    dtypes = Y.dtypes if hasattr(Y, "iloc") else [getattr(Y, "dtype", None)]
-    return all(isinstance(dtype, np.dtype) and dtype.itemsize == 1 for dtype in dtypes)
 
 
 class _InPlace:

@@ -6,6 +6,7 @@ run, how many are scored at once, and where runs wait.
 """
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -95,7 +96,7 @@ def score_fold(
     if measures.needs_areas:  # only a first block can tell the scores' dtype
         ready.append(outputs_of(test[:block_rows]))
         positives = Positives(*counts[:2], ready[0].scores.dtype, measures.areas)
-    with Team(None) as team, RunStore(spare / 2, scoring.spill_dir) as store:
+    with Team(None) as team, closing(RunStore(spare / 2, scoring.spill_dir)) as store:
         for first in range(0, len(test), run_rows):
             rows = test[first : first + run_rows]
             run = np.empty((truth.n_labels, len(rows)), positives.dtype) if positives else None

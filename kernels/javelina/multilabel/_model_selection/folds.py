@@ -29,20 +29,16 @@ def indexable_rows(data: Any, name: str) -> Any:
     return data if hasattr(data, "__getitem__") else np.asarray(data)
 
 
-def _group_numbers(groups: Any, n_rows: int) -> Array | None:
-    if groups is None:
-        return None
-    groups = np.asarray(groups)
-    if groups.ndim != 1:
-        raise ValueError(f"groups must hold one value a row, but its shape is {groups.shape}.")
-    require_rows(groups, n_rows, "groups")
-    if (groups != groups).any():
-        raise ValueError("Input groups contains NaN; every row needs a group.")
-    return np.unique(groups, return_inverse=True)[1]
-
-
 def _fold_numbers(labels: LabelSets, proportions: Array, groups: Any, seed: int | None) -> Array:
-    numbers = _group_numbers(groups, labels.n_rows)
+    numbers = None
+    if groups is not None:
+        groups = np.asarray(groups)
+        if groups.ndim != 1:
+            raise ValueError(f"groups must hold one value a row, but its shape is {groups.shape}.")
+        require_rows(groups, labels.n_rows, "groups")
+        if (groups != groups).any():
+            raise ValueError("Input groups contains NaN; every row needs a group.")
+        numbers = np.unique(groups, return_inverse=True)[1]
     units, kind = (labels.n_rows, "rows") if numbers is None else (numbers.max() + 1, "groups")
     if units < len(proportions):
         raise ValueError(f"Cannot make {len(proportions)} parts from {units} {kind}.")

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from javelina.runtime.parallel.team import Team, stop_if_cancelled
 class RunStore:
     """Keeps up to `room` bytes in memory and writes the rest to one file in `folder`.
 
-    Use it as a context manager: the file has no name, so even a killed process leaves none.
+    The file has no name, so even a killed process leaves none.
     """
 
     def __init__(self, room: float, folder: str | None) -> None:
@@ -26,10 +26,7 @@ class RunStore:
         self._file: Any = None
         self.spilled_bytes = 0
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
+    def close(self) -> None:
         if self._file is not None:
             self._file.close()
 

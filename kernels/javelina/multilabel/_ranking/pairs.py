@@ -46,8 +46,7 @@ def fit_pairs(
         kept, sides = (np.bincount(has_first[some], minlength=2) for some in (rows, either))
         return rows if (kept >= np.minimum(sides / 2, _AMPLE_SIDE)).all() else either
 
-    def standing(label: int) -> tuple[int, int]:
-        return len(present[label]), -len(unknown[label])
+    standing = [(len(own), -len(gaps)) for own, gaps in zip(present, unknown, strict=True)]
 
     def fit_some(task: tuple[int, range]) -> list[PairModel]:
         first, seconds = task
@@ -60,7 +59,7 @@ def fit_pairs(
             rows = pair_rows(first, second, has_first)
             wins = np.count_nonzero(has_first[rows])
             if not len(rows):
-                models[second] = standing(first) >= standing(second)
+                models[second] = standing[first] >= standing[second]
             elif wins in (0, len(rows)):
                 models[second] = bool(wins)
             else:

@@ -6,7 +6,7 @@ labels and each row's count of matches; `full` gives each label's losses as floa
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -109,19 +109,14 @@ class BatchVoter(NamedTuple):
         for has_winner in (True, False) if quick else (None,):
             for model, (a, b) in zip(self.models, combinations(range(n_labels), 2), strict=True):
                 stop_if_cancelled()
+                rows = np.arange(n_rows)
                 if quick:
                     is_due = (won[a] | won[b]) == has_winner
-                    rows = np.flatnonzero(is_due & ~(is_decided(a) & is_decided(b)))
-                else:
-                    rows = np.arange(n_rows)
-                if len(rows):
-                    losses[np.where(self._first_wins(model, X, rows), b, a), rows] += 1
-                    remaining[a, rows] -= 1
-                    remaining[b, rows] -= 1
-                    matches[rows] += 1
+                    rows = rows[is_due & ~(is_decided(a) & is_decided(b))]
+                a_wins: Any = model is True
+                if len(rows) and not isinstance(model, bool):
+                    a_wins = self.adapter.predict_pair(model, X if len(rows) == n_rows else X[rows])
+                losses[np.where(a_wins, b, a), rows] += 1
+                remaining[[[a], [b]], rows] -= 1
+                matches[rows] += 1
         return losses.T, matches
-
-    def _first_wins(self, model: PairModel, X: Matrix, rows: Array) -> Array:
-        if isinstance(model, bool):
-            return np.full(len(rows), model)
-        return self.adapter.predict_pair(model, X if len(rows) == X.shape[0] else X[rows])

@@ -196,9 +196,6 @@ class LabelTree(Tagger):
         search, X = self._queries(X)
         return search.contributions(X, label)
 
-    def _compact_prediction(self, X: Any) -> Any:
-        return self.predict(X, sparse=not self._has_classes)
-
     def predict_proba(self, X: Any) -> Array:
         """Each label's score: the product of the probabilities on its path.
 
