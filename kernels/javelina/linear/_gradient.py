@@ -66,16 +66,6 @@ def padded(weights: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @inline
-def _passive_aggressive_factor(variant: int, value: float, norm: float, C: float) -> float:
-    """The step τ, over C, of Crammer et al., "Online Passive-Aggressive Algorithms"."""
-    if variant == 1:
-        return min(1.0, value / (C * norm)) if norm > 0 else 0.0
-    if variant == 2:
-        return value / (C * norm + 0.5)
-    raise ValueError("Unknown passive-aggressive variant.")
-
-
-@inline
 def loss_and_residual(
     X: Rows,
     targets: Targets,
@@ -123,7 +113,13 @@ def loss_and_residual(
     elif loss.passive_aggressive != 0 and negative_gradient != 0:
         norm = squared_norm(X, start, stop, values(X))
         C = max(rate, loss.aggressiveness)  # a step that Hogwild amplifies must not overshoot
-        step_cost *= _passive_aggressive_factor(loss.passive_aggressive, value, norm, C)
+        # The step τ, over C, of Crammer et al., "Online Passive-Aggressive Algorithms".
+        if loss.passive_aggressive == 1:
+            step_cost *= min(1.0, value / (C * norm)) if norm > 0 else 0.0
+        elif loss.passive_aggressive == 2:
+            step_cost *= value / (C * norm + 0.5)
+        else:
+            raise ValueError("Unknown passive-aggressive variant.")
     return cost * value, step_cost * negative_gradient
 
 

@@ -11,13 +11,7 @@ import numpy as np
 
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix
-from javelina.linear._used_columns import (
-    add_marks,
-    column_marks,
-    compacted,
-    count_marks,
-    marked_columns,
-)
+from javelina.linear import _used_columns as used_columns
 from javelina.runtime.parallel.shards import LocalShards, Shards
 
 _NARROW = 1 << 14  # the buffers of so few columns stay in cache, used or not
@@ -97,20 +91,20 @@ def narrow(
     most_entries = _ENTRIES_PER_WEIGHT * n_problems * width
     if len(matrices) < len(sets) or sum(X.nnz for X in matrices) > most_entries:
         return unchanged
-    marks = np.bitwise_or.reduce([column_marks(X) for X in matrices])
+    marks = np.bitwise_or.reduce([used_columns.column_marks(X) for X in matrices])
     for used in also_used:
         if used.dtype == bool:
-            add_marks(marks, used)
+            used_columns.add_marks(marks, used)
         else:
             np.bitwise_or.at(marks, used >> 6, np.int64(1) << (used & 63))
-        if count_marks(marks) > width // 2:
+        if used_columns.count_marks(marks) > width // 2:
             break
-    count = count_marks(marks)
+    count = used_columns.count_marks(marks)
     if (size := count + (n_spare and max(n_spare, count))) > width // 2:
         return unchanged
     narrowed: list[Shards] = []
     for X, (shard, team) in zip(matrices, local, strict=True):
-        indices = compacted(X, None, marks, team).indices
+        indices = used_columns.compacted(X, None, marks, team).indices
         rows = csr_from(X.data, indices, X.indptr, (X.shape[0], size))
         narrowed.append(LocalShards(replace(shard, X=rows), team))
-    return Narrowing(width, marked_columns(marks), size), narrowed
+    return Narrowing(width, used_columns.marked_columns(marks), size), narrowed

@@ -11,13 +11,13 @@ mostly nonzero are centred, so sparse rows stay sparse.
 
 import math
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dtrtri, dtrtrs
 
-from javelina._data.layouts import csr_from
 from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, is_dense, span
 from javelina.linear._moments import Moments, Sample, overlap
@@ -95,10 +95,11 @@ class Preconditioner(NamedTuple):
     uniform: tuple[float, float] | None = None
     mixing: Array = np.empty((0, 0))  # a full T, with each row divided by its diagonal entry
 
-    def transformed(self, X: Matrix, rows: Array) -> Matrix:
+    def transformed(self, X: Matrix, rows: Array | None = None) -> Matrix:
         """The centre is subtracted in float64, and the result has the dtype of `X`."""
         is_joint = self.factor.ndim == 2
         if is_joint or isinstance(X, np.ndarray):
+            rows = np.arange(X.shape[0]) if rows is None else rows
             out = np.empty((len(rows), X.shape[1]), X.dtype)
             scales = self.factor.diagonal().copy() if is_joint else self.factor
             _shift_and_scale(as_rows(X), rows, self.centre, scales, out)
@@ -108,13 +109,14 @@ class Preconditioner(NamedTuple):
                 for first in range(0, len(out), step):
                     out[first : first + step] = out[first : first + step] @ mixing
             return out
-        centred: Any = X[rows]
+        centred: Any = copy(X) if rows is None else X[rows]
         if self.centre.any():
-            ones = sp.csr_array(np.ones((len(rows), 1)))
+            ones = sp.csr_array(np.ones((centred.shape[0], 1)))
             centred = centred - ones @ sp.csr_array(self.centre[None])
-        data = (centred.data * self.factor[centred.indices]).astype(X.dtype)
-        indices, indptr = (a.astype(X.indices.dtype) for a in (centred.indices, centred.indptr))
-        return csr_from(data, indices, indptr, centred.shape)
+        centred.data = (centred.data * self.factor[centred.indices]).astype(X.dtype)
+        centred.indices = centred.indices.astype(X.indices.dtype, copy=False)
+        centred.indptr = centred.indptr.astype(X.indices.dtype, copy=False)
+        return cast(Matrix, centred)
 
     def outward(self, inner: Array, intercept: float) -> tuple[Array, float]:
         """The caller's weights and intercept, from the solver's, which may be padded."""

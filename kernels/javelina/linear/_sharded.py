@@ -14,15 +14,8 @@ import numpy as np
 
 from javelina._data.random import shuffled
 from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
-from javelina.linear._gradient import (
-    ENTRIES_PER_SUM,
-    NO_LABELS,
-    NO_VALUES,
-    RowLoss,
-    Targets,
-    random_row_work,
-    sum_losses,
-)
+from javelina.linear import _gradient as gradient
+from javelina.linear._gradient import NO_LABELS, NO_VALUES, RowLoss, Targets
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges
 
@@ -172,7 +165,7 @@ class Order:
 
 
 def row_work(shard: Shard) -> float:
-    return random_row_work(stored_entries(shard.X) / len(shard.y))
+    return gradient.random_row_work(stored_entries(shard.X) / len(shard.y))
 
 
 def sum_over_rows(
@@ -181,7 +174,7 @@ def sum_over_rows(
     """Add up `partial` of slices of `rows`. Neither the slices nor their order depend on `team`."""
     if (work := (n := len(rows)) * work_per_row) < 2 * INLINE_WORK:
         return partial(rows)
-    most = max(1, int(work // (ENTRIES_PER_SUM * shard.X.shape[1])))
+    most = max(1, int(work // (gradient.ENTRIES_PER_SUM * shard.X.shape[1])))
     # Workers wake one after another, so the first slices are the longest.
     even = shard_ranges(n, work, most=most)
     cuts = [[at + 2 * at * (n - at) // (3 * n) for at in ends] for ends in even]
@@ -195,6 +188,6 @@ def loss_sum(shard: Shard, team: Team, rows: Array, loss: RowLoss, model: Model)
     weights = model.coef.astype(shard.X.dtype, copy=False)
 
     def partial(part: Array) -> Array:
-        return np.array([sum_losses(X, targets, part, loss, weights, model.intercept)])
+        return np.array([gradient.sum_losses(X, targets, part, loss, weights, model.intercept)])
 
     return float(sum_over_rows(shard, team, rows, row_work(shard), partial)[0])

@@ -7,19 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from javelina._core import validation
 from javelina._core.base import Estimator, all_or_nothing
 from javelina._core.division import ByRows
 from javelina._core.public import public
-from javelina._core.validation import (
-    COUNT,
-    NON_NEGATIVE,
-    POSITIVE,
-    check_classes,
-    check_features,
-    check_sample_weight,
-    draw_seed,
-    require_two_classes,
-)
+from javelina._core.validation import COUNT, NON_NEGATIVE, POSITIVE
 from javelina.linear import _sharded as sharded
 from javelina.linear._baseline import poor_fit_warning
 from javelina.linear._gradient import RowLoss
@@ -28,7 +20,7 @@ from javelina.linear._model import LinearClassifier
 from javelina.linear._narrowing import narrow
 from javelina.linear._pegasos.checkpoint import CODEC
 from javelina.linear._pegasos.preconditioned import Metric
-from javelina.linear._pegasos.solver import Settings, solve
+from javelina.linear._pegasos.solver import solve
 from javelina.linear._preconditioner import BYTES_PER_COLUMN, serial_blas
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
@@ -139,14 +131,14 @@ class PegasosSVC(LinearClassifier):
         return ByRows(self._check_shard, self._fit_shards, CODEC)
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any = None) -> Shard:
-        X = check_features(self, X, reset=True)
+        X = validation.check_features(self, X, reset=True)
         n_rows = X.shape[0]
-        y = check_classes(y, n_rows, self)
-        return Shard(X, y, check_sample_weight(sample_weight, n_rows))
+        y = validation.check_classes(y, n_rows, self)
+        return Shard(X, y, validation.check_sample_weight(sample_weight, n_rows))
 
     def _fit_shards(self, shards: Shards) -> None:
         classes = shards.update(sharded.prepare_classes, np.union1d)
-        require_two_classes(classes, self)
+        validation.require_two_classes(classes, self)
         problems = sharded.one_against_rest(classes, np.ones(len(classes)))
         narrowing, (shards,) = narrow([shards], len(problems))
         dtype = sharded.model_dtype(shards)
@@ -154,24 +146,18 @@ class PegasosSVC(LinearClassifier):
         needed = each * (shards.n_features + 1) + dtype.itemsize * narrowing.width
         needed = needed * len(problems) + self.precondition * BYTES_PER_COLUMN * shards.n_features
         require_memory(needed, "PegasosSVC", "Use fewer features or classes.")
-        settings = Settings(
-            alpha=self.alpha,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            batch_size=min(int(self.batch_size or shards.n_rows), shards.n_rows),
-            fit_intercept=self.fit_intercept,
-            projection=self.projection,
-            verbose=self.verbose,
-        )
+        batch_size = min(int(self.batch_size or shards.n_rows), shards.n_rows)
         order = None
-        if settings.batch_size < shards.n_rows:
-            order = sharded.Order(sharded.shard_sizes(shards), draw_seed(self.random_state))
+        if batch_size < shards.n_rows:
+            order = sharded.Order(
+                sharded.shard_sizes(shards), validation.draw_seed(self.random_state)
+            )
         metric = None
         with serial_blas(shards):
             if self.precondition:
-                terms = narrowing.width, self.alpha, settings.batch_size
+                terms = narrowing.width, self.alpha, batch_size
                 metric = Metric(shards, *terms, has_intercept=self.fit_intercept)
-            state = solve(shards, problems, order, metric, settings)
+            state = solve(shards, problems, order, metric, batch_size, self)
 
         self.classes_ = classes
         self.coef_ = narrowing.widened(list(state.weights), dtype)

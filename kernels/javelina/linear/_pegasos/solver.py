@@ -11,7 +11,7 @@ for SVM".
 import math
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
@@ -30,11 +30,12 @@ from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
 
-class Settings(NamedTuple):
+class Settings(Protocol):
+    """The estimator's parameters of these names."""
+
     alpha: float
     max_iter: int
     tol: float | None
-    batch_size: int
     fit_intercept: bool
     projection: bool
     verbose: int
@@ -64,11 +65,11 @@ def solve(
     problems: list[Problem],
     order: Order | None,
     metric: Metric | None,
+    batch_size: int,
     settings: Settings,
 ) -> State:
     """`order` draws the minibatches; None takes all rows in each step."""
-    n_problems, batch_size = len(problems), settings.batch_size
-    n_batches = shards.n_rows // batch_size
+    n_problems, n_batches = len(problems), shards.n_rows // batch_size
     batch_weight = shards.reduce(_weight_sum) * (batch_size / shards.n_rows)
     weights = np.zeros((n_problems, shards.n_features + 1))
     dual_mean, primal_sum, lengths = np.zeros((3, n_problems))

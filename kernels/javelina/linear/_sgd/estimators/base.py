@@ -23,11 +23,11 @@ from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
 from javelina.linear._sgd.solvers.epochs import Settings, solve
 from javelina.linear._sgd.solvers.lockstep import Lockstep
-from javelina.linear._sgd.solvers.plan import Plan, checked_start
+from javelina.linear._sgd.solvers.plan import Plan, Start
 from javelina.linear._sgd.solvers.run import Descent, Run
 from javelina.linear._sgd.solvers.scale import Scale
 from javelina.linear._sgd.solvers.stretch import MAX_ENTRIES, SPARE_COLUMNS, Stretch, own_copy
-from javelina.linear._sgd.solvers.validation import held_out_loss, hold_out, hold_out_all
+from javelina.linear._sgd.solvers.validation import held_out_loss, hold_out
 from javelina.linear._sharded import Problem
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
@@ -148,11 +148,10 @@ class BaseSGD(SGDParameters):
                 raise ValueError(f"warm_start needs the earlier classes, {earlier_classes}.")
             fitted = self._fitted_weights()
             start = [old if new is None else new for new, old in zip(start, fitted, strict=True)]
-        start = checked_start(start[0], start[1], len(problems), shards.n_features)
+        start = Start.of(start[0], start[1], (len(problems), shards.n_features))
         sizes = sharded.shard_sizes(shards)
         if validation is not None:
             self._set_up_problems(validation, classes)
-            validation.update(hold_out_all)
         elif self.early_stopping:
             names = None if classes is None else classes.tolist()
             sizes = hold_out(shards, names, self.validation_fraction, seed)
@@ -168,9 +167,6 @@ class BaseSGD(SGDParameters):
             if validation is not None or self.early_stopping:
                 measure = partial(held_out_loss, sets[-1], plan.scale.preconditioner)
             descent = self._solve(shards, plan, way, sharded.Order(sizes, order_seed), measure)
-        self._warn(plan, descent)
-
-    def _warn(self, plan: Plan, descent: Descent) -> None:
         text = plan.scale.warning(descent.runs) if isinstance(plan.scale, Scale) else None
         if text is None and self.tol is not None and not descent.is_stopped:
             text = (
@@ -178,7 +174,7 @@ class BaseSGD(SGDParameters):
                 "Raise max_iter, or set tol=None to run a fixed number."
             )
         if text is not None:
-            warnings.warn(f"{type(self).__name__} {text}", ConvergenceWarning, stacklevel=5)
+            warnings.warn(f"{type(self).__name__} {text}", ConvergenceWarning, stacklevel=4)
 
     def _fit_further(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> None:
         if self.early_stopping:
@@ -215,9 +211,8 @@ class BaseSGD(SGDParameters):
         """A small batch begins a stretch, and any other is fitted and stored."""
         state, n_rows = vars(self), len(shard.y)
         coef, intercept = self._fitted_weights() if "coef_" in state else (None, None)
-        start = checked_start(coef, intercept, len(problems), shard.X.shape[1])._replace(
-            progress=state.get("_progress", ()), moments=state.get("_moments", {})
-        )
+        earlier = state.get("_progress", ()), state.get("_moments", {})
+        start = Start.of(coef, intercept, (len(problems), shard.X.shape[1]), *earlier)
         is_small = self.strategy in ("auto", "serial") and (self.batch_size or 1) == 1
         is_small &= self._schedule_name() == "auto" and stored_entries(shard.X) <= MAX_ENTRIES // 2
         shards: Shards = LocalShards(own_copy(shard) if is_small else shard, team)
@@ -287,9 +282,8 @@ class BaseSGD(SGDParameters):
                 patience = int(min(self.n_iter_no_change, self.max_iter - 1) * scale.balance)
         else:
             settings = settings._replace(loss_limit=scale.loss_limit(runs))
-        periods = self.communication_period and int(self.communication_period), self.waitall_period
-        asked = strategies.Parallelism(way, float(self.elasticity), *periods, patience)
-        strategy = strategies.choose_strategy(shards, order, runs, asked)
+        ties = float(self.elasticity), self.communication_period, self.waitall_period
+        strategy = strategies.choose_strategy(shards, order, runs, way, patience, *ties)
         if tol is not None and isinstance(scale, Automatic):
             tol *= scale.tol_unit(strategy.n_steps)
             if isinstance(strategy, Lockstep) and not self.early_stopping:

@@ -6,12 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 from javelina._core.base import Estimator
-from javelina._core.validation import (
-    COUNT,
-    NON_NEGATIVE,
-    between,
-    one_of,
-)
+from javelina._core.validation import COUNT, NON_NEGATIVE, between, one_of
 from javelina.linear._losses import LOSSES
 from javelina.linear._penalties import PENALTIES, penalty_of
 from javelina.linear._sgd.kernels.optimizer_state import NEVER, Hyperparameters

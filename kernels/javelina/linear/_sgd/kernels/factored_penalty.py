@@ -1,7 +1,7 @@
 """Steps on the penalty of the weights T v, where SGD holds v. They are stable at any length.
 
-A step touches every weight, so it is taken once in `penalty_period` updates. With a full T it goes
-through T's rows: each gives one of the caller's weights, and the direction that shrinks it.
+A step touches every weight, so it is taken once in `penalty_period` updates, or more. With a full T
+it goes through T's rows: each gives one of the caller's weights, and the direction that shrinks it.
 """
 
 from typing import Any
@@ -12,6 +12,8 @@ from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
+
+_PERIODS_PER_DOUBLING = 1024
 
 
 @inline
@@ -53,11 +55,14 @@ def shrink(factor: Array, decay: float, is_reversed: bool, buffers: Array, state
 
 @inline
 def shrink_if_due(hyper: opt.Hyperparameters, rate: float, buffers: Array, state: Array) -> None:
-    if len(hyper.factor) and int(state[opt.STEP]) % hyper.penalty_period == 0:
-        decay = rate * hyper.private_gain * hyper.penalty_period * hyper.factored_l2
-        # Of two like columns, one order alone would always shrink the same one more.
-        is_reversed = int(state[opt.STEP]) // hyper.penalty_period % 2 == 1
-        shrink(hyper.factor, decay, is_reversed, buffers, state)
+    step, period = int(state[opt.STEP]), hyper.penalty_period
+    if len(hyper.factor) and step % period == 0:
+        while hyper.l1 == 0 and period * _PERIODS_PER_DOUBLING <= step:
+            period *= 2  # The rate has fallen, so a longer period decays the weights no more.
+        if step % period == 0:
+            decay = rate * hyper.private_gain * period * hyper.factored_l2
+            # Of two like columns, one order alone would always shrink the same one more.
+            shrink(hyper.factor, decay, step // period % 2 == 1, buffers, state)
 
 
 @kernel

@@ -68,14 +68,8 @@ class Hyperparameters(NamedTuple):
 
 
 def row_loss(hyper: Hyperparameters) -> RowLoss:
-    return RowLoss(
-        hyper.loss,
-        hyper.epsilon,
-        hyper.curvature,
-        hyper.intercept_gain,
-        hyper.passive_aggressive,
-        hyper.rate,
-    )
+    loss = hyper.loss, hyper.epsilon, hyper.curvature, hyper.intercept_gain
+    return RowLoss(*loss, hyper.passive_aggressive, hyper.rate)
 
 
 compiled_row_loss = inline(row_loss)

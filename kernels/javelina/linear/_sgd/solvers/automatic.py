@@ -236,11 +236,10 @@ class Automatic:
                 return model_from_moments(moments, self._latest, problems, variance, asked)
         if (sample := self._faint_rows) is None:
             return models
-        settled = []
-        for model in models:  # The sample of a single problem holds its class weights already.
-            own = sample if len(models) == 1 else sample.class_weighted(model.problem)
-            settled.append(model._replace(intercept=settled_intercept(own, *model, alpha=0.0)))
-        return settled
+        # The sample of a single problem holds its class weights already.
+        samples = [sample.class_weighted(one) for one in problems] if len(models) > 1 else [sample]
+        pairs = zip(samples, models, strict=True)
+        return [one._replace(intercept=settled_intercept(own, *one, 0.0)) for own, one in pairs]
 
     def tol_unit(self, n_steps: int) -> float:
         """`tol` is in the loss's own unit, and an epoch of few steps is asked for less."""
@@ -255,9 +254,7 @@ class Automatic:
             is_joint = self.preconditioner.factor.ndim == 2
             entries = math.prod(shard.X.shape) if is_joint else stored_entries(shard.X)
             if entries <= _MAX_COPIED_ENTRIES:
-                rows = np.arange(len(shard.y), dtype=np.int64)
-                X = self.preconditioner.transformed(shard.X, rows)
-                return LocalShards(replace(shard, X=X), team)
+                return LocalShards(replace(shard, X=self.preconditioner.transformed(shard.X)), team)
         order.transform = self.preconditioner.transformed
         return shards
 

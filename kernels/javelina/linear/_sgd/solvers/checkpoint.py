@@ -1,6 +1,6 @@
 """A descent as checkpoints store it: arrays and builtins, with the loss by name.
 
-A change to these keys, or to the fields of `Hyperparameters` or `Problem`, is a new format.
+A change to these keys, or to the fields of the tuples and of `Descent`, is a new format.
 """
 
 from typing import Any
@@ -13,16 +13,8 @@ from javelina.linear._sharded import Problem, ShardState, dump_shard_state, load
 
 _LOSS_NAMES = {code: name for name, code in LOSSES.items()}
 _RUN_ARRAYS = ("buffers", "weight_sums", "state", "coef")
-_RUN_VALUES = (
-    "intercept",
-    "objective",
-    "validation_loss",
-    "best_loss",
-    "best_model",
-    "n_stalls",
-    "is_active",
-    "is_rate_lowered",
-)
+_RESULTS = ("intercept", "objective", "validation_loss")
+_RUN_VALUES = (*_RESULTS, "best_loss", "best_model", "n_stalls", "is_active", "is_rate_lowered")
 
 _FORMAT_1_LOSSES = ("hinge", "squared_hinge", "log_loss", "squared_error", "huber")  # by code
 _FORMAT_1_RUN_KEYS = {
@@ -39,13 +31,8 @@ _FORMAT_1_HYPER_KEYS = {"ceiling": "max_rate", "bias": "intercept_gain", "boost"
 
 
 def _dump(descent: Descent, shard_state: ShardState | None) -> Plain:
-    return {
-        "runs": [_dump_run(run) for run in descent.runs],
-        "objectives": descent.objectives,
-        "validation_losses": descent.validation_losses,
-        "is_stopped": descent.is_stopped,
-        "shard": dump_shard_state(shard_state),
-    }
+    runs = [_dump_run(run) for run in descent.runs]
+    return vars(descent) | {"runs": runs, "shard": dump_shard_state(shard_state)}
 
 
 def _dump_run(run: Run) -> Plain:

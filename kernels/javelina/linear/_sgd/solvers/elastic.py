@@ -52,7 +52,7 @@ class Elastic(Serial):
             if centre not in self._workers:
                 needed = self.n_workers * (centre.buffers.nbytes + centre.weight_sums.nbytes)
                 require_memory(needed, "Elastic averaging", "Lower n_jobs.")
-                self._workers[centre] = [centre.worker_copy() for _ in range(self.n_workers)]
+                self._workers[centre] = [centre.copy(is_worker=True) for _ in range(self.n_workers)]
             _follow_ledger(centre, self._workers[centre])
             self.team.each(partial(self._work, centre, number), self.n_workers)
             with np.errstate(all="ignore"):  # the solver reports a divergence

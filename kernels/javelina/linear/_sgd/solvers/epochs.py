@@ -35,10 +35,6 @@ class Settings(NamedTuple):
     loss_limit: float = math.inf  # a mean loss above it is a divergence
     first_epoch: int = 0
 
-    @property
-    def averages_epochs(self) -> bool:
-        return self.average_tail and self.is_automatic
-
 
 def solve(
     shards: Shards,
@@ -105,7 +101,8 @@ def end_epoch(run: Run, n_rows: int, n_steps: int, epoch: int, settings: Setting
         shrink(hyper.factor, 0.0, False, run.buffers, run.state)
         keep_zeros = False
     state = run.state.tolist()
-    kept = _kept(state[opt.STEP], n_steps) if settings.averages_epochs else 0.0
+    is_blended = settings.average_tail and settings.is_automatic
+    kept = _kept(state[opt.STEP], n_steps) if is_blended else 0.0
     model = run.buffers, run.weight_sums, run.state
     penalty = opt.finish_epoch(hyper, *model, keep_zeros, kept, run.coef)
     if len(hyper.factor):

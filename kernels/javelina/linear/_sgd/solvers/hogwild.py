@@ -132,14 +132,21 @@ class Hogwild(Serial):
 
     def _run_chunk(self, run: Run, epoch: int, start: int) -> int:
         """Descend from `start` until the weights must be rescaled. Returns the new position."""
-        hyper = self._amplified(run)
+        # A step on a thread's copies stands for one of each thread. It must stay within what is
+        # stable, or within the rate that was asked for.
+        max_rate = run.stable_rate if run.hyper.curvature else max(run.stable_rate, run.hyper.rate)
+        hyper = run.hyper._replace(max_rate=max_rate / self.n_workers, private_gain=self.gain)
         segments, end_state = self._plan_chunk(hyper, run.state, start)
         if not segments:  # The weights decay too fast for copies to be of use.
             n_rows = self.whole_batches(min(self.segment_rows, _MAX_SERIAL_ROWS))
             stop = min(self.n_rows, start + n_rows)
             self.visit([run], epoch, start, stop)
             return stop
-        hyper = self._with_damped_intercept(hyper, int(end_state[opt.STEP]))
+        # An intercept that converges within a segment would only get noisier if amplified.
+        rate = opt.rate_at(hyper, int(end_state[opt.STEP]))[0]
+        rate_sum = rate * self.segment_rows / self.batch_size
+        damping = max(1 / self.n_workers, _INTERCEPT_MEMORY / (_INTERCEPT_MEMORY + rate_sum))
+        hyper = hyper._replace(intercept_gain=hyper.intercept_gain * damping)
 
         self._shared[:, : run.width] = run.buffers
         loss, intercept_sum = np.sum(self._run_segments(run, hyper, epoch, segments), axis=0)
@@ -151,19 +158,6 @@ class Hogwild(Serial):
         run.state[:] = end_state
         opt.rescale(run.buffers, run.weight_sums, run.state)
         return segments[-1].stop
-
-    def _amplified(self, run: Run) -> opt.Hyperparameters:
-        """Hyperparameters under which a step on a thread's copies stands for one of each thread."""
-        # Such a step must stay within what is stable, or within the rate that was asked for.
-        hyper = run.hyper
-        max_rate = run.stable_rate if hyper.curvature else max(run.stable_rate, hyper.rate)
-        return hyper._replace(max_rate=max_rate / self.n_workers, private_gain=self.gain)
-
-    def _with_damped_intercept(self, hyper: opt.Hyperparameters, step: int) -> opt.Hyperparameters:
-        """An intercept that converges within a segment would only get noisier if amplified."""
-        rate_sum = opt.rate_at(hyper, step)[0] * self.segment_rows / self.batch_size
-        damping = max(1 / self.n_workers, _INTERCEPT_MEMORY / (_INTERCEPT_MEMORY + rate_sum))
-        return hyper._replace(intercept_gain=hyper.intercept_gain * damping)
 
     def _plan_chunk(
         self, hyper: opt.Hyperparameters, state: Array, start: int

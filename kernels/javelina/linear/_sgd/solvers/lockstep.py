@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from javelina._data.rows import Array
 from javelina.linear._sgd.kernels import optimizer_state as opt
@@ -37,14 +37,6 @@ def lockstep_copies(shard: Shard, order: Order, runs: list[Run], patience: int) 
     return 1 << copies.bit_length() - 1 if is_narrow else 1  # A power of two divides among cores.
 
 
-class _Stretched(NamedTuple):
-    """A segment whose every step stands for `stretch` steps of its round."""
-
-    hyper: opt.Hyperparameters
-    segment: Segment
-    stretch: float
-
-
 class Lockstep(Hogwild):
     """Hogwild without its race: a fixed number of whole copies, merged in order after each round.
 
@@ -72,26 +64,26 @@ class Lockstep(Hogwild):
     def _run_segments(
         self, run: Run, hyper: opt.Hyperparameters, epoch: int, segments: list[Segment]
     ) -> list[Array]:
-        def work(tasks: list[_Stretched], worker: int) -> Array:
-            task = tasks[worker]
+        def work(round_: list[Segment], worker: int) -> tuple[Segment, Array, float]:
+            own, segment, stretch = _stretched(hyper, round_[worker], round_)
             self._refresh(worker, opt.WEIGHTS, opt.SUM_CORRECTION)
-            return self._descend_on_copies(run, task.hyper, epoch, worker, task.segment)
+            return segment, self._descend_on_copies(run, own, epoch, worker, segment), stretch
 
         sums = []
         for first in range(0, len(segments), self.n_workers):
             round_ = segments[first : first + self.n_workers]
-            tasks = [_stretched(hyper, segment, round_) for segment in round_]
-            states = self.team.map(partial(work, tasks), range(len(tasks)))
-            for worker, (task, state) in enumerate(zip(tasks, states, strict=True)):
-                sums.append(self._merge(run, worker, task.segment, state, task.stretch))
+            results = self.team.map(partial(work, round_), range(len(round_)))
+            sums += [self._merge(run, worker, *result) for worker, result in enumerate(results)]
         return sums
 
 
-def _stretched(hyper: opt.Hyperparameters, segment: Segment, round_: list[Segment]) -> _Stretched:
+def _stretched(
+    hyper: opt.Hyperparameters, segment: Segment, round_: list[Segment]
+) -> tuple[opt.Hyperparameters, Segment, float]:
     """Make a segment span its round's schedule, so that all copies decay alike.
 
-    If each had only its own segment's decay, one that had reached the optimum would be shrunk by
-    the later segments', and the merged model with it.
+    Each of its steps then stands for as many of the round's as the last result says. If each copy
+    had only its own segment's decay, one at the optimum would be shrunk by the later segments'.
     """
     stretch = (round_[-1].stop - round_[0].start) / (segment.stop - segment.start)
     state = round_[0].state.copy()
@@ -106,4 +98,4 @@ def _stretched(hyper: opt.Hyperparameters, segment: Segment, round_: list[Segmen
         average_from=own_step + math.ceil((hyper.average_from - step) / stretch),
         private_gain=hyper.private_gain / stretch,
     )
-    return _Stretched(hyper, segment._replace(state=state), stretch)
+    return hyper, segment._replace(state=state), stretch

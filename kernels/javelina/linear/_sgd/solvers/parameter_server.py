@@ -74,7 +74,7 @@ class Coupling(Protocol):
 class _Assignment(NamedTuple):
     rows: range  # These are positions in the epoch's order. A worker that is done gets none.
     models: list[Snapshot] | None
-    n_steps: int  # This epoch has had so many.
+    n_steps: int  # The epoch has had this many steps so far.
 
 
 class ParameterServer:
@@ -140,7 +140,7 @@ class ParameterServer:
 
     def _worker_of(self, run: Run) -> Run:
         if run not in self._workers:
-            self._workers[run] = run.worker_copy()
+            self._workers[run] = run.copy(is_worker=True)
         worker = self._workers[run]
         # The centre takes a worker's part of each change, so a decaying rate makes up for it.
         gain = self.n_workers ** (1 - run.hyper.power) if run.hyper.power else 1
@@ -165,7 +165,7 @@ class _Server:
         self._centres = centres
         self._positions = [0] * len(strategy.queue_sizes)
         self._rows_under_way: dict[int, int] = {}
-        self._waiting: dict[int, list[Snapshot] | None] = {}  # It keeps their last reports.
+        self._waiting: dict[int, list[Snapshot] | None] = {}  # It maps them to their last reports.
         self._n_steps = 0.0
         self._n_reports = 0  # The count restarts whenever all workers have been waited for.
 

@@ -28,6 +28,11 @@ class Start(NamedTuple):
     progress: Sequence[dict[str, Any]] = ()
     moments: dict[str, Any] | None = None  # in `partial_fit`, what `Automatic` has stored
 
+    @classmethod
+    def of(cls, coef: Any, intercept: Any, shape: tuple[int, int], *rest: Any) -> "Start":
+        coef = _checked(coef, shape, "coef")
+        return cls(coef, _checked(intercept, shape[:1], "intercept"), *rest)
+
     def used_columns(self, width: int) -> Iterator[Array]:
         """Masks and lists of numbers, which together hold each column that has any state."""
         for row in () if self.coef is None else self.coef:
@@ -43,15 +48,10 @@ class Start(NamedTuple):
             )
 
 
-def checked_start(coef: Any, intercept: Any, n_problems: int, n_features: int) -> Start:
-    return Start(
-        None if coef is None else _shaped(coef, (n_problems, n_features), "coef"),
-        None if intercept is None else _shaped(intercept, (n_problems,), "intercept"),
-    )
-
-
-def _shaped(given: Any, shape: tuple[int, ...], name: str) -> Array:
+def _checked(given: Any, shape: tuple[int, ...], name: str) -> Array | None:
     """Floats are not copied, since they may be very wide."""
+    if given is None:
+        return None
     is_float = isinstance(given, np.ndarray) and given.dtype.kind == "f"
     values: Array = np.array(given, None if is_float else np.float64, copy=None, ndmin=len(shape))
     if values.shape != shape:
@@ -59,12 +59,6 @@ def _shaped(given: Any, shape: tuple[int, ...], name: str) -> Array:
             f"The starting {name} ({name}_init, or {name}_ of the earlier fit) has shape "
             f"{np.shape(given)}, but this data needs {shape}."
         )
-    return values
-
-
-def _finite(values: Any, name: str) -> Any:
-    if not np.isfinite(values).all():
-        raise ValueError(f"The starting {name} ({name}_init) contains NaN or infinity.")
     return values
 
 
@@ -104,9 +98,11 @@ class Plan:
             problem = self.problems[index]
             runs.append(run := Run(problem, *self.scale.adapted(self._hyper, problem), buffers))
             first = self.scale.first_intercept if coef is None else 0.0
-            first = first if intercept is None else _finite(intercept[index], "intercept")
+            first = first if intercept is None else intercept[index]
+            weights = np.empty(0) if coef is None else from_caller(coef[index])
+            if not (np.isfinite(first) and np.isfinite(weights).all()):
+                raise ValueError("The start (coef_init or intercept_init) has NaN or infinity.")
             if coef is not None:
-                weights = _finite(from_caller(coef[index]), "coef")
                 first = run.intercept = self._fill(buffers[opt.WEIGHTS], weights, first)
                 run.coef[:] = buffers[opt.WEIGHTS]
             run.state[opt.INTERCEPT] = first

@@ -76,8 +76,8 @@ class Run:
         intercept = self.intercept - dot(preconditioner.centre, coef[:n_features])
         return Model(self.problem, coef, float(intercept))
 
-    def copy(self) -> "Run":
-        """It lies on cache lines of its own."""
+    def copy(self, *, is_worker: bool = False) -> "Run":
+        """It lies on cache lines of its own. A worker's starts with empty sums."""
         twin = copy(self)
         twin.state, twin.scratch = opt.new_state(), np.empty(len(self.scratch) + LANES)[LANES:]
         twin.state[:] = self.state
@@ -85,13 +85,9 @@ class Run:
             own = getattr(self, name)
             setattr(twin, name, aligned := aligned_zeros(own.shape, own.dtype))
             aligned[:] = own
+        if is_worker:
+            twin.weight_sums[:] = twin.state[SUMS] = 0
         return twin
-
-    def worker_copy(self) -> "Run":
-        """A run that goes on from this model with empty sums."""
-        worker = self.copy()
-        worker.weight_sums[:] = worker.state[SUMS] = 0
-        return worker
 
 
 @dataclass

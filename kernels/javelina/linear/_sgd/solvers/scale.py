@@ -68,7 +68,8 @@ class Scale:
 
     def warning(self, runs: list[Run]) -> str | None:
         """Why finished runs may be far from their optimum, although their loss is finite."""
-        if self._is_capped and self._mean_square > _UNSCALED and any(map(_ended_capped, runs)):
+        at_cap = (rate_at(r.hyper, int(r.state[STEP]))[0] == r.hyper.max_rate for r in runs)
+        if self._is_capped and self._mean_square > _UNSCALED and any(at_cap):
             return (
                 f"had to lower its learning rate throughout, since the features' root mean square "
                 f"is {self._mean_square**0.5:.3g}. Smaller features may be unfitted: "
@@ -77,10 +78,6 @@ class Scale:
         hyper, models = runs[0].hyper, [run.model(None) for run in runs]
         loss, has_intercept = RowLoss(hyper.loss, hyper.epsilon), hyper.intercept_gain != 0
         return poor_fit_warning(self._shards, models, loss, _REMEDY, has_intercept=has_intercept)
-
-
-def _ended_capped(run: Run) -> bool:
-    return bool(rate_at(run.hyper, int(run.state[STEP]))[0] == run.hyper.max_rate)
 
 
 def _max_initial_loss(shard: Shard, team: Team) -> float:

@@ -9,16 +9,13 @@ from javelina.runtime.parallel.shards import Peers, Shard
 _SKEWED = 0.1  # the part of a target's variance that lies between shards
 _CHANCE = 5  # times what random shards would give
 
-Moments = dict[Any, tuple[float, float]]  # a mean and a variance, for each class or for y
 
-
-def _moments(shard: Shard) -> Moments:
+def _moments(shard: Shard) -> dict[Any, tuple[float, float]]:
+    """A mean and a variance, for each class or for a real target."""
     if not shard.state.label_of:
         return {None: (shard.y.mean(), shard.y.var())}
     parts = np.bincount(shard.state.labels) / len(shard.y)
-    return {
-        name: (parts[at], parts[at] * (1 - parts[at])) for name, at in shard.state.label_of.items()
-    }
+    return {name: (p, p * (1 - p)) for name, p in zip(shard.state.label_of, parts, strict=True)}
 
 
 def are_skewed(peers: Peers) -> bool:

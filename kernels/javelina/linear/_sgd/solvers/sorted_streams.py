@@ -5,6 +5,7 @@ depend on their order, so the model then comes from those: ridge regression for 
 linear discriminant analysis for classes. Without a covariance, columns count as uncorrelated.
 """
 
+import math
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -59,7 +60,7 @@ class Autocorrelation(NamedTuple):
         """By two of the deviations that a random order has."""
         n_pairs = self.n_pairs or 1
         of_means = float(np.vdot(self.sums, self.sums)) / n_pairs
-        least += 2 / n_pairs**0.5
+        least += 2 / math.sqrt(n_pairs)
         return self.products - of_means > least * (self.squares - of_means) > 0
 
 

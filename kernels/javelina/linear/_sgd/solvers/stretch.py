@@ -80,7 +80,7 @@ class Stretch:
         n_rows, rows, used, so_far = len(shard.y), copy(shard), 0.0, self._autocorrelation
         with np.errstate(all="ignore"):  # Values that overflow are refused by the next plan.
             if self.scale.preconditioner is not None:
-                rows.X = self.scale.preconditioner.transformed(shard.X, np.arange(n_rows))
+                rows.X = self.scale.preconditioner.transformed(shard.X)
             if self.batches:  # The plan has counted the first.
                 if not (used := self._used_room + self.scale.room_for(rows)) <= 1:
                     return False

@@ -4,7 +4,6 @@ Section 2.1 of Basava and Jawahar, "Scaling up Stochastic Gradient Descent using
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +17,9 @@ from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-
-class _Model(NamedTuple):
-    """What a shard needs of a run to sum its gradient."""
-
-    problem: Problem
-    loss: RowLoss
-    row_rate: float
-    weights: Array
-    scale: float
-    intercept: float
-    n_sums: int  # with L1, a second row of sums counts each column's nonzeros
+# What a shard needs of a run: its problem and loss, a row's rate, the weights with their scale and
+# intercept, and the rows of sums. With L1, a second row counts each column's nonzeros.
+_Model = tuple[Problem, RowLoss, float, Array, float, float, int]
 
 
 class Sync:
@@ -57,10 +48,8 @@ def _model_of(run: Run, loss: RowLoss) -> _Model:
     hyper, state = run.hyper, run.state.tolist()
     row_rate = opt.rate_at(hyper, int(state[opt.STEP]))[0] / hyper.batch_size
     n_sums = 2 if hyper.l1 else 1
-    weights = run.buffers[opt.WEIGHTS]
-    return _Model(
-        run.problem, loss, row_rate, weights, state[opt.SCALE], state[opt.INTERCEPT], n_sums
-    )
+    model = run.buffers[opt.WEIGHTS], state[opt.SCALE], state[opt.INTERCEPT]
+    return run.problem, loss, row_rate, *model, n_sums
 
 
 def _gradients(

@@ -59,18 +59,13 @@ def hold_out(shards: Shards, names: list[Any] | None, fraction: float, seed: int
     return shards.update(split)
 
 
-def hold_out_all(shard: Shard, team: Team) -> int:
-    shard.state.held_out = np.arange(len(shard.y), dtype=np.int64)
-    return 0
-
-
 def held_out_loss(shards: Shards, preconditioner: Preconditioner | None, run: Run) -> float:
-    """The weighted mean loss of a run's fitted model on the shards' held-out rows."""
+    """The weighted mean loss of a run's fitted model on held-out rows, or on all if none is."""
     # `partial` may be pickled, so it must not close over the whole run.
     model, loss = run.model(preconditioner), row_loss(run.hyper)
 
     def partial(shard: Shard, team: Team) -> Array:
-        rows = shard.state.held_out
+        rows = np.arange(len(shard.y)) if shard.state.held_out is None else shard.state.held_out
         weight = len(rows) if shard.sample_weight is None else shard.sample_weight[rows].sum()
         return np.array([loss_sum(shard, team, rows, loss, model), weight])
 
