@@ -183,7 +183,7 @@ def test_time_is_linear_in_the_rows(report, higgs):
             10.5 * seconds["1M"],
             floor=0.9,
             quality=f"working memory on the fewer rows: {peaks['1M'] / 1e6:.1f} MB",
-            quality_met=peaks["10.5M"] < 1.25 * max(peaks["1M"], sized(tiny=8e6, usual=0)),
+            quality_met=peaks["10.5M"] < 1.25 * max(peaks["1M"], sized(tiny=12e6, usual=0)),
             peak_bytes=peaks["10.5M"],
         )
     )

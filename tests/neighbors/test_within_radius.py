@@ -47,7 +47,8 @@ def test_a_query_without_a_cosine_is_refused(n_queries):
 @pytest.mark.parametrize("n_queries", [200, 20_000], ids=["while growing", "by a sample"])
 def test_a_result_too_large_for_memory_is_refused(n_queries, monkeypatch):
     X = np.random.default_rng(2).normal(size=(20_000, 3)).astype(np.float32)
-    monkeypatch.setattr(memory, "available_memory", lambda: 100 << 20)
+    for module in (memory, _within_radius):
+        monkeypatch.setattr(module, "available_memory", lambda: 100 << 20)
     assert len(search_within(X, X[:2000], 1e-12, "cosine")[1]) == 2000
 
     def refused():

@@ -147,7 +147,7 @@ class ChosenIndex:
         if self._is_auto and scanned_briefly(self.rows, self.metric, selection, queries, collector):
             return
         k = collector.n_neighbors
-        tree = self._tree_for(queries, k, k * _costs.DISPLACED, team, selection)
+        tree = self._tree_for(queries, k, k * _costs.DISPLACED * collector.shrinks, team, selection)
         (tree or self._scan(selection))(queries, collector, team)
 
     def _scan(self, selection: Selection) -> Search:

@@ -15,15 +15,16 @@ from javelina._data.rows import Array, Rows
 from javelina.neighbors._collectors import NO_ROW, Pairs, Search, TopK, require_finite
 from javelina.neighbors._order import Lists, precedes
 from javelina.neighbors._store import take_rows
-from javelina.runtime import memory
 from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.limits import available_memory
+from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
 _BUFFER_BYTES = 24  # of a pair
 _LIST_BYTES = 16  # of a neighbour in the result
 _PEAK_BYTES = 2 * _LIST_BYTES  # the parts' lists, and the result
-_MIN_CAPACITY = 1 << 12
+_MIN_CAPACITY = 1 << 17  # Few calls find more pairs, and pages that stay unused cost nothing.
 _USUAL_NEIGHBORS = 32  # of a query, until some have been counted
 _SAMPLE_QUERIES = 64
 
@@ -44,6 +45,7 @@ class WithinRadius:
     """A `Collector` of the rows that precede each query's limit."""
 
     shrinks = False
+    _n_added = 0  # by the last call
 
     def __init__(self, limits: TopK, sink: Sink, first: int = 0) -> None:
         self._pairs, self._sink, self._first = Pairs.empty(limits, 0), sink, first
@@ -67,10 +69,13 @@ class WithinRadius:
         if len(self._pairs.rows) == 0:
             usual = max(self.n_neighbors, self._sink.n_pairs // max(self._sink.n_queries, 1))
             self._grow(0, max(_MIN_CAPACITY, 3 * usual * len(self._pairs.limits.rows) // 2))
+        elif before + 2 * self._n_added > len(self._pairs.rows):  # The call might be repeated.
+            self._grow(before, 2 * (before + self._n_added))
         call(self._pairs)
         while (count := int(self._pairs.n_pushed[0])) > len(self._pairs.rows):
             self._grow(before, 2 * count)
             call(self._pairs)
+        self._n_added = count - before
 
     def _grow(self, kept: int, capacity: int) -> None:
         _require_room(_BUFFER_BYTES * capacity)
@@ -100,7 +105,7 @@ class WithinRadius:
 
 def _require_room(needed: float) -> None:
     way_out = "Use a smaller radius, or pass fewer queries at a time."
-    memory.require_memory(needed, "The result of this radius search", way_out)
+    require_memory(needed, "The result of this radius search", way_out)
 
 
 @kernel
@@ -162,7 +167,7 @@ def within_radius(search: Search, n_rows: int, queries: Rows, radii: Array, team
     """
     n_queries = queries.shape[0]
     at_worst = _PEAK_BYTES * n_queries * n_rows
-    if n_queries > 4 * _SAMPLE_QUERIES and at_worst > (memory.available_memory() or np.inf):
+    if n_queries > 4 * _SAMPLE_QUERIES and at_worst > (available_memory() or np.inf):
         picks = np.sort(np.random.default_rng(0).choice(n_queries, _SAMPLE_QUERIES, replace=False))
         counts = np.diff(_collect(search, take_rows(queries, picks), radii[picks], team).indptr)
         at_least = counts.mean() - 3 * counts.std() / math.sqrt(_SAMPLE_QUERIES)

@@ -131,7 +131,7 @@ def scanned_briefly(
         prepared = round_queries(X, metric, panel(X, queries, 0, n_queries))
         direct_scan(X, metric, selection, prepared, collector)(0, n_rows)
         collector.finish()
-    return is_brief
+    return bool(is_brief)
 
 
 def _tile_pair_cost(X: Array) -> float:

@@ -112,17 +112,17 @@ def sparse_distance(exact: ExactDistance) -> Callable[[Csr, int, Any, int, float
         here, row_end = either(X.indptr, row), either(X.indptr, row + 1)
         there, query_end = span(queries, query)
         while here < row_end or there < query_end:
-            row_column = either(X.indices, here) if here < row_end else _NO_COLUMN
-            query_column = read(queries.indices, there) if there < query_end else _NO_COLUMN
-            column = min(row_column, query_column)
+            row_column = query_column = _NO_COLUMN
             row_value = query_value = 0.0
-            if row_column == column:
-                row_value = either(X.data, here)
-                here += 1
-            if query_column == column:
-                query_value = read(queries.data, there)
-                there += 1
-            accumulate_column(partials, column, row_value, query_value, p)
+            if here < row_end:
+                row_column, row_value = either(X.indices, here), either(X.data, here)
+            if there < query_end:
+                query_column, query_value = read(queries.indices, there), read(queries.data, there)
+            # No branch asks which row is behind, since it could not be predicted.
+            column = min(row_column, query_column)
+            in_row, in_query = row_column == column, query_column == column
+            accumulate_column(partials, column, row_value * in_row, query_value * in_query, p)
+            here, there = here + in_row, there + in_query
         return finish(take_partials(partials), math.nan, math.nan, p)
 
     return distance
