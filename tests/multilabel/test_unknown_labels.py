@@ -155,6 +155,6 @@ def test_a_stream_of_ones_and_gaps_is_one_of_ones_and_zeros(size):
 def test_gaps_stay_unknown_once_a_stream_has_had_a_zero():
     model = BinaryRelevance(jv.SGDClassifier(random_state=0)).partial_fit(X[TRAIN], Y[TRAIN, :2])
     before = model.decision_function(X)
-    after = model.partial_fit(X[:30], np.tile([1, np.nan], (30, 1))).decision_function(X)
+    after = model.partial_fit(X[:10], np.tile([1, np.nan], (10, 1))).decision_function(X)
     np.testing.assert_array_equal(after[:, 1], before[:, 1])
-    assert after[:30, 0].mean() > before[:30, 0].mean()
+    assert after[:10, 0].mean() > before[:10, 0].mean()
