@@ -30,7 +30,6 @@ unset PYTHONPATH
 
 echo "== The wheel"
 rm -rf "$root/dist" "$packages"/javelina*
-"$python" setup.py --quiet --version > /dev/null # This runs Cython, natively.
 CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" CFLAGS=-O1 JAVELINA_KERNELS=release \
     "$root/bin/emulated" setup.py --quiet bdist_wheel --dist-dir "$root/dist"
 "$python" -m zipfile --extract "$root"/dist/*_aarch64.whl "$packages"

@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from javelina import _demo
+from javelina.neighbors._brute import quantizer
 from javelina.runtime.compiler import signature
 from tests.shipping.cases import Case, cases
 from tests.shipping.workloads import FAMILIES, reached_by
@@ -23,6 +24,8 @@ def run_demo():
     """Without its count of the listed kernels, which fails on a list that is out of date."""
     with mock.patch.object(_demo, "kernels_in_use"), redirect_stdout(io.StringIO()):
         _demo.run_demo()
+        with mock.patch.object(quantizer, "HAS_BYTE_DOT", False):  # as on most CPUs
+            _demo.run_demo()
 
 
 def call_each(chosen, failures):

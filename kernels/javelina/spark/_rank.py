@@ -146,10 +146,6 @@ def _received(process: Any, pipe: Any, name: str) -> Any:
 
 def _run_rank(pipe: Any, launcher: Any, rank: int, n_ranks: int, plan: Plan, tables: Any) -> None:
     os.environ.update(PMI_FD=str(launcher.fileno()), PMI_RANK=str(rank), PMI_SIZE=str(n_ranks))
-    # A library that expects another kind of launcher starts alone.
-    if library().COMM_WORLD.Get_size() != n_ranks:
-        pipe.send(f"mpi4py uses {library().get_vendor()[0]}, which did not join the job.")
-        return
     try:
         with joined(None) as ranks:  # bad rows on one rank raise on all, before any fits
             tables = outcome(tables)
