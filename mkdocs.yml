@@ -78,6 +78,7 @@ nav:
       - Inside SGD and Pegasos: internals/sgd.md
       - Inside the cluster fits: internals/clusters.md
       - Inside PLSA: internals/topics.md
+      - Inside the file readers: internals/files.md
   - API reference:
       - javelina: api/index.md
       - javelina.multilabel: api/multilabel.md
