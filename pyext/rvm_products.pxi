@@ -1,8 +1,8 @@
 # Memory and matrix products for the solvers. They take the GIL only to hand a large product to a
 # team, and now and then to hear of Ctrl-C.
 
-PART_WORK = 1_000_000  # A thread is given at least this much.
-MIN_PART_LENGTH = 128  # Each part packs the other matrix anew, so shorter ones would not pay.
+PART_WORK = 500_000  # A thread is given at least this much.
+MIN_PART_LENGTH = 64  # Each part packs the other matrix anew, so shorter ones would not pay.
 cdef double part_work = PART_WORK
 cdef double GEMM_SPEEDUP = 8  # A matrix product is so much faster than one that streams.
 cdef double CHECKED_WORK = 2e7  # This takes about 10 ms.

@@ -267,6 +267,7 @@ cdef int maximise(Workers workers, const Rows* rows, Candidates all, Search* s) 
         before = merit(&s.posterior, tol)
         s.max_moves = max(s.max_moves, LEAST_MAX_MOVES)
         climb_working_set(workers, rows, all, s, count)
-        has_stalled = merit(&s.posterior, tol) - before <= 2 * tol
+        # A working set costs as much as a move for each function, and so must gain as much.
+        has_stalled = merit(&s.posterior, tol) - before <= max(2, s.posterior.size) * tol
     s.progress.has_converged = has_stalled
     return 0

@@ -70,11 +70,7 @@ def solve_all(
     threads = thread_count(n_jobs)
     order = sorted(range(len(costs)), key=lambda problem: -costs[problem])
     count, may_join = len(costs) * (parallel == "matop"), uses_team and parallel == "auto"
-    if may_join:  # Problems that exceed a worker's share begin with the threads that are left over.
-        share = sum(costs) / threads
-        n_large = min(sum(cost > share for cost in costs), threads // 4)
-        at_once = min(at_once, threads - n_large)
-    elif parallel in ("auto", "hybrid"):
+    if parallel in ("auto", "hybrid") and not may_join:
         count = threaded_count(sorted(costs, reverse=True), threads, min(threads, at_once))
 
     with progress(len(costs), "problems", options.verbose * (len(costs) > 1)) as advance:
