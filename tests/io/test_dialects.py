@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from javelina import io
-from javelina.io import _arff_header
 from tests.io.files import SAMPLES, assert_same, loader, write
 from tests.memory import peak_memory
 
@@ -165,12 +164,3 @@ def test_strings_count_against_the_memory_that_is_left(tmp_path, monkeypatch):
     monkeypatch.setattr("javelina.runtime.memory.available_memory", lambda: 10**6)
     with pytest.raises(MemoryError, match="is available"):
         arff(tmp_path, ["@attribute a string"], ["word" * 100] * 5000)
-
-
-def test_too_many_attributes_are_counted_before_they_are_parsed(tmp_path, monkeypatch):
-    monkeypatch.setattr(_arff_header, "_COUNTED_FROM", 3)
-    monkeypatch.setattr(_arff_header, "MAX_ATTRIBUTES", 50)
-    attributes = [f" @ATTRIBUTE a{at} real" for at in range(51)]
-    assert arff(tmp_path, attributes[:50], []).X.shape == (0, 50)
-    with pytest.raises(ValueError, match="line 5: there are more attributes"):
-        arff(tmp_path, attributes, [])

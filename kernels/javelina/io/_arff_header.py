@@ -9,12 +9,9 @@ from javelina.io._source import Source
 
 MAX_ATTRIBUTES = 1 << 22
 
-_COUNTED_FROM = 1 << 16  # Past this many attributes, the rest are counted before any is parsed.
-
 _NUMERIC = re.compile(r"(numeric|real|integer)($|[\[(])")
 _TRUTH_VALUES = {"false": 0.0, "true": 1.0, "no": 0.0, "yes": 1.0}
 _NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]{1,2})?")
-_DECLARATION = re.compile(rb"(?m)^[ \t]*@attribute")
 
 
 class Attribute(NamedTuple):
@@ -47,8 +44,7 @@ def read_header(source: Source) -> Header:
             name, kind = _split_attribute(source, words)
             if name in attributes:
                 raise source.error(source.line, f"the attribute {name!r} is declared twice")
-            is_many = len(attributes) == _COUNTED_FROM and _has_too_many(source)
-            if is_many or len(attributes) == MAX_ATTRIBUTES:
+            if len(attributes) == MAX_ATTRIBUTES:
                 cause = f"there are more attributes than the limit of {MAX_ATTRIBUTES:,}"
                 raise source.error(source.line, cause)
             if isinstance(kind, tuple):
@@ -67,16 +63,6 @@ def read_header(source: Source) -> Header:
             found = text[:40].decode(errors="replace")
             raise source.error(source.line, f"expected {wanted}, found {found!r}")
     raise source.error(source.line, "the file ends before its @data line")
-
-
-def _has_too_many(source: Source) -> bool:
-    count = 0
-    for block in source.blocks_again():
-        header, *rows = re.split(rb"(?m)^[ \t]*@data\b", block.text.lower(), maxsplit=1)
-        count += len(_DECLARATION.findall(header))
-        if rows or count > MAX_ATTRIBUTES:
-            break
-    return count > MAX_ATTRIBUTES
 
 
 def _split_attribute(source: Source, words: list[str | bytes]) -> tuple[str, str | tuple[str, ...]]:

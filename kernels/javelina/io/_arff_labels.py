@@ -70,7 +70,8 @@ def _as_label(source: Source, label: Attribute, positive: str | None) -> Attribu
     if positive is None and not label.is_coded:
         return label
     if len(values) == 2:
-        positive = _positive_of(*values) if positive is None else positive
+        if positive is None:
+            positive = next((yes for yes, no in (values, values[::-1]) if _affirms(yes, no)), None)
         if positive is None:
             raise source.error(
                 label.line,
@@ -86,13 +87,6 @@ def _as_label(source: Source, label: Attribute, positive: str | None) -> Attribu
         order = list(dict.fromkeys(no + yes + values))
         return label._replace(choices={value: float(order.index(value)) for value in values})
     return label
-
-
-def _positive_of(first: str, second: str) -> str | None:
-    """The one of two values that means yes, or None if their words do not tell."""
-    if _affirms(first, second):
-        return first
-    return second if _affirms(second, first) else None
 
 
 def _affirms(value: str, other: str) -> bool:

@@ -3,7 +3,6 @@
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from sklearn.utils import Bunch
 
@@ -53,7 +52,13 @@ def load_cluto(
     with Source(path, encoding) as source:
         n_rows, n_columns, n_entries = read_cluto_header(source)
         if n_entries is not None:
-            X = _read_sparse(source, n_rows, n_columns, n_entries, n_jobs)
+            rows = source.tokenise(partial(number_rows.cluto_sparse, n_columns=n_columns), n_jobs)
+            # An empty last row may lack its newline. The nonzeros show that no other was lost.
+            places = place_rows(source, rows, n_rows, spare=1)
+            check_count(source, n_entries, len(rows["values"]), "nonzeros")
+            X = sparse_matrix(rows, (n_rows, n_columns), places)
+            refuse_repeats(source, X, rows, "column", base=1)
+            X.eliminate_zeros()
         else:
             rows = source.tokenise(partial(number_rows.cluto_dense, n_columns=n_columns), n_jobs)
             check_count(source, n_rows, len(rows["lines"]), "rows")
@@ -74,19 +79,6 @@ def read_cluto_header(source: Source) -> tuple[int, int, int | None]:
     check_limit(source, n_columns, "columns")
     check_limit(source, sum(n_entries), "nonzeros", MAX_ENTRIES)
     return n_rows, n_columns, n_entries[0] if n_entries else None
-
-
-def _read_sparse(
-    source: Source, n_rows: int, n_columns: int, n_entries: int, n_jobs: int | None
-) -> Any:
-    rows = source.tokenise(partial(number_rows.cluto_sparse, n_columns=n_columns), n_jobs)
-    # An empty last row without its newline leaves no trace, but the nonzeros show none was lost.
-    places = place_rows(source, rows, n_rows, spare=1)
-    check_count(source, n_entries, len(rows["values"]), "nonzeros")
-    X = sparse_matrix(rows, (n_rows, n_columns), places)
-    refuse_repeats(source, X, rows, "column", base=1)
-    X.eliminate_zeros()
-    return X
 
 
 def _names_beside(

@@ -142,12 +142,6 @@ class Source:
         yield Block(self._text[self._offset :], self.line + 1)
         yield from self._blocks
 
-    def blocks_again(self) -> Iterator[Block]:
-        """The whole file from its start, unless it is a pipe."""
-        if os.path.isfile(self.path):
-            with Source(self.path, self._encoding) as again:
-                yield from again.blocks()
-
     def tokenise(self, tokeniser: Tokeniser, n_jobs: int | None) -> Arrays:
         """Run `tokeniser(text, first line, error)` on each block, and join its arrays by name."""
         blocks, turn, numbers = self.blocks(), threading.Lock(), itertools.count()

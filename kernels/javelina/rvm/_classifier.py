@@ -199,7 +199,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
             self.vector_indices_ = [np.arange(len(second.vectors))] * len(models)
             self._first_stage = indices
             self.weights_, biases = list(second.weights), second.intercepts
-        self.intercept_ = biases - self._shift()
+        self.intercept_ = biases - self._intercept_shift(self._weight_matrix())
         self.alpha_ = [model.alpha for model in models]
         self.covariance_ = [model.covariance for model in models]
         self._mean_squares = np.array([model.mean_square for model in models])
@@ -234,10 +234,6 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         matrix = sp.csr_array((weights, indices, np.cumsum([0, *lengths])), shape=shape)
         return matrix.toarray() if len(weights) > _DENSE_FROM * math.prod(shape) else matrix
 
-    def _shift(self) -> Any:
-        is_moved = self._rescaling is not None and self._is_linear
-        return self._intercept_shift(self._weight_matrix()) if is_moved else 0.0
-
     def _log_odds_function(self) -> Callable[[Array], Array]:
         """From kernel values to rows × problems."""
         n_classes = len(require_array(self.classes_, "classes_", (None,)))
@@ -246,7 +242,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         weights = self._weight_matrix()
         if weights.shape[0] != n_problems:
             raise misfit("weights_", f"must have {n_problems} arrays, one a problem")
-        biases = self.intercept_ + self._shift()
+        biases = self.intercept_ + self._intercept_shift(weights)
         return lambda values: (weights @ values).T + biases
 
     def _probabilities(self, log_odds: Array) -> Array:

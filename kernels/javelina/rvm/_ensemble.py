@@ -154,4 +154,4 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The class that wins the vote."""
         codes = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(codes)
+        return np.asarray(self.classes_.take(codes))

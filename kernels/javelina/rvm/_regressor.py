@@ -27,7 +27,7 @@ from javelina.rvm._gram.table import Table
 from javelina.rvm._intervals import Calibration, calibrate
 from javelina.rvm._machine import Machine
 from javelina.rvm._refit.ridge import Ridge, large_enough_ridge, refit
-from javelina.rvm._solvers.problem import GAUSSIAN, MIN_NOISE, SparseModel
+from javelina.rvm._solvers.problem import GAUSSIAN, MIN_NOISE
 from javelina.rvm._solvers.training_set import Targets, TrainingSet, unit_weights
 from javelina.rvm._wild_targets import clipped, far_minority, find_wild_rows, is_random
 
@@ -184,9 +184,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         low, high, margin = float(seen.min()), float(seen.max()), _MARGIN * float(np.ptp(seen))
         self._bounds = (low - margin, high + margin) if self._is_tuned else _UNBOUNDED
         self._keep_rows(table, model.rows, anchors)
-        self._keep_model(model.scaled(scale, float(targets.weights.sum())), centre)
-
-    def _keep_model(self, model: SparseModel, centre: float) -> None:
+        model = model.scaled(scale, float(targets.weights.sum()))
         self.weights_ = model.weights[:-1].copy()
         self.intercept_ = centre + float(model.weights[-1] - self._intercept_shift(self.weights_))
         self.alpha_, self.covariance_ = model.alpha, model.covariance

@@ -44,8 +44,10 @@ def load(stored: Plain) -> tuple[SolverState, ShardState | None]:
     return solver, ShardState(**_loaded(stored["shard"], _SHARD_RECORDS))
 
 
-def _from_format_1(stored: Plain) -> Plain:
+def upgrade(stored: Plain, version: int) -> Plain:
     """A checkpoint follows a step, so it always has the tokens and a run."""
+    if version >= 2:
+        return stored
     progress, old_shard = stored
     tokens, run = progress["tokens"], dict(progress["run"])
     run["is_holding_out"] = run.pop("searching")
@@ -71,10 +73,6 @@ def _from_format_1(stored: Plain) -> Plain:
     shard["saved"] = shard.pop("_saved")
     del shard["_scratch"]
     return {"solver": solver, "shard": shard}
-
-
-def upgrade(stored: Plain, version: int) -> Plain:
-    return _from_format_1(stored) if version < 2 else stored
 
 
 CODEC = StateCodec(dump, load, upgrade)

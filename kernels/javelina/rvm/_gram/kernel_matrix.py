@@ -149,10 +149,6 @@ def _finish_gaussian(spec: Kernel, left: Points, right: Points, block: Array) ->
         finish_rbf(block, read_only(left.norms), read_only(right.norms), spec.gamma)
 
 
-def _finish_linear(spec: Kernel, left: Points, right: Points, block: Array) -> None:
-    require_bounded(block)
-
-
 def _finish_polynomial(spec: Kernel, left: Points, right: Points, block: Array) -> None:
     with np.errstate(over="ignore"):
         block[:] = (spec.gamma * block + spec.coef0) ** spec.degree
@@ -169,7 +165,7 @@ class KernelKind(NamedTuple):
 
 KERNELS = {
     "rbf": KernelKind(_finish_gaussian, is_radial=True),
-    "linear": KernelKind(_finish_linear, is_linear=True),
+    "linear": KernelKind(lambda spec, left, right, block: require_bounded(block), is_linear=True),
     "poly": KernelKind(_finish_polynomial),
 }
 

@@ -16,10 +16,9 @@ from javelina.rvm._gram.products import workers_of
 # A likelihood is known by the precision of its noise.
 BERNOULLI = 0.0  # P(t = 1) = σ(y)
 GAUSSIAN = 10.0  # t ~ N(y, σ²). A fit starts with σ² at a tenth of its target's variance
-MIN_NOISE = 1e-6  # the compiled solvers take σ² no lower
-SAMPLE_SIZE = 256  # functions that stand for all
-_MOST_CACHED_ROWS = 512
-_FINAL_TOLERANCE = 1e-12  # nats
+MIN_NOISE = 1e-6  # The compiled solvers take σ² no lower.
+SAMPLE_SIZE = 256  # So many functions stand for all.
+_FINAL_TOLERANCE = 1e-12  # The last mode is found to so many nats.
 
 
 class Problem(NamedTuple):
@@ -41,15 +40,12 @@ class Problem(NamedTuple):
 
     def shuffled_functions(self) -> Array:
         """The bias, then the centres in an order that owes nothing to the user's."""
-        count = len(self.centres)
-        return (_cached_order if count <= _MOST_CACHED_ROWS else _order)(count)
+        return _order(len(self.centres))
 
 
+@lru_cache(maxsize=32)  # Seeding a generator would show in a small problem.
 def _order(n_rows: int) -> Array:
     return read_only(np.append(n_rows, np.random.default_rng(0).permutation(n_rows)))
-
-
-_cached_order = lru_cache(_order)  # seeding a generator would show in a small problem
 
 
 class Stopping(NamedTuple):

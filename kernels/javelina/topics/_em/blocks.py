@@ -14,8 +14,10 @@ from javelina._data.rows import Array, Csr, read_only, span
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
-from javelina.topics._em.primitives import FLOOR, QUAD
 
+# Factors and weights lie between this and 1, so a product of two is never a slow denormal.
+FLOOR = 1e-18
+QUAD = 4
 MOST_BANDS = 1024
 _BAND_BYTES = 1536 << 10  # A word band's factors and sums should stay in the cache.
 _OWN_COST = 10  # Tempering and maximising a word, however rare, costs as much as so many entries.

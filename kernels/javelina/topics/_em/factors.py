@@ -18,8 +18,7 @@ from javelina.runtime.parallel.team import INLINE_WORK, Team
 from javelina.runtime.simd import LANES, vector_math
 from javelina.runtime.simd.lanes import four_sums
 from javelina.runtime.simd.machine import prefetch, read, write
-from javelina.topics._em.blocks import Blocks
-from javelina.topics._em.primitives import FLOOR, QUAD
+from javelina.topics._em.blocks import FLOOR, QUAD, Blocks
 
 BATCH = 64  # A batch has at most this many quads.
 _QUADS_AHEAD = 16

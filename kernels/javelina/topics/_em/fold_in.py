@@ -17,8 +17,8 @@ from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import power
+from javelina.topics._em.blocks import FLOOR, QUAD
 from javelina.topics._em.factors import four_dots, topic_scale
-from javelina.topics._em.primitives import FLOOR, QUAD
 
 _MOST_STEPS = 100
 

@@ -17,13 +17,14 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina._ext.scheduler import Scheduler
 from javelina.runtime import simd
+from javelina.runtime.compiler.deferred import ir, types
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import INLINE_WORK, Team, stop_if_cancelled
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 from javelina.runtime.simd.vector_math import power_from_log2, quick_log2
-from javelina.topics._em.blocks import Blocks
+from javelina.topics._em.blocks import FLOOR, QUAD, Blocks
 from javelina.topics._em.factors import (
     BATCH,
     four_dots,
@@ -32,7 +33,6 @@ from javelina.topics._em.factors import (
     topic_scale,
     weighted_logs,
 )
-from javelina.topics._em.primitives import FLOOR, QUAD, next_block
 
 SEARCHES_ALL = {"two_forward": False, "search_all": True}  # by scheduler
 _FINISHED = -1  # The scheduler ends a sweep with this code.
@@ -46,18 +46,18 @@ class Side(NamedTuple):
     """The documents' or the words' half of a model."""
 
     factors: Array
-    sums: Array  # zero between steps
-    saved: Array  # a step first copies `factors` here, unless this has no rows
+    sums: Array  # These are zero between steps.
+    saved: Array  # A step first copies `factors` here, unless this has no rows.
 
 
 class _Bands(NamedTuple):
     """What a sweep keeps for each band. Only the band's current worker touches it."""
 
-    visits: Array  # (2, bands): rows, columns
-    prior: Array  # (bands, width)
-    objective: Array  # (bands,)
-    carry: Array  # the words' sums in float64 for a tall matrix, else empty
-    uncarried: Array  # (bands,): quads since a column band's last carry
+    visits: Array  # The row bands come first, and then the column bands.
+    prior: Array
+    objective: Array
+    carry: Array  # A tall matrix has the words' sums here too, in float64.
+    uncarried: Array  # A column band has had so many quads since its last carry.
 
 
 class Step(NamedTuple):
@@ -68,6 +68,20 @@ class Step(NamedTuple):
 
 def new_side(factors: Array) -> Side:
     return Side(factors, aligned_zeros(factors.shape, np.float32), factors[:0])
+
+
+@simd.primitive
+def _next_block(typing: Any, handle: Any, worker: Any) -> Any:
+    """Call the scheduler. Its address is an argument, since a cached constant would go stale."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        integer, pointer = ir.IntType(64), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(integer, [pointer, integer]).as_pointer()
+        function = builder.inttoptr(builder.extract_value(args[0], 0), kind)
+        sweep = builder.inttoptr(builder.extract_value(args[0], 1), pointer)
+        return builder.call(function, [sweep, args[1]])
+
+    return types.int64(handle, types.int64), codegen
 
 
 @inline
@@ -188,7 +202,7 @@ def _run_blocks(
     """Run blocks until the scheduler ends the sweep or this worker's time slice."""
     n_bands, width = len(bands.objective), len(scale)
     while True:
-        block = next_block(handle, worker)
+        block = _next_block(handle, worker)
         if block < 0:
             return int(block)
         row, column = divmod(block, n_bands)
@@ -213,10 +227,8 @@ def _run_blocks(
         if column_visits == n_bands - 1:
             for at in range(left, right, LANES):
                 if len(bands.carry):
-                    whole = simd.load(words.sums, at) + simd.cast(
-                        simd.load(bands.carry, at), np.float32
-                    )
-                    simd.store(words.sums, at, whole)
+                    carried = simd.cast(simd.load(bands.carry, at), np.float32)
+                    simd.store(words.sums, at, simd.load(words.sums, at) + carried)
                 _maximise(words, at)
 
 

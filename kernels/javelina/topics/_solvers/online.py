@@ -19,11 +19,10 @@ from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
-from javelina.topics._em.blocks import build_blocks, even_edges
+from javelina.topics._em.blocks import FLOOR, build_blocks, even_edges
 from javelina.topics._em.counts import margins, require_tokens
 from javelina.topics._em.factors import padded, padded_width, topic_scale
 from javelina.topics._em.fold_in import Settings, fold_in_rows
-from javelina.topics._em.primitives import FLOOR
 from javelina.topics._em.step import em_step, new_side, temper
 from javelina.topics._solvers.state import Model
 

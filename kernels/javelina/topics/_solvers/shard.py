@@ -13,7 +13,7 @@ import numpy as np
 from javelina._data.rows import Array, Csr
 from javelina.runtime.memory import aligned_zeros, require_memory
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.blocks import Blocks, build_blocks, grid_edges
+from javelina.topics._em.blocks import FLOOR, Blocks, build_blocks, grid_edges
 from javelina.topics._em.counts import margins, split_tokens
 from javelina.topics._em.factors import (
     conditional,
@@ -21,10 +21,8 @@ from javelina.topics._em.factors import (
     padded,
     padded_width,
     random_factors,
-    smooth_docs,
 )
 from javelina.topics._em.fold_in import fold_in
-from javelina.topics._em.primitives import FLOOR
 from javelina.topics._em.step import SEARCHES_ALL, Side, Step, em_step
 from javelina.topics._solvers.state import Corpus, Layout, Model
 
@@ -124,11 +122,6 @@ class ShardState:
         sides = self._side("docs", self.docs, save), self._side("words", own, save)
         search_all = SEARCHES_ALL[self.layout.scheduler]
         return own, em_step(self.blocks, *sides, prior, beta, search_all, team)
-
-    def smooth(self, n_tokens: float, pseudo_mass: float) -> Array:
-        """Apply the documents' prior to the last step. Returns this shard's part of P(z)."""
-        assert self.docs is not None
-        return smooth_docs(self.docs, self.doc_tokens / n_tokens, self.layout.n_topics, pseudo_mass)
 
     def _side(self, name: str, factors: Array, save: bool) -> Side:
         saved = _buffer(self.saved, name, factors) if save else factors[:0]

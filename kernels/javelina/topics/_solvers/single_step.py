@@ -7,10 +7,9 @@ import numpy as np
 
 from javelina._data.rows import Array, Csr
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.blocks import block_counts
+from javelina.topics._em.blocks import FLOOR, block_counts
 from javelina.topics._em.counts import require_tokens
 from javelina.topics._em.factors import conditional, padded
-from javelina.topics._em.primitives import FLOOR
 from javelina.topics._solvers.shard import ShardState
 from javelina.topics._solvers.state import Layout, Model
 

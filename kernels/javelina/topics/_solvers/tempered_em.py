@@ -25,10 +25,9 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
-from javelina.topics._em.blocks import block_counts
+from javelina.topics._em.blocks import FLOOR, block_counts
 from javelina.topics._em.counts import counts_of, margins, require_tokens, split_tokens
-from javelina.topics._em.factors import conditional, smooth_words
-from javelina.topics._em.primitives import FLOOR
+from javelina.topics._em.factors import conditional, smooth_docs, smooth_words
 from javelina.topics._solvers.shard import ShardState, margin_likelihood
 from javelina.topics._solvers.state import Corpus, Layout, Model, Result, Run, Schedule, SolverState
 
@@ -156,9 +155,11 @@ def _em_step(shards: Shards, corpus: Corpus, schedule: Schedule, run: Run) -> fl
     )
 
     def step(shard: Shard, team: Team) -> tuple[Any, ...]:
-        words, outcome = shard.state.step(*model, save, team)
-        prior = shard.state.smooth(n_tokens, doc_mass) if doc_mass else outcome.prior
-        return words, prior, outcome.objective
+        own = shard.state
+        words, (prior, objective, _) = own.step(*model, save, team)
+        if doc_mass:
+            prior = smooth_docs(own.docs, own.doc_tokens / n_tokens, len(prior), doc_mass)
+        return words, prior, objective
 
     run.words, run.prior, objective = shards.update(step, _add_each)
     if doc_mass or word_mass:
