@@ -77,7 +77,7 @@ def test_haversine_across_the_poles_and_the_date_line():
     assert_as_the_scan(X, X[::7], 120, metric="haversine")
 
 
-@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.parametrize("n_jobs", [1, 3, 5])
 def test_a_tree_built_in_parts_matches_the_reference(n_jobs, monkeypatch):
     monkeypatch.setattr(build, "_SUBTREE_VALUES", 4000)
     X = np.random.default_rng(3).integers(0, 100, (20_000, 2)).astype(np.float32)

@@ -156,7 +156,7 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
     encoding = n_rows * round_up(width, LANES) * _costs.ENCODED_VALUE
     reading = X.size * _costs.KEPT_CODE
-    lanes_used = min(1, 2 * n_queries * (1 + 256 / width) / HALF_TILE)  # See `tile._are_few`.
+    lanes_used = min(1, 1.5 * n_queries * (1 + 256 / width) / HALF_TILE)  # See `tile._are_few`.
     return _Costs(
         direct=n_queries * one_query,
         tiled=tiles + encoding + _costs.QUANTIZER + _SAMPLE_QUERIES * one_query,

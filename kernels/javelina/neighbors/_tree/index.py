@@ -120,8 +120,8 @@ class KDTree(NamedTuple):
             n_panels = round_up(n_panels, threads * _PANELS_PER_THREAD)
         size = -(-n_queries // n_panels)
 
-        # A panel of queries from one slab of the space shares many more leaves.
-        in_slabs = n_panels > 2 and isinstance(queries, np.ndarray) and isinstance(collector, TopK)
+        # Many threads have small panels, whose queries share leaves only if they lie in one slab.
+        in_slabs = threads > 4 and isinstance(queries, np.ndarray) and isinstance(collector, TopK)
         order = (
             np.argsort(np.asarray(queries)[:, self.tree.nodes[0, COLUMN] % width])
             if in_slabs
