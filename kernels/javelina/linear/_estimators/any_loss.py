@@ -122,7 +122,8 @@ class PoissonRegressor(_LossRegressor):
 
     def predict(self, X: Any) -> Array:
         """Each row's expected count."""
-        return np.asarray(np.exp(super().predict(X)))
+        scores = super().predict(X)
+        return np.asarray(np.exp(scores, out=scores))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """D², the part of the Poisson deviance that the model explains."""

@@ -98,14 +98,16 @@ def require_in_range(X: Matrix, *sums: Array) -> None:
 
 
 def is_full(X: Matrix) -> bool:
-    return bool(stored_entries(X) >= _FULL * X.shape[0] * X.shape[1])
+    """Whether to multiply it as a dense table. On a small one, SciPy's calls cost more."""
+    return bool(stored_entries(X) >= _FULL * (math.prod(X.shape) - BLOCK_ENTRIES))
 
 
 def shifted(block: Matrix, origin: Array, roots: Array) -> Any:
     """Some rows in float64, less `origin` and times their `roots`."""
+    if not origin.any() and (roots == 1).all():
+        return block.astype(np.float64, copy=False)
     if isinstance(block, np.ndarray):
-        block = block - origin if origin.any() else block.astype(np.float64, copy=False)
-        return block if (roots == 1).all() else block * roots[:, np.newaxis]
+        return (block - origin) * roots[:, np.newaxis]
     shift = sp.csr_array(roots[:, np.newaxis]) @ sp.csr_array(origin[np.newaxis])
     return sp.diags_array(roots) @ sp.csr_array(block) - shift
 

@@ -72,14 +72,6 @@ def _whitener(matrix: Array, penalty: Any) -> Array:
     return np.asarray(whitener - null @ np.linalg.lstsq(null, whitener, 1e-8)[0])
 
 
-def _solved(matrix: Array, penalty: float, targets: Array) -> Array:
-    """The shortest solution. A factor alone costs half as much as `_whitener`."""
-    if (factor := _cholesky(matrix, penalty)) is not None:
-        return np.asarray(lapack.dpotrs(factor, targets)[0])
-    whitener = _whitener(matrix, penalty)
-    return np.asarray(whitener @ (whitener.T @ targets))
-
-
 def solve_tall(moments: Moments, alphas: Array) -> tuple[Array, Array]:
     size = len(moments.products)
     coef = np.empty((*alphas.shape, size))
@@ -87,7 +79,11 @@ def solve_tall(moments: Moments, alphas: Array) -> tuple[Array, Array]:
         stop_if_cancelled()
         places = np.nonzero(alphas == alpha)
         targets = moments.products[:, size + places[1]]
-        coef[places] = _solved(moments.products[:, :size], alpha, targets).T
+        if (factor := _cholesky(moments.products[:, :size], alpha)) is not None:
+            coef[places] = lapack.dpotrs(factor, targets)[0].T
+        else:
+            whitener = _whitener(moments.products[:, :size], alpha)
+            coef[places] = targets.T @ whitener @ whitener.T
     return coef, moments.means[size:] - coef @ moments.means[:size]
 
 
@@ -193,7 +189,9 @@ class WideRidge:
 
         def add_block(own: slice, total: Array) -> None:
             block = shifted(X[:, own], self._origin[own], self._roots)
-            squares[own] = np.einsum("ij,ij->j", block, block) if is_dense else (block**2).sum(0)
+            squares[own] = (
+                np.einsum("ij,ij->j", block, block) if is_dense else block.power(2).sum(0)
+            )
             block = block[:, ~is_left_out[own]] if is_left_out.any() else block
             with thread_local_limit(1):
                 total += dense_layout(block @ block.T, 1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from javelina._data.random import shuffle_in_place
-from javelina._data.rows import Array, Rows
+from javelina._data.rows import Array, stored_entries
 from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.proximal.kernels import (
     PULLS,
@@ -30,16 +30,10 @@ def dot(left: Array, right: Array) -> float:
     return float((left * right).sum())
 
 
-def entries_of(columns: Rows, members: Array) -> int:
-    if isinstance(columns, np.ndarray):
-        return len(members) * int(columns.shape[1])
-    return int((columns.indptr[members + 1] - columns.indptr[members]).sum())
-
-
 def minimise(model: Quadratic, penalty: Penalty, forcing: float, seed: int) -> None:
     """Improve the model's weights until their squared residual is `forcing` times the first."""
     members, progress = model.members, []
-    work = entries_of(model.matrix, model.places[:, 0]) + len(model.state)
+    work = stored_entries(model.matrix) * len(model.hessian)
     most = int(np.clip(20 * SHARD_WORK // work, *_CONJUGATE_STEPS))
     for count in range(_MAX_ROUNDS * _SWEEPS_PER_ROUND + 1):
         stop_if_cancelled()

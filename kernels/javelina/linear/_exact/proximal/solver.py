@@ -17,7 +17,7 @@ from javelina.linear._exact.problem import Control, Problem, State
 from javelina.linear._exact.proximal import kernels
 from javelina.linear._exact.proximal.columns import Columns
 from javelina.linear._exact.proximal.kernels import DIAGONAL, N_VECTORS, OFFSETS, WEIGHTS, Quadratic
-from javelina.linear._exact.proximal.quadratic import dot, entries_of, minimise
+from javelina.linear._exact.proximal.quadratic import dot, minimise
 from javelina.linear._exact.row_loss import RowLoss
 from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
 from javelina.runtime.parallel.team import Team
@@ -115,7 +115,7 @@ class _Iterate:
             own = slice(first, last)
             kernels.fill_diagonal(columns, places[own], loss.hessian, vectors[DIAGONAL, own])
 
-        self._team.map_rows(fill, size, entries_of(columns, coordinates[1]))
+        self._team.map_rows(fill, size, stored_entries(columns) / columns.shape[0] * size)
         hessian = loss.hessian + np.square(loss.coupling) if len(loss.coupling) else loss.hessian
         state = np.zeros(hessian.size + loss.shape[1] + 1)
         work = np.empty(2 * len(state))
