@@ -15,8 +15,16 @@ from itertools import product
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import nnls
+from threadpoolctl import threadpool_limits
 
-from javelina import LinearSVC, NearestNeighbors
+from javelina import (
+    BinaryRelevance,
+    CalibratedLabelRanking,
+    GaussianNB,
+    LinearSVC,
+    NearestNeighbors,
+    PegasosSVC,
+)
 from javelina._data.label_sets import label_sets
 from javelina._data.rows import stored_entries
 from javelina.linear._exact.dual import solver as dual
@@ -29,9 +37,13 @@ from javelina.linear._exact.table import Table
 from javelina.linear._exact.targets import Labels
 from javelina.linear._losses import LOGISTIC, Loss
 from javelina.linear._penalties import Regulariser
+from javelina.linear._sgd.kernels.exchange import elastic_update
 from javelina.multilabel import evaluate
-from javelina.runtime.parallel.team import Team
+from javelina.runtime.parallel.team import Team, thread_budget
 
+# These say when to divide work or to return to Python. They are choices, and no step's cost.
+LIMITS = {"DIVIDED_SWEEP", "THREADED_PASS", "LONGEST_BAND", "LEAST_RANGE"}
+SETTINGS = Settings(Loss(LOGISTIC), 1.0, Regulariser(True, False), 0.0, 1)
 RNG = np.random.default_rng(0)
 
 
@@ -50,8 +62,7 @@ def sparse(n_rows, entries):
 
 def problem_of(X, n_labels):
     labels = Labels(label_sets(RNG.random((X.shape[0], n_labels)) < 0.5))
-    settings = Settings(Loss(LOGISTIC), 1.0, Regulariser(True, False), 0.0, 1)
-    return Table(X, labels, settings, n_jobs=1).set_up(np.arange(n_labels))
+    return Table(X, labels, SETTINGS, n_jobs=1).set_up(np.arange(n_labels))
 
 
 def sweeps():
@@ -112,12 +123,92 @@ def lone_problems():
     yield nanoseconds(fit), {"LONE_PROBLEM": 1}
 
 
-def search_time(X, queries, k):
-    def search():  # a new model each time, since one that is searched often keeps codes
-        NearestNeighbors(algorithm="brute", copy=False, n_jobs=1).fit(X).kneighbors(queries, k)
+def coded_rows():
+    X = dense(200_000, 1)
+    labels = Labels(label_sets(RNG.random((len(X), 16)) < 0.1))
+    table = Table(X, labels, SETTINGS, n_jobs=1)
+    yield nanoseconds(partial(table.set_up, np.arange(16))), {"CODED_ROW": len(X)}
 
-    fit = partial(NearestNeighbors(algorithm="brute", copy=False, n_jobs=1).fit, X)
-    return nanoseconds(search) - nanoseconds(fit)
+
+def eigenvectors():
+    for width in (200, 400):
+        taken = nanoseconds(partial(np.linalg.eigh, np.cov(dense(width, 2 * width))))
+        yield taken, {"EIGENVECTORS": width**3}
+
+
+def pegasos_rows():
+    for (name, batch), width in product(
+        [("ORDERED_ROW", None), ("SHUFFLED_ROW", 100_000)], (2, 16)
+    ):
+        X, y = dense(200_000, width), np.arange(200_000) % 2
+        models = (PegasosSVC(max_iter=steps, batch_size=batch, n_jobs=1) for steps in (2, 12))
+        few, many = (nanoseconds(partial(model.fit, X, y)) for model in models)
+        yield (many - few) / 10, {name: batch or len(X), "": (batch or len(X)) * width}
+
+
+def elastic_updates():
+    worker, centre, state = dense(3, 100_000), dense(3, 100_000), np.zeros(16)
+    update = partial(elastic_update, worker, state, centre, state.copy(), 100_000, 0.01)
+    yield nanoseconds(update), {"ELASTIC_FEATURE": 100_000}
+
+
+def search_time(X, queries, k, metric="euclidean"):
+    def fit():  # A model that is searched often keeps codes, so each search gets a new one.
+        return NearestNeighbors(algorithm="brute", metric=metric, copy=False, n_jobs=1).fit(X)
+
+    return nanoseconds(lambda: fit().kneighbors(queries, k)) - nanoseconds(fit)
+
+
+def other_scans():
+    """Each is a metric, its rows and queries, and the constants that a pair of them pays for."""
+    for width in (16, 128):
+        X, entries, bits = dense(5000, width), sparse(5000, width), dense(5000, 64 * width) > 0
+        for metric, rows, count, pair in (
+            ("nan_euclidean", X, 20, {"PLAIN_TERM": width}),
+            (lambda a, b: abs(a[0] - b[0]), X[:500], 2, {"CALLED_PAIR": 1}),
+            ("hamming", bits[:1000], 1000, {"PACKED_WORD": 1 + width}),
+            ("euclidean", entries, 1, {"SPARSE_PAIR": 1, "POSTED_ENTRY": width}),
+            ("manhattan", entries, 10, {"SPARSE_PAIR": 1, "MERGED_ENTRY": 2 * width}),
+        ):
+            counts = {name: each * rows.shape[0] * count for name, each in pair.items()}
+            yield search_time(rows, rows[:count], 1, metric), counts
+
+
+def precomputed_rows():
+    distances = RNG.random((1000, 1000))
+    for k in (1, 30):
+        counts = {"PRECOMPUTED_ENTRY": distances.size, "PRECOMPUTED_NEIGHBOR": 1000 * k}
+        yield search_time(distances, distances, k, "precomputed"), counts
+
+
+def kept_codes():
+    for n_rows in (20_000, 100_000):
+        X = dense(n_rows, 128).astype(np.float32)
+        search = partial(NearestNeighbors(algorithm="brute", n_jobs=1).fit(X).kneighbors, X[:1], 1)
+        timeit.timeit(search, number=30)  # It has then kept the codes.
+        yield nanoseconds(search), {"KEPT_QUERIES": 1, "KEPT_CODE": X.size}
+
+
+def tested_rows():
+    X = dense(200_000, 16)
+    search = partial(NearestNeighbors(algorithm="brute", n_jobs=1).fit(X).kneighbors, X[:1], 1)
+    yield nanoseconds(partial(search, where=RNG.random(len(X)) < 0.001)), {"TESTED_ROW": len(X)}
+
+
+def kept_neighbors():
+    """In a tree of two columns, keeping the neighbours is nearly all of a search."""
+    X = dense(20_000, 2)
+    model = NearestNeighbors(algorithm="kd_tree", n_jobs=1).fit(X)
+    for k in (20, 40, 80):
+        taken = nanoseconds(partial(model.kneighbors, X[:50], k))
+        yield taken, {"NEIGHBOR": 50 * k, "HEAP_LEVEL": 50 * k * math.log2(k)}
+    for count in (20, 400):
+        counts = {"SAMPLING": 1, "SAMPLED": count * 1000}
+        yield nanoseconds(partial(model.kneighbors, X[:count], 1000)), counts
+    for is_sorted in (False, True):
+        search = partial(model.radius_neighbors, X[:400], 0.2, sort_results=is_sorted)
+        found = sum(map(len, search()[1]))
+        yield nanoseconds(search), {"APPENDED": found, "SORTED": found * is_sorted}
 
 
 def direct_scans():
@@ -152,10 +243,47 @@ def product_terms():
     yield nanoseconds(lambda: members @ X), {"PRODUCT_TERM": 200 * 100 * 50}
 
 
+def gathered_entries():
+    X, vector = sparse(20_000, 50), RNG.random(5000)
+    yield nanoseconds(lambda: X @ vector), {"GATHERED_ENTRY": X.nnz}
+
+
+def scored_labels():
+    X, Y = dense(10_000, 2), RNG.random((10_000, 20)) < 0.3
+    plain, tuned = (
+        BinaryRelevance(GaussianNB(), threshold=t, n_jobs=1) for t in (None, "micro_f1")
+    )
+    taken = nanoseconds(partial(tuned.fit, X, Y)) - nanoseconds(partial(plain.fit, X, Y))
+    yield taken, {"BINNED_SCORE": Y.size}
+    ranking = CalibratedLabelRanking(n_jobs=1).fit(X[:500], Y[:500])
+    yield nanoseconds(partial(ranking.decision_function, X)), {"MATCH": len(X) * 20 * 21 / 2}
+    scored = partial(evaluate, Y, scores=RNG.random(Y.shape), metrics=["log_loss"], n_jobs=1)
+    yield nanoseconds(scored), {"LOGARITHM": Y.size}
+
+
 PROBES = {
-    "linear": [sweeps, tiled_passes, hessians, newton_passes, lone_problems],
-    "neighbors": [direct_scans, tiled_scans, tree_builds],
-    "multilabel": [listed_labels, product_terms],
+    "linear": [
+        sweeps,
+        tiled_passes,
+        hessians,
+        newton_passes,
+        lone_problems,
+        coded_rows,
+        eigenvectors,
+        pegasos_rows,
+        elastic_updates,
+    ],
+    "neighbors": [
+        direct_scans,
+        tiled_scans,
+        tree_builds,
+        other_scans,
+        precomputed_rows,
+        kept_codes,
+        tested_rows,
+        kept_neighbors,
+    ],
+    "multilabel": [listed_labels, product_terms, gathered_entries, scored_labels],
 }
 
 
@@ -175,9 +303,14 @@ def main(families):
         measured = {name: cost for probe in PROBES[family] for name, cost in fitted(probe).items()}
         print(f"{family:24}{'present':>12}{'measured':>12}")
         for name in filter(str.isupper, present):
-            now = f"{measured[name]:12.3g}" if name in measured else f"{'no probe':>12}"
+            now = (
+                f"{measured[name]:12.3g}"
+                if name in measured
+                else f"{'a limit' if name in LIMITS else 'no probe':>12}"
+            )
             print(f"  {name:22}{present[name]:12.3g}{now}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or PROBES)
+    with thread_budget(1), threadpool_limits(1):
+        main(sys.argv[1:] or PROBES)
