@@ -11,7 +11,7 @@ from javelina._data.rows import as_rows, is_dense, read_only
 from javelina._data.scores import _pack_panels, linear_scores_kernel, panel_scores
 from javelina.linear._exact.block import squared_norms
 from javelina.linear._exact.dual import solver as dual
-from javelina.linear._exact.newton.conjugate import KERNELS
+from javelina.linear._exact.newton.conjugate import CONJUGATE_STEP
 from javelina.linear._exact.newton.objective import Objective
 from javelina.linear._exact.newton.passes import PASSES
 from javelina.linear._exact.problem import Control
@@ -88,17 +88,12 @@ def test_hessian_pass(benchmark, X, lanes):
 @BOTH_WIDTHS
 def test_conjugate_step(benchmark, X, lanes):
     objective, _, value = newton_at_zero(X, lanes)
-    benchmark(lambda: KERNELS[lanes][0](objective.system(), value, True))
+    benchmark(lambda: CONJUGATE_STEP[lanes](objective.system(), value, True))
 
 
 @BOTH_WIDTHS
 def test_set_up_system(benchmark, X, lanes):
     benchmark(newton_at_zero(X, lanes)[0].system)
-
-
-def test_inner_products(benchmark, X):
-    objective, weights, _ = newton_at_zero(X, 16)
-    benchmark(objective.inner, weights, objective.gradient)
 
 
 def test_whole_solve(benchmark):

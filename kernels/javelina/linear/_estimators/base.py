@@ -133,15 +133,8 @@ class ExactClassifier(LinearClassifier, ExactModel):
         fit_intercept = bool(self.fit_intercept)
         penalty = Regulariser(fit_intercept, fit_intercept and penalised, strengths)
         scaling = unless_deprecated(self.intercept_scaling, 1) if penalty.penalize_intercept else 1
-        return Settings(
-            Loss(loss),
-            C,
-            penalty,
-            float(self.tol),
-            int(self.max_iter),
-            self._seed(),
-            float(scaling),
-        )
+        control = float(self.tol), int(self.max_iter), self._seed(), float(scaling)
+        return Settings(Loss(loss), C, penalty, *control)
 
     def _store_model(self, X: Matrix, model: tuple[Array, Array]) -> None:
         """liblinear's models, which penalise the intercept, are float64 whatever `X` is."""
@@ -169,34 +162,20 @@ class ExactClassifier(LinearClassifier, ExactModel):
 class LabelLearner(ExactClassifier):
     """An estimator of one C, alone or for all the labels of a multi-label learner."""
 
+    _counts_by_class = True  # Otherwise `n_iter_` is one number.
+
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Two or more classes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's loss.
-
-        Returns
-        -------
-        self
-        """
+        """Fit to dense or sparse `X` and classes `y`. A weight multiplies its row's loss."""
         X, codes, factors, weights = self._check_training_set(X, y, sample_weight)
         fitted = self._fit_classes(X, codes, factors, weights)
         self._warn_of(fitted.outcome)
         self._store_model(X, fitted[:2])
-        self.n_iter_ = self._reported_iterations(fitted.n_iter)
+        self.n_iter_ = fitted.n_iter if self._counts_by_class else int(fitted.n_iter.max())
         return self
 
     def _settings(self) -> Settings:
         raise NotImplementedError
-
-    def _reported_iterations(self, n_iter: Array) -> Any:
-        return n_iter
 
     def _start(self) -> Start | None:
         return self._last_model(1 if len(self.classes_) == 2 else len(self.classes_))

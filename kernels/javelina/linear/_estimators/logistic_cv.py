@@ -135,19 +135,8 @@ class LogisticRegressionCV(LogisticModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose the penalty, and fit the model.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-            Two or more classes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Multiplies each row's loss, and its part of a score.
-        **params
-            For the splitter and the scorer, such as `groups`. They need metadata routing.
-
-        Returns
-        -------
-        self
+        A weight multiplies its row's loss, and its part of a score. `params`, such as `groups`, go
+        to the splitter and the scorer, and need metadata routing.
         """
         Cs, l1_ratios = self._grid_of_C(), self._grid_of_l1_ratios()
         X, codes, factors, weights = self._check_training_set(X, y, sample_weight)

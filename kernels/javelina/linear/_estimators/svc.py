@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from javelina._core.public import public
 from javelina._core.validation import POSITIVE, one_of
-from javelina._data.rows import Array
 from javelina.linear._estimators.base import LabelLearner
 from javelina.linear._exact.solve import Settings
 from javelina.linear._losses import LOSSES
@@ -48,6 +47,7 @@ class LinearSVC(LabelLearner):
         Only if `X` had string column names.
     """
 
+    _counts_by_class = False
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LabelLearner._parameter_constraints,
         "penalty": [one_of("l1", "l2")],
@@ -78,6 +78,3 @@ class LinearSVC(LabelLearner):
                 "Use loss='squared_hinge', or SGDClassifier(loss='hinge', penalty='l1')."
             )
         return self._settings_at(float(self.C), penalty_of(self.penalty, 1.0))
-
-    def _reported_iterations(self, n_iter: Array) -> int:
-        return int(n_iter.max())

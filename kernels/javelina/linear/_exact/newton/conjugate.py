@@ -75,7 +75,7 @@ def set_up_system(system: System, moments: Array, fit_intercept: bool) -> None:
 
 
 @kernel_factory
-def _conjugate_kernels(lanes: int) -> Any:
+def _conjugate_kernel(lanes: int) -> Any:
     @inline
     def inner(left: Array, right: Array, coupled: bool) -> Any:
         total = simd.full(0, np.float64, lanes)
@@ -151,16 +151,10 @@ def _conjugate_kernels(lanes: int) -> Any:
         simd.store(system.progress, lanes, goal)
         return bool(simd.to_bits(active) != 0)
 
-    @kernel
-    def inner_products(left: Array, right: Array, coupled: bool, out: Array) -> None:
-        """One a lane; lanes that are `coupled` all get their sum."""
-        simd.store(out, 0, inner(left, right, coupled))
-
-    return conjugate_step, inner_products
+    return conjugate_step
 
 
-# (conjugate_step, inner_products), by lane count.
-KERNELS = {lanes: _conjugate_kernels(lanes) for lanes in (1, LANES)}
+CONJUGATE_STEP = {lanes: _conjugate_kernel(lanes) for lanes in (1, LANES)}
 
 
 def conjugate_gradients(

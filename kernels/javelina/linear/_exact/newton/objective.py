@@ -9,7 +9,7 @@ from javelina._data.costs import as_work
 from javelina._data.rows import Array, Matrix, Rows, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.newton.conjugate import (
-    KERNELS,
+    CONJUGATE_STEP,
     System,
     conjugate_gradients,
     set_up_system,
@@ -35,7 +35,7 @@ def shards_of(X: Matrix | Rows, n_rows: int, width: int) -> list[tuple[int, int]
 @kernel_factory
 def _compiled_conjugate_gradients(lanes: int) -> Callable[..., None]:
     """On tiny data, two calls from Python a conjugate step would cost more than the step."""
-    return kernel(conjugate_gradients(KERNELS[lanes][0], PASSES[lanes][1]))
+    return kernel(conjugate_gradients(CONJUGATE_STEP[lanes], PASSES[lanes][1]))
 
 
 class Objective:
@@ -49,7 +49,6 @@ class Objective:
         self._masks, self._masked = problem.masks, problem.masked_columns
         self._n_classes = problem.n_classes
         self._team = team
-        self._conjugate_step, self._inner_products = KERNELS[lanes]
         self._evaluate, self._hessian_product = PASSES[lanes]
 
         self._shards = shards_of(problem.block.X, n_rows, width)
@@ -88,9 +87,8 @@ class Objective:
 
     def inner(self, left: Array, right: Array) -> Array:
         """One inner product a lane; a multinomial model has the same one in all."""
-        sums = np.empty(left.shape[2])
-        self._inner_products(left, right, self._n_classes > 0, sums)
-        return sums
+        sums: Array = np.einsum("phl,phl->l", left, right)
+        return np.full_like(sums, sums.sum()) if self._n_classes else sums
 
     def _each_shard(self, part: Callable[[int], Any]) -> list[Any]:
         if len(self._shards) > 1:
@@ -170,5 +168,5 @@ class Objective:
         if self._is_tiny:
             _compiled_conjugate_gradients(len(value))(system, value, passes[0])
         else:
-            conjugate_gradients(self._conjugate_step, sharded_product)(system, value, ())
+            conjugate_gradients(CONJUGATE_STEP[len(value)], sharded_product)(system, value, ())
         return system.step
