@@ -131,3 +131,11 @@ def test_the_raw_kernel_runs_in_a_users_function():
         return labels
 
     assert winners(np.array([[1.0, 3, 2], [5, 0, 5]])).tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_many_labels_are_listed_alike_in_either_order(order):
+    Y = np.asarray(np.random.default_rng(0).random((30_001, 40)) < 0.1, order=order)
+    labels, expected = label_sets(Y), sp.csr_array(Y)
+    assert np.array_equal(labels.positive_offsets, expected.indptr)
+    assert np.array_equal(labels.positive_labels, expected.indices)

@@ -59,7 +59,7 @@ def all_or_nothing(fit: Method) -> Method:
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
         validate_params(self)
         before = rollback(self)
-        try:  # not `with`: Ctrl-C could strike in `__exit__`, and leave the new model behind
+        try:  # Under `with`, Ctrl-C could strike in `__exit__` and leave the new model behind.
             return fit(self, *args, **kwargs)
         except BaseException:
             before.restore()
@@ -89,7 +89,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """Fitted state is NumPy arrays and builtins, apart from objects that the user handed in."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {"n_jobs": N_JOBS}
-    _auto_request_sample_weight = True  # as scikit-learn's own estimators do from 1.10 on
+    _auto_request_sample_weight = True  # scikit-learn's own estimators do so from 1.10 on.
     n_jobs: int | None
     n_features_in_: int
 

@@ -28,19 +28,19 @@ class StateCodec(NamedTuple):
 class ByRows:
     """The fit is made of sums over rows, which stay where they are."""
 
-    check_shard: Callable[[Any, Any, Any], Shard]  # X, y, sample_weight; records the columns
+    check_shard: Callable[[Any, Any, Any], Shard]  # It records the columns of X too.
     fit_shards: Callable[[Shards], None]
-    codec: StateCodec | None = None  # None: the fit has no steps to save
-    warm_start: tuple[Any, ...] = ()  # the part of the fitted model from which the fit goes on
-    is_asynchronous: bool = False  # workers descend alone, and so each may hold all rows
-    is_random: bool = True  # False: a seed must not be lent, since none is drawn
+    codec: StateCodec | None = None  # A fit without one has no steps to save.
+    warm_start: tuple[Any, ...] = ()  # The fit goes on from this part of the fitted model.
+    is_asynchronous: bool = False  # Workers then descend alone, so each may hold all rows.
+    is_random: bool = True  # A fit that draws no seed must not be lent one.
 
 
 @dataclass(frozen=True)
 class ByTasks:
     """The ordinary `fit` hands independent tasks, each of which needs all rows, to `run_tasks`."""
 
-    one_at_a_time: bool = False  # a worker gives all its threads and memory to a single task
+    one_at_a_time: bool = False  # A worker then gives all its threads and memory to one task.
     is_random: bool = True
 
 
@@ -94,8 +94,8 @@ class ByMatrices:
 
     check_shard: Callable[[Any, Any, Any], Shard]  # as in `ByRows`
     fit: Callable[[Processes, Shard, bool], object]
-    spreads_matrices: bool  # False: sums of small products are enough
-    otherwise: ByTasks | None = None  # where the processes cannot share a problem
+    spreads_matrices: bool  # Otherwise sums of small products are enough.
+    otherwise: ByTasks | None = None  # It serves if the processes cannot share a problem.
 
 
 Division: TypeAlias = ByRows | ByTasks

@@ -24,7 +24,8 @@ def require_array(
     None in `shape` is any length, and no `dtypes` is any. With `below`, it must hold positions.
     """
     found: Array = np.asarray(array)
-    if found.shape != shape and not _matches(found.shape, shape):
+    matching = (wanted in (None, size) for wanted, size in zip(shape, found.shape, strict=True))
+    if found.shape != shape and not (found.ndim == len(shape) and all(matching)):
         wanted = str(shape).replace("None", "any")
         raise misfit(name, f"has shape {found.shape}, where the others need {wanted}")
     if dtypes and found.dtype not in dtypes:
@@ -34,15 +35,6 @@ def require_array(
         if not (is_whole and found.min() >= 0 and found.max() < below):
             raise misfit(name, f"must hold integers from 0 to {below - 1}")
     return found
-
-
-def _matches(found: tuple[int, ...], shape: tuple[int | None, ...]) -> bool:
-    if len(found) != len(shape):
-        return False
-    for axis, wanted in enumerate(shape):  # `all` would show in a one-row prediction
-        if wanted is not None and wanted != found[axis]:
-            return False
-    return True
 
 
 def require_offsets(array: Any, name: str, n_runs: int, total: int, *, least: int = 0) -> None:

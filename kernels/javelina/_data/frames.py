@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, read_only
-from javelina._data.structure import _all_finite, require_finite
+from javelina._data.structure import all_finite, require_finite
 from javelina.runtime.compiler.deferred import ir
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import require_memory
@@ -103,7 +103,7 @@ class Columns:
         else:
             shape = min(last, self.shape[0]) - first, self.shape[1]
             _gather(self.table, first, out := np.empty(shape, self.dtype) if out is None else out)
-        if not _all_finite(read_only(out).reshape(-1), 0, out.size):
+        if not all_finite(read_only(out).reshape(-1), 0, out.size):
             require_finite(out, "X")
         return out
 

@@ -14,13 +14,13 @@ from javelina._data.structure import checked_csr
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.team import Team, shard_ranges
+from javelina.runtime.parallel.team import SHARD_WORK, Team
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
 _WORD = 64
-_BLOCK_ENTRIES = 1 << 20  # bounds the copy that a block in another order or dtype needs
+_BLOCK_ENTRIES = 1 << 20  # This bounds the copy of a shard in another order or dtype.
 _SAMPLE_ROWS = 256
-_SPARSE_ENTRY_BYTES = 16  # in a sorted copy, and in its list
+_SPARSE_ENTRY_BYTES = 16  # An entry is in a sorted copy, and in its list.
 
 
 class LabelSets(NamedTuple):
@@ -73,7 +73,7 @@ def _list_dense(flags: Array, width: int, counts: Array, labels: Array) -> None:
         bits = read(flags, index)
         while bits:
             position = index * _WORD + lowest_bit(bits)
-            row = np.int64((position + 0.5) * inverse_width)  # exact, and faster than dividing
+            row = np.int64((position + 0.5) * inverse_width)  # It is exact, and faster than `//`.
             write(labels, found, position - row * width)
             write(counts, row, read(counts, row) + 1)
             found += 1
@@ -95,7 +95,7 @@ def _list_sparse(flags: Array, indptr: Array, indices: Array, counts: Array, lab
 
 def _flags(entries: Array) -> tuple[Array, int]:
     """The positives' and the unknowns' bits as two rows, and the first stray position or -1."""
-    if entries.dtype.kind != "f":  # zero and one have the same bits whatever the sign
+    if entries.dtype.kind != "f":  # Zero and one have the same bits whatever the sign.
         entries = entries.view(f"u{entries.itemsize}")
     flags = np.empty((2, -(-entries.size // _WORD)), np.int64)
     return flags, _flag_entries(read_only(entries).reshape(-1), flags[0], flags[1])
@@ -119,25 +119,22 @@ def _dense_labels(Y: Array, offsets: Array, name: str, names: Any, team: Team) -
     dtype = Y.dtype.newbyteorder("=")
     if dtype.kind == "f" and dtype != np.float32:
         dtype = np.dtype(np.float64)
-    step = max(1, _BLOCK_ENTRIES // max(1, width))
+    is_copied = Y.size > _BLOCK_ENTRIES and not (Y.dtype == dtype and Y.flags.c_contiguous)
 
-    def listed(first: int, last: int) -> list[list[Array]]:
-        blocks = []
-        for start in range(first, last, step):
-            stop = min(start + step, last)
-            flags, stray = _flags(np.ascontiguousarray(Y[start:stop], dtype))
-            if stray >= 0:
-                row, column = start + stray // width, stray % width
-                raise _stray(name, Y[row, column], row, column, names)
-            blocks.append([_room_for(bits) for bits in flags])
-            for bits, counts, labels in zip(flags, offsets, blocks[-1], strict=True):
-                if len(labels):
-                    _list_dense(bits, width, counts[start + 1 : stop + 1], labels)
-        return blocks
+    def listed(first: int, last: int) -> list[Array]:
+        flags, stray = _flags(np.require(Y[first:last], dtype, ["C", "A"]))
+        if stray >= 0:
+            row, column = first + stray // width, stray % width
+            raise _stray(name, Y[row, column], row, column, names)
+        lists = [_room_for(bits) for bits in flags]
+        for bits, counts, labels in zip(flags, offsets, lists, strict=True):
+            if len(labels):
+                _list_dense(bits, width, counts[first + 1 : last + 1], labels)
+        return lists
 
-    shards = team.map(lambda rows: listed(*rows), shard_ranges(n_rows, Y.size / 4))
-    blocks = [block for shard in shards for block in shard] or [[np.empty(0, np.int32)] * 2]
-    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+    work = Y.size * (SHARD_WORK / _BLOCK_ENTRIES if is_copied else 1)
+    shards = team.map_rows(listed, n_rows, work)
+    return [np.concatenate(parts) for parts in zip(*shards, strict=True)]
 
 
 def _sparse_labels(Y: Any, offsets: Array, name: str, names: Any) -> list[Array]:
@@ -159,7 +156,7 @@ def _sparse_labels(Y: Any, offsets: Array, name: str, names: Any) -> list[Array]
 def _require_room(Y: Any, name: str) -> None:
     if sp.issparse(Y):
         listed = _SPARSE_ENTRY_BYTES * Y.nnz
-    else:  # the blocks' lists, and all of them joined
+    else:  # The shards' lists are held beside the joined one.
         sample = Y[:: 1 + len(Y) // _SAMPLE_ROWS] if Y.size > _BLOCK_ENTRIES else Y[:0]
         listed = 8 * np.count_nonzero(sample) * len(Y) / max(len(sample), 1)
     require_memory(24 * Y.shape[0] + listed, f"Listing the labels of {name}", "Use fewer rows.")
@@ -183,7 +180,7 @@ def label_sets(
     if Y.shape[1] >= 2**31:
         raise ValueError(f"{name} has {Y.shape[1]} labels; the limit is {2**31 - 1}.")
     if sp.issparse(Y):
-        Y = checked_csr(Y, name, np.float64, n_jobs)  # before its count of entries is believed
+        Y = checked_csr(Y, name, np.float64, n_jobs)  # Its count of entries is believed next.
     _require_room(Y, name)
     offsets = np.zeros((2, Y.shape[0] + 1), np.int64)
     if sp.issparse(Y):

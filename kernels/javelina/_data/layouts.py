@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 
-from javelina._data.rows import Array, Matrix, Rows, SparseMatrix, as_rows, entry, read_only, span
+from javelina._data.rows import Array, Matrix, SparseMatrix, read_only, span
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import require_memory
@@ -47,15 +47,6 @@ def _gather_nonzeros(X: Array, first: int, last: int, at: int, indices: Array, d
                 bits &= bits - 1
 
 
-@kernel
-def _scatter(X: Rows, first: int, last: int, out: Array) -> None:
-    for row in range(first, last):
-        start, stop = span(X, row)
-        for position in range(start, stop):
-            column, value = entry(X, start, position)
-            write(out, row * out.shape[1] + column, value)
-
-
 def csr_from(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) -> SparseMatrix:
     """A CSR array over these very arrays. SciPy's constructor is slow, and might copy them."""
     matrix = object.__new__(sp.csr_array)
@@ -89,9 +80,11 @@ def dense_layout(X: Matrix, n_jobs: int | None) -> Array:
         return X
     needed = int(X.shape[0]) * int(X.shape[1]) * X.data.itemsize
     require_memory(needed, "A dense copy of X", "Keep it sparse.")
-    rows, out = as_rows(X), np.zeros(X.shape, X.data.dtype)
+    out = np.empty(X.shape, X.data.dtype)
     with Team(n_jobs) as team:
-        team.map_rows(lambda a, b: _scatter(rows, a, b, out), len(out), out.size)
+        team.map_rows(
+            lambda a, b: cast(Any, row_block(X, a, b)).toarray(out=out[a:b]), len(out), out.size
+        )
     return out
 
 

@@ -132,7 +132,7 @@ def _is_worth_packing(X: Any, n_outputs: int) -> bool:
     return bool(X.data.size * n_outputs >= fetches * X.shape[1] * round_up(n_outputs, LANES))
 
 
-def _pack_panels(coef: Array, team: Team) -> Array:
+def _pack_panels(coef: Array, team: Team | None) -> Array:
     """(outputs, features) as (panels, features, lanes), padded with zeros."""
     panels = aligned_zeros((-(-len(coef) // LANES), coef.shape[1], LANES), coef.dtype)
     whole, rest = divmod(len(coef), LANES)
@@ -142,7 +142,10 @@ def _pack_panels(coef: Array, team: Team) -> Array:
         into[:whole] = part[: whole * LANES].reshape(whole, LANES, last - first).transpose(0, 2, 1)
         into[whole:, :, :rest] = part[whole * LANES :].T
 
-    team.map_rows(pack, coef.shape[1], 4 * panels.size)
+    if team is None:
+        pack(0, coef.shape[1])
+    else:
+        team.map_rows(pack, coef.shape[1], 4 * panels.size)
     return panels
 
 
@@ -181,9 +184,7 @@ def linear_scorer(
         packed = _is_worth_packing(X, len(coef))
         if (packed, dtype) not in forms:  # A race packs twice, and does no other harm.
             weights = coef.astype(dtype, copy=False)
-            weights = (
-                _pack_panels(weights, team or Team(1)) if packed else np.ascontiguousarray(weights)
-            )
+            weights = _pack_panels(weights, team) if packed else np.ascontiguousarray(weights)
             bias = np.ascontiguousarray(intercept, dtype)
             forms[packed, dtype] = read_only(weights), read_only(bias)
         require_result(X.shape[0], len(coef), dtype.itemsize)

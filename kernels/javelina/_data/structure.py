@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix, read_only
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -18,7 +19,7 @@ _GROUP_ROWS = 64
 
 
 @kernel
-def _all_finite(values: Array, start: int, stop: int) -> bool:
+def all_finite(values: Array, start: int, stop: int) -> bool:
     bad = 0
     whole = stop - (stop - start) % LANES
     for position in range(start, whole, LANES):
@@ -97,7 +98,7 @@ def require_finite(X: Matrix, name: str, n_jobs: int | None = None) -> None:
     else:
         flat = read_only(values).reshape(-1)
         with Team(n_jobs) as team:
-            parts = team.map_rows(lambda a, b: _all_finite(flat, a, b), flat.size, flat.size / 2)
+            parts = team.map_rows(lambda a, b: all_finite(flat, a, b), flat.size, flat.size / 2)
         finite = all(parts)
     if not finite:
         cause = "NaN" if np.isnan(values.min()) else "infinity"
@@ -151,13 +152,6 @@ def _check_coordinates(X: Any, name: str) -> None:
             raise _malformed(name, f"an index lies outside 0 to {size - 1}")
 
 
-def _rebuilt(X: Any, data: Array, indices: Array, indptr: Array) -> Any:
-    """SciPy's constructor may copy 64-bit indices to narrow them, so bypass it."""
-    result = sp.csr_array(X.shape, dtype=data.dtype)
-    result.data, result.indices, result.indptr = data, indices, indptr
-    return result
-
-
 def _require_room_to_convert(name: str, needed: int, form: str) -> None:
     way_out = f"Pass {form} of float32 or float64, which is used in place."
     require_memory(needed, f"Converting {name}", way_out)
@@ -187,7 +181,7 @@ def checked_csr(X: Any, name: str, dtype: Any, n_jobs: int | None = None) -> Any
     if repeats or data.dtype != dtype:
         _require_room_to_convert(name, data.size * np.dtype(dtype).itemsize, "a CSR matrix")
     if repeats:
-        X = _rebuilt(X, data.astype(summed_as), indices.copy(), indptr.copy())
+        X = csr_from(data.astype(summed_as), indices.copy(), indptr.copy(), X.shape)
         X.has_canonical_format = X.has_sorted_indices = False
         X.sum_duplicates()
         X.data = X.data.astype(dtype, copy=False)
@@ -198,7 +192,7 @@ def checked_csr(X: Any, name: str, dtype: Any, n_jobs: int | None = None) -> Any
         (old.dtype, old.size) == (new.dtype, new.size) and old.flags.c_contiguous
         for old, new in zip(given, (data, indices, indptr), strict=True)
     )
-    return X if in_place else _rebuilt(X, data, indices, indptr)
+    return X if in_place else csr_from(data, indices, indptr, X.shape)
 
 
 def checked_matrix(

@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 
 class _Record:
     def __init__(self) -> None:
-        self.loan: Callable[[], Array | None] = lambda: None  # a weak reference, once it is lent
-        self.kept: list[Any] = []  # the result, in a list that all its arrays share
+        self.loan: Callable[[], Array | None] = lambda: None  # Lending makes it a weak reference.
+        self.kept: list[Any] = []  # All the arrays of a result share one list of it.
 
 
 # By an array's id. It is no part of an estimator, whose stored state and copies must not carry it.
@@ -47,12 +47,12 @@ class Watched:
             return array
         record = _record_of(array)
         if (lent := record.loan()) is None:
-            lent = np.asarray(array.data)  # a view of a plain view would refer to the array itself
+            lent = np.asarray(array.data)  # A view of a plain view would refer to the array.
         record.loan, record.kept = weakref.ref(lent), []
         return lent
 
     def __set__(self, estimator: Any, array: Any) -> None:
-        if isinstance(array, np.ndarray):  # whoever assigns an array may hold it for ever
+        if isinstance(array, np.ndarray):  # Whoever assigns an array may hold it for ever.
             record = _record_of(array)
             record.loan, record.kept = weakref.ref(array), []
         vars(estimator)[self._name] = array
@@ -71,7 +71,7 @@ def derived(estimator: Any, names: Sequence[str], compute: Callable[..., Result]
     if (kept := records[0].kept) and all(record.kept is kept for record in records):
         return cast(Result, kept[0])
     kept = []
-    for record in records:  # first, so that a loan made meanwhile drops the result
+    for record in records:  # This comes first, so that a loan made meanwhile drops the result.
         record.kept = kept if record.loan() is None else []
     kept.append(compute(*arrays))
     return cast(Result, kept[0])

@@ -27,7 +27,7 @@ from javelina.bayes._group_sums import SufficientStatistic
 from javelina.bayes._sums import beyond_rounding
 from javelina.runtime.parallel.team import Team
 
-_RESOLUTION = 1e-13  # of a class's variance, relative to the feature's over all classes
+_RESOLUTION = 1e-13  # A class's variance is resolved to this part of the feature's overall one.
 
 
 def _terms_of_classes(means: Array, variances: Array) -> dict[str, Array]:
@@ -99,7 +99,7 @@ class GaussianNB(NaiveBayes):
         overall = beyond_rounding(overall, _RESOLUTION * centre**2)
         epsilon = self.var_smoothing * overall.max(axis=(1, 2))
         variance += epsilon[:, None, None]
-        if not variance.all():  # a feature that is constant over all classes says nothing
+        if not variance.all():  # A feature that is constant over all classes says nothing.
             variance = np.where(variance > 0, variance, np.where(overall, _RESOLUTION * overall, 1))
         return {
             "class_count_": counts.copy(),

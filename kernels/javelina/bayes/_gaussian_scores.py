@@ -29,7 +29,7 @@ from javelina.runtime.simd.machine import read, write
 
 # Rounding in a product of n terms of size t is about 1e-16 * t * n**1.5.
 _ROUNDING_BUDGET = 1e8
-_ALWAYS_EXPANDED = 1e3  # a term's size at x = 0, up to which it is expanded at any width
+_ALWAYS_EXPANDED = 1e3  # A term that is no larger at x = 0 is expanded at any width.
 
 # The keys, in the stored format, of the arrays with an entry for each unexpanded term.
 UNEXPANDED_OUTPUTS = "stiff_outputs"
@@ -74,7 +74,7 @@ def gaussian_terms(means: Array, variances: Array, signs: Array) -> dict[str, Ar
 
     `means` and `variances` are (outputs, sides, features), and `signs` is (outputs, sides).
     """
-    with np.errstate(over="ignore", invalid="ignore"):  # the scorer reports it
+    with np.errstate(over="ignore", invalid="ignore"):  # The scorer reports an overflow.
         weights = -0.5 * signs[:, :, None] / variances
         limit = max(_ALWAYS_EXPANDED, _ROUNDING_BUDGET / means.shape[2] ** 1.5)
         unexpanded = np.nonzero(abs(weights) * means**2 > limit)

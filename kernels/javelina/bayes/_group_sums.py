@@ -35,12 +35,12 @@ from javelina.runtime.simd.machine import prefetch, read, write
 
 Part = TypeVar("Part")
 
-_MAX_SAMPLE_ROWS = 64  # from which the shift is chosen
+_MAX_SAMPLE_ROWS = 64  # The shift is chosen from a sample.
 _MIN_SAMPLE_ROWS = 8
-_FAR_FROM_ZERO = 16  # a squared mean over a variance; such a column has under 6% zeros
-_WORK_PER_SUM = 16  # that a shard must do to pay for clearing and merging its own sums
+_FAR_FROM_ZERO = 16  # A column whose squared mean is so many variances has under 6% zeros.
+_WORK_PER_SUM = 16  # A shard must do so much to pay for clearing and merging its own sums.
 _MAX_SHARDS = 64
-_DENSE_BLOCK = 1 << 17  # entries
+_BLOCK_SIZE = 1 << 17
 _PREFETCH_ROWS = 4
 _NO_ROWS = read_only(np.empty(0, np.int64))
 _NO_WEIGHTS = read_only(np.empty(0))
@@ -138,7 +138,7 @@ def _add_rows(
     """
     for index in range(first, last):
         row = read(rows, index) if len(rows) else index
-        if index + _PREFETCH_ROWS < len(rows):  # the hardware cannot guess the next of a row list
+        if index + _PREFETCH_ROWS < len(rows):  # The hardware cannot guess a list's next row.
             start, stop = span(X, read(rows, index + _PREFETCH_ROWS))
             for position in range(start, min(stop, start + 8 * LANES), LANES):
                 prefetch(values(X), position)
@@ -171,7 +171,7 @@ def _choose_shift(X: Matrix, weights: Array | None, rows: Array | None) -> Array
     if weights is not None:
         rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
     count = X.shape[0] if rows is None else len(rows)
-    affordable = _DENSE_BLOCK * X.shape[0] // max(1, stored_entries(X))
+    affordable = _BLOCK_SIZE * X.shape[0] // max(1, stored_entries(X))
     wanted = min(max(affordable, _MIN_SAMPLE_ROWS), _MAX_SAMPLE_ROWS)
     picked = np.arange(0, count, -(-count // wanted) or 1)
     sample = X[picked if rows is None else rows[picked]]
@@ -209,7 +209,7 @@ def merge_in_waves(
 
 
 def _absorb(into: tuple[Array, ...], part: tuple[Array, ...]) -> None:
-    with np.errstate(over="ignore", invalid="ignore"):  # whoever reads the sums checks them
+    with np.errstate(over="ignore", invalid="ignore"):  # Whoever reads the sums checks them.
         for total, addend in zip(into, part, strict=True):
             np.add(total, addend, out=total)
 
@@ -228,7 +228,7 @@ def _shifted_columns(
     columns = np.flatnonzero(shift)
     if rows is not None:
         weights = np.bincount(rows, minlength=X.shape[0]) * (1.0 if weights is None else weights)
-    step = max(1, _DENSE_BLOCK * X.shape[0] // (stored_entries(X) + X.shape[0] * len(columns)))
+    step = max(1, _BLOCK_SIZE * X.shape[0] // (stored_entries(X) + X.shape[0] * len(columns)))
     moments: Any = 0
     for start in range(0, X.shape[0], step):
         stop = start + step
@@ -267,7 +267,7 @@ def group_sums(
     shape = n_groups, 1 + statistic.squares, round_up(n_features, LANES)
     size = shape[0] * shape[1] * shape[2]
     require_memory(
-        8 * (size + 4 * shape[2]),  # with the shift, its padded copy and the sum of the groups
+        8 * (size + 4 * shape[2]),  # The shift, its copy and the groups' total count too.
         f"Summing {n_features:,} features for {labels.n_labels:,} classes or labels",
         "Drop rare features, or fit the labels in groups.",
     )

@@ -14,9 +14,9 @@ from javelina.bayes._sums import label_sides
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-CERTAIN = 36.0  # log-odds beyond which a probability rounds to one
-_IMPOSSIBLE = -1e30  # a finite logarithm of zero
-BLOCK_ENTRIES = 1 << 16  # of the temporaries of estimating and scoring, which stay in cache
+CERTAIN = 36.0  # Beyond these log-odds a probability rounds to one.
+_IMPOSSIBLE = -1e30  # It stands for the logarithm of zero.
+BLOCK_ENTRIES = 1 << 16  # Temporaries of this size stay in cache.
 
 
 class BayesLabels:

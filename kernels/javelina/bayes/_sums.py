@@ -5,8 +5,8 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.bayes._group_sums import Sums, far_from_zero
 
-_ROUNDING = 1e-13  # of a long float64 sum, relative to it
-_MIN_REMAINDER = 1e-3  # of the whole: a subtraction then loses three digits at most
+_ROUNDING = 1e-13  # This is the relative error of a long float64 sum.
+_MIN_REMAINDER = 1e-3  # A subtraction that leaves this part loses three digits at most.
 
 
 def beyond_rounding(difference: Array, scale: Array) -> Array:
@@ -97,7 +97,7 @@ def among_classes(sums: Sums, own: Array, classes: Array) -> Sums:
 
 def among_labels(sums: Sums, places: Array, n_labels: int) -> Sums:
     """Sums whose labels move to ascending `places` among more, which are absent from their rows."""
-    kinds = np.arange((len(sums.counts) - 1) // len(places))  # positives, and any unknowns
+    kinds = np.arange((len(sums.counts) - 1) // len(places))  # Unknowns may follow the positives.
     own = np.add.outer(kinds * n_labels, places).ravel()
     return among_classes(sums, own, np.arange(len(kinds) * n_labels))
 

@@ -47,7 +47,7 @@ def in_precision_of(
 
 
 def _require_real(array: Array, name: str) -> None:
-    if array.dtype.kind not in "biuf":  # as a frame of mixed columns gives
+    if array.dtype.kind not in "biuf":  # A frame of mixed columns gives objects.
         raise misfit(name, f"has dtype {array.dtype}, and must hold real numbers")
 
 
@@ -64,8 +64,8 @@ def model_scores(X: Matrix | Columns, coef: Any, intercept: Array, n_jobs: int |
     require_array(intercept, "intercept_", coef.shape[:1])
     if coef.shape[1] != X.shape[1]:
         raise ValueError(f"coef_ has {coef.shape[1]} features, but X has {X.shape[1]}.")
-    require_result(X.shape[0], coef.shape[0], 24)  # the product in two forms, or with its sum
-    if isinstance(X, np.ndarray):  # SciPy would copy all of X
+    require_result(X.shape[0], coef.shape[0], 24)  # The product is held in two forms.
+    if isinstance(X, np.ndarray):  # SciPy would copy all of X.
         used = np.unique(coef.indices)
         products = X[:, used] @ coef[:, used].T
     else:
