@@ -91,8 +91,15 @@ def against_the_best(name, title, X, y):
     while reached > AS_GOOD and seconds < max(SLOW_SECONDS, 2 * alone) and harness.size != "tiny":
         peer = peers[best]
         peer.set_params(tol=peer.tol / 3, max_iter=2 * (peer.max_iter or 1000))
+        is_stuck = peer.tol < 1e-12
+        if is_stuck and name == "PoissonRegressor":  # Its L-BFGS fails on wide raw rows.
+            peer.set_params(
+                solver="newton-cholesky", tol=1e-4, max_iter=1
+            )  # Its time is then a bound.
+            best, limit = "scikit-learn newton-cholesky", None
+            peers[best] = peer
         reached, seconds = try_out(best, limit)
-        if peer.tol < 1e-12:
+        if is_stuck:
             break
     is_slow = seconds > SLOW_SECONDS  # then its trial stands
     theirs = (lambda: peers[best]) if is_slow else partial(peers[best].fit, X, y)

@@ -34,7 +34,7 @@ _LEAST_ALPHA = 1e-11  # of the rows' squares: below it, repeated rows would ampl
 _DOMINANT = 1e5  # a column's square, over that of the others, whose digits it would hide
 _FEW_ALPHAS = 8  # so many factors cost less than one eigendecomposition
 _AT_ONCE = 3  # factors of the rows' products, each as large as they are
-_THREADED_ROWS = 128  # fewer are factored before a second thread has helped
+_THREADED_ROWS = 400  # fewer are factored before a second thread has helped
 
 
 def _penalised(matrix: Array, penalty: Any) -> Array:
