@@ -182,7 +182,8 @@ test-arm64: $(BUILT) ## Build an arm64 wheel, and run a cut of the kernels' test
 	$(DEBIAN) qemu-user-static gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 	bash tools/check_arm64.sh $(BIN)/python $(abspath $(VENV))-arm64 $(or $(ARGS),$(ARM64_CUT))
 
-ARM64_CUT = tests/bayes/test_label_kernels.py tests/neighbors/test_ops.py tests/topics/test_ops.py
+ARM64_CUT = tests/runtime/test_lanes.py tests/topics/test_scheduler.py \
+	tests/bayes/test_label_kernels.py tests/neighbors/test_ops.py tests/topics/test_ops.py
 
 test-bounds: $(TESTABLE) ## Run a quick cut of the kernels' tests on a baseline CPU, with bounds checks
 	NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES= NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest \
