@@ -1,5 +1,6 @@
 """A problem's value, gradient and Newton direction, summed over shards that its shape fixes."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from javelina.linear._exact.newton.conjugate import (
 from javelina.linear._exact.newton.passes import PASSES, Curvature, Smoothing
 from javelina.linear._exact.problem import Problem
 from javelina.runtime.compiler.jit import kernel, kernel_factory
-from javelina.runtime.memory import aligned_zeros
+from javelina.runtime.memory import CACHE_LINE, aligned_zeros, round_up
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges, stop_if_cancelled
 
 _INTERCEPT_DAMPING = 0.01  # of one row's curvature
@@ -38,6 +39,13 @@ def _compiled_conjugate_gradients(lanes: int) -> Callable[..., None]:
     return kernel(conjugate_gradients(CONJUGATE_STEP[lanes], PASSES[lanes][1]))
 
 
+def _apart(count: int, *shape: int) -> Array:
+    """Zeros for each shard, with cache lines between them that no thread writes."""
+    size = math.prod(shape)
+    padded = aligned_zeros((count, round_up(size, CACHE_LINE) + CACHE_LINE), np.float64)
+    return padded[:, :size].reshape(count, *shape)
+
+
 class Objective:
     """The objective and its derivatives at the last point evaluated."""
 
@@ -56,9 +64,9 @@ class Objective:
         step_work = (stored_entries(problem.block.X) + n_rows + height) * width
         self._is_tiny = n_shards == 1 and step_work < INLINE_WORK
         self._curvature_ends = [0] * n_shards
-        self._work = aligned_zeros((n_shards, 2, width), np.float64)
-        self._moments = aligned_zeros((n_shards, 3, *shape), np.float64)
-        self._products = aligned_zeros((n_shards - 1, *shape), np.float64)
+        self._work = _apart(n_shards, 2, width)
+        self._moments = _apart(n_shards, 3, *shape)
+        self._products = _apart(n_shards - 1, *shape)
         self._losses = np.zeros((n_shards, 3, lanes))
         self.gradient = self._moments[0, 0]
 
