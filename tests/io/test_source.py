@@ -125,7 +125,7 @@ def test_bzip2_blocks_are_read_apart(tmp_path, monkeypatch, many_bzip2_blocks, n
     text, packed = many_bzip2_blocks
     path = write(tmp_path / "data.bz2", packed + bz2.compress(b"") + packed)
     monkeypatch.setattr(_bzip2, "_CHUNK_BYTES", 10_000)
-    monkeypatch.delattr(bz2, "BZ2File")
+    monkeypatch.delattr(_bzip2, "_texts_in_order")
     assert_same(load_ldac(path, n_jobs=n_jobs), load_ldac(write(tmp_path / "data", 2 * text)))
 
 
@@ -143,3 +143,15 @@ def test_a_changed_byte_of_bzip2_is_refused(tmp_path, many_bzip2_blocks, place):
     packed[place] ^= 0xFF
     with pytest.raises(ValueError, match=r"data\.bz2, line"):
         load_ldac(write(tmp_path / "data.bz2", bytes(packed)), n_jobs=3)
+
+
+@pytest.mark.parametrize("place", [5, 11, 30, 60])
+def test_a_damaged_later_stream_of_bzip2_is_not_taken_for_padding(tmp_path, place):
+    stream = bz2.compress(b"".join(b"1 %d:1\n" % row for row in range(200)))
+    damaged, path = bytearray(stream), tmp_path / "streams.ldac.bz2"
+    damaged[place] ^= 16
+    path.write_bytes(stream * 3 + bytes(9))
+    assert load_ldac(path).X.shape[0] == 600
+    path.write_bytes(stream + damaged + stream)
+    with pytest.raises(ValueError, match="damaged"):
+        load_ldac(path)

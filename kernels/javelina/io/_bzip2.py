@@ -55,6 +55,23 @@ def _streams(file: BinaryIO) -> Iterator[bytes]:
         yield b""
 
 
+def _texts_in_order(file: BinaryIO, n_skipped: int) -> Iterator[bytes]:
+    """`bz2.BZ2File` would take a later stream that is damaged for padding, and lose its rows."""
+    data, decompressor = b"", bz2.BZ2Decompressor()
+    while True:
+        if decompressor.needs_input and not (data := data or file.read(_CHUNK_BYTES)):
+            raise EOFError("it ends within a stream")
+        text, data = decompressor.decompress(data, _MAX_BYTES), b""
+        if len(text) > n_skipped:
+            yield text[n_skipped:]
+        n_skipped = max(0, n_skipped - len(text))
+        if decompressor.eof:
+            data, decompressor = decompressor.unused_data, bz2.BZ2Decompressor()
+            data += file.read(_CHUNK_BYTES - len(data))
+            if not (data and _HEADER.startswith(data[:3])) and not any(_marks(data)):
+                return
+
+
 class _Block:
     def __init__(self, stream: bytes) -> None:
         self._stream, self._text, self._lock = stream, b"", threading.Lock()
@@ -74,7 +91,7 @@ class Bzip2Reader:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._streams = file, _streams(file)
-        self._ordinary = None if file.seekable() else bz2.BZ2File(file)
+        self._ordinary = None if file.seekable() else _texts_in_order(file, 0)
         self._ahead: deque[_Block] = deque()
         self._lock, self._n_read = threading.Lock(), 0
 
@@ -95,6 +112,5 @@ class Bzip2Reader:
                 return text
             with self._lock:
                 self._file.seek(0)
-                self._ordinary = bz2.BZ2File(self._file)
-            self._ordinary.seek(self._n_read)
-        return self._ordinary.read(size) if self._ordinary else b""
+                self._ordinary = _texts_in_order(self._file, self._n_read)
+        return next(self._ordinary, b"") if self._ordinary else b""
