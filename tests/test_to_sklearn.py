@@ -136,3 +136,10 @@ def test_a_pipeline_runs_in_onnxruntime(name):
     session = onnxruntime.InferenceSession(to_onnx(to_sklearn(pipeline), X[:1]).SerializeToString())
     predicted = session.run(None, {"X": X[36:]})[0].ravel()
     np.testing.assert_allclose(predicted, pipeline.predict(X[36:]), atol=1e-5)
+
+
+@each(["SGDClassifier", "SGDRegressor", "MultinomialNB"])
+def test_a_model_in_mid_stream_has_a_twin(name):
+    X, y = problem(name)
+    classes = {} if name == "SGDRegressor" else {"classes": np.unique(y)}
+    assert_twins(make(name).partial_fit(X, y, **classes).partial_fit(X, y), X)

@@ -65,6 +65,9 @@ class BaseSGD(SGDParameters):
             stretch.shown = deepcopy(self._fill_in(stretch, is_last=False)[1])
         return super().__getattribute__(name)
 
+    def __dir__(self) -> list[str]:
+        return list({*super().__dir__(), *(_DEFERRED if "_stretch" in vars(self) else ())})
+
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 3 and "coef_" in state:
             state["_moments"] = {}
