@@ -29,6 +29,8 @@ def cases(family, *, is_quick=False):
     rare = [
         (f"{name} {label}", call) for name in names for label, call in sweep.of_rare_forms(name)
     ]
+    if family == "bayes":
+        rare += sweep.of_large_inputs()
     if family == "neighbors":
         rare += sweep.of_services()
     if family == "multilabel":

@@ -162,6 +162,19 @@ def of_rare_forms(name):
         yield "rare queries", partial(_exercise, name, {}, form, _RARE_FORMS.values())
 
 
+def _fit_many(form, dtype):
+    X, y = estimators.problem("GaussianNB", 20_000, 16)
+    javelina.GaussianNB().fit(form(X), y.astype(dtype)).predict(form(X))
+
+
+def of_large_inputs():
+    """Only many rows are checked, converted and encoded by kernels."""
+    for label, form in _RARE_FORMS.items():
+        yield f"large {label}", partial(_fit_many, form, int)
+    for dtype in (*_RARE_DTYPES, "float16", "float32", "float64", "U1", "U3", ">i4"):
+        yield f"many classes as {dtype}", partial(_fit_many, np.asarray, dtype)
+
+
 def _serve(metric, algorithm, X):
     """A model prepares more for later requests once they have cost enough time."""
     model = javelina.NearestNeighbors(metric=metric, algorithm=algorithm, p=3).fit(X)
