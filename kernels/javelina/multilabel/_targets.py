@@ -39,10 +39,6 @@ class MultiLabelMixin(ClassifierMixin):  # type: ignore[misc]
         y : array-like, sparse matrix or frame of shape (n_samples, n_labels)
             A row with no known label is left out.
         sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        float
         """
         is_sparse = self._searches_for_top_k and not getattr(self, "_has_classes", False)
         predicted = self.predict(X, sparse=True) if is_sparse else self.predict(X)

@@ -174,10 +174,6 @@ class Machine(Estimator):
         sample_weight : array-like of shape (n_samples,), default=None
             Multiplies each row's log-likelihood, once scaled to a mean of 1. A row of weight 0 is
             left out.
-
-        Returns
-        -------
-        self
         """
         rows = self._check_shard(X, y, sample_weight)
         self._fit_rows(Table(rows.X, None), rows)

@@ -216,7 +216,7 @@ class RidgeCV(ExactRegressor):
         with repeatable_blas(samples), Team(self.n_jobs) as team:
             scores, solve = search(samples, y, alphas, routes, team)
             if np.isnan(scores).all(axis=-1).any():
-                raise ValueError("The score is NaN for every alpha. Use fewer folds or another.")
+                raise ValueError("Every alpha scores NaN. Use fewer folds, or another scoring.")
             best = np.nanargmax(scores, axis=-1)
             coef, intercept = solve(alphas[best] * np.ones((1, samples.Y.shape[1])))
         self.alpha_, self.best_score_ = alphas[best], np.nanmax(scores, axis=-1)

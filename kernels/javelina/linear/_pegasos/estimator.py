@@ -114,10 +114,6 @@ class PegasosSVC(LinearClassifier):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             The mean loss is weighted by it, so a row of weight 2 counts as two rows.
-
-        Returns
-        -------
-        self
         """
         with Team(self.n_jobs) as team:
             self._fit_shards(LocalShards(self._check_shard(X, y, sample_weight), team))

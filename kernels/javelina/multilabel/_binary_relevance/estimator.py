@@ -158,10 +158,6 @@ class BinaryRelevance(LabelModel):
         sample_weight : array-like of shape (n_samples,), default=None
         **metadata
             As in `fit`.
-
-        Returns
-        -------
-        self
         """
         if isinstance(self.threshold, str):
             raise ValueError(

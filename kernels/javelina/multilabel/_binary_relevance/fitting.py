@@ -72,10 +72,6 @@ class LabelModel(LabelPredictor):
         sample_weight : array-like of shape (n_samples,), default=None
         **metadata
             With scikit-learn's metadata routing on, whatever the learner has requested.
-
-        Returns
-        -------
-        self
         """
         adapter = self._fresh_adapter()
         sample_weight, metadata = routed_to_learner(self, "fit", sample_weight, metadata)

@@ -34,7 +34,3 @@ def by_first_argument(
 
 def is_array(kind: Any) -> bool:
     return isinstance(kind, types.Array)
-
-
-def is_none(kind: Any) -> bool:
-    return isinstance(kind, types.NoneType)

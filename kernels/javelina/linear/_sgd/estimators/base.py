@@ -118,10 +118,6 @@ class BaseSGD(SGDParameters):
         sample_weight : array-like of shape (n_samples,), default=None
         X_val, y_val, sample_weight_val : default=None
             Validation rows. Their loss is recorded, and `early_stopping` goes by it.
-
-        Returns
-        -------
-        self
         """
         validation = X_val, y_val, sample_weight_val
         with Team(self.n_jobs) as team:

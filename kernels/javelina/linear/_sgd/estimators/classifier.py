@@ -157,10 +157,6 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         classes : array-like of shape (n_classes,), default=None
             Every class that will ever occur. The first call needs it.
         sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
         """
         if self.class_weight == "balanced":
             raise ValueError(
@@ -182,10 +178,6 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, for `loss="log_loss"` or `"modified_huber"`.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
@@ -195,16 +187,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
+        """The logarithm of `predict_proba`."""
         return self._probabilities(X, logarithm=True)
 
     def _probabilities(self, X: Any, *, logarithm: bool) -> Array:

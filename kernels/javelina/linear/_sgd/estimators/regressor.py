@@ -63,32 +63,12 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
 
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Run one epoch over these rows, going on from the last `fit` or `partial_fit`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
-        """
+        """Run one epoch over these rows, going on from the last `fit` or `partial_fit`."""
         self._fit_further(X, y, sample_weight, None)
         return self
 
     def predict(self, X: Any) -> Array:
-        """Each row's predicted target.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
+        """Each row's predicted target."""
         X = check_query(self, X)
         coef = self.coef_ if np.ndim(self.coef_) == 2 else np.asarray(self.coef_)[None]
         return model_scores(X, coef, self.intercept_, self.n_jobs)[:, 0]
