@@ -7,16 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from javelina._core import validation
 from javelina._core.base import Estimator, all_or_nothing
 from javelina._core.blocks import predict_in_blocks
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.division import ByRows
-from javelina._core.validation import (
-    check_classes,
-    check_features,
-    check_query,
-    check_sample_weight,
-)
 from javelina._data.class_scores import softmax, winners
 from javelina._data.fitted import require_array
 from javelina._data.frames import Columns, checked_values
@@ -160,10 +155,10 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
     def _check_shard(
         self, X: Any, y: Any, sample_weight: Any = None, *, reset: bool = True
     ) -> Shard:
-        X = check_features(self, X, reset=reset)
+        X = validation.check_features(self, X, reset=reset)
         self._check_values(X)
-        y = check_classes(y, X.shape[0], self)
-        return Shard(X, y, check_sample_weight(sample_weight, X.shape[0]))
+        y = validation.check_classes(y, X.shape[0], self)
+        return Shard(X, y, validation.check_sample_weight(sample_weight, X.shape[0]))
 
     def _fit_shards(self, shards: Shards) -> None:
         statistic = self._sufficient_statistic()
@@ -204,7 +199,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _by_blocks(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """`finish` of each block's joint log-likelihoods, while they are in cache."""
-        X = check_query(self, X)
+        X = validation.check_query(self, X)
         terms = self._class_terms()
         log_prior = self._log_prior(vars(self))
         n_classes = len(require_array(self.classes_, "classes_", (None,)))

@@ -21,13 +21,9 @@ from javelina._core.validation import NON_NEGATIVE, require_non_negative
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix
 from javelina._data.scores import linear_scorer
+from javelina.bayes import _base as base
 from javelina.bayes._backlog import BackloggedNB
-from javelina.bayes._base import (
-    Arrays,
-    check_priors,
-    log_or_minus_infinity,
-    proportions,
-)
+from javelina.bayes._base import Arrays
 from javelina.bayes._derived import Watched
 from javelina.bayes._gaussian_scores import with_values
 from javelina.bayes._group_sums import SufficientStatistic
@@ -103,13 +99,13 @@ class _CountingNB(BackloggedNB):
         with Team(n_jobs) as team:
             team.map_rows(estimate, counts.shape[1], _WORK_PER_ESTIMATE * sums.size)
         if self.class_prior is not None:
-            given = check_priors(self.class_prior, "class_prior", counts.shape[1])
+            given = base.check_priors(self.class_prior, "class_prior", counts.shape[1])
             prior = np.tile(given, (len(counts), 1))
         else:
-            prior = proportions(counts if self.fit_prior else np.ones_like(counts))
+            prior = base.proportions(counts if self.fit_prior else np.ones_like(counts))
         return {
             "class_count_": counts.copy(),
-            "class_log_prior_": log_or_minus_infinity(prior),
+            "class_log_prior_": base.log_or_minus_infinity(prior),
             "feature_count_": feature_counts,
             "feature_log_prob_": log_probabilities,
         }

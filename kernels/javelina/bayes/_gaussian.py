@@ -14,13 +14,8 @@ import numpy as np
 from javelina._core.public import public
 from javelina._core.validation import NON_NEGATIVE
 from javelina._data.rows import Array, Matrix
-from javelina.bayes._base import (
-    Arrays,
-    NaiveBayes,
-    check_priors,
-    log_or_minus_infinity,
-    proportions,
-)
+from javelina.bayes import _base as base
+from javelina.bayes._base import Arrays, NaiveBayes
 from javelina.bayes._derived import Watched
 from javelina.bayes._gaussian_scores import gaussian_scorer, gaussian_terms
 from javelina.bayes._group_sums import SufficientStatistic
@@ -91,7 +86,7 @@ class GaussianNB(NaiveBayes):
         weight = np.where(seen, counts[:, :, None], 1)
         mean, mean_square = moments[:, :, 0] / weight, moments[:, :, 1] / weight
         variance = beyond_rounding(mean_square - mean**2, mean_square)
-        proportion = proportions(counts)
+        proportion = base.proportions(counts)
         centre = (proportion[:, :, None] * mean).sum(axis=1, keepdims=True)
         overall = (proportion[:, :, None] * (variance + (mean - centre) ** 2)).sum(
             axis=1, keepdims=True
@@ -110,13 +105,13 @@ class GaussianNB(NaiveBayes):
         }
 
     def _given_priors(self, shape: tuple[int, ...]) -> Array:
-        priors = check_priors(self.priors, "priors", shape[1])
+        priors = base.check_priors(self.priors, "priors", shape[1])
         if not np.isclose(priors.sum(), 1):
             raise ValueError(f"The sum of the priors should be 1, but is {priors.sum():g}.")
         return np.tile(priors, (shape[0], 1))
 
     def _log_prior(self, fitted: Arrays) -> Array:
-        return log_or_minus_infinity(fitted["class_prior_"])
+        return base.log_or_minus_infinity(fitted["class_prior_"])
 
     def _terms(self, fitted: Arrays, signs: Array) -> dict[str, Array]:
         return gaussian_terms(fitted["theta_"], fitted["var_"], signs)

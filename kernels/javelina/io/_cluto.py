@@ -8,15 +8,7 @@ from sklearn.utils import Bunch
 
 from javelina._core.public import public
 from javelina._ext import number_rows
-from javelina.io._matrix import (
-    MAX_ENTRIES,
-    check_count,
-    check_limit,
-    place_rows,
-    read_counts,
-    refuse_repeats,
-    sparse_matrix,
-)
+from javelina.io import _matrix
 from javelina.io._names import read_names
 from javelina.io._source import FilePath, Source, without_compression_suffix
 
@@ -54,14 +46,14 @@ def load_cluto(
         if n_entries is not None:
             rows = source.tokenise(partial(number_rows.cluto_sparse, n_columns=n_columns), n_jobs)
             # An empty last row may lack its newline. The nonzeros show that no other was lost.
-            places = place_rows(source, rows, n_rows, spare=1)
-            check_count(source, n_entries, len(rows["values"]), "nonzeros")
-            X = sparse_matrix(rows, (n_rows, n_columns), places)
-            refuse_repeats(source, X, rows, "column", base=1)
+            places = _matrix.place_rows(source, rows, n_rows, spare=1)
+            _matrix.check_count(source, n_entries, len(rows["values"]), "nonzeros")
+            X = _matrix.sparse_matrix(rows, (n_rows, n_columns), places)
+            _matrix.refuse_repeats(source, X, rows, "column", base=1)
             X.eliminate_zeros()
         else:
             rows = source.tokenise(partial(number_rows.cluto_dense, n_columns=n_columns), n_jobs)
-            check_count(source, n_rows, len(rows["lines"]), "rows")
+            _matrix.check_count(source, n_rows, len(rows["lines"]), "rows")
             X = rows["values"].reshape(n_rows, n_columns)
     if vocabulary is None:
         words = _names_beside(path, ".clabel", encoding, n_columns, "columns")
@@ -74,10 +66,10 @@ def load_cluto(
 def read_cluto_header(source: Source) -> tuple[int, int, int | None]:
     """The rows, the columns and, if the matrix is sparse, the nonzeros."""
     wanted = "a header of rows, columns and (if sparse) nonzeros"
-    n_rows, n_columns, *n_entries = read_counts(source, wanted, (2, 3))
-    check_limit(source, n_rows, "rows")
-    check_limit(source, n_columns, "columns")
-    check_limit(source, sum(n_entries), "nonzeros", MAX_ENTRIES)
+    n_rows, n_columns, *n_entries = _matrix.read_counts(source, wanted, (2, 3))
+    _matrix.check_limit(source, n_rows, "rows")
+    _matrix.check_limit(source, n_columns, "columns")
+    _matrix.check_limit(source, sum(n_entries), "nonzeros", _matrix.MAX_ENTRIES)
     return n_rows, n_columns, n_entries[0] if n_entries else None
 
 

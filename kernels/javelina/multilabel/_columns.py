@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from javelina._core.validation import (
-    check_classes,
-    require_target,
-    require_two_classes,
-)
+from javelina._core import validation
 from javelina._data.rows import Array
 from javelina.multilabel._tags import are_tags
 from javelina.multilabel._targets import as_array
@@ -47,16 +43,16 @@ def as_label_matrix(
     y: Any, n_rows: int, estimator: Any, classes: Any = None
 ) -> tuple[Any, Array | None]:
     """A vector's label matrix and sorted classes. Any other target comes back as it is."""
-    require_target(y, estimator)
+    validation.require_target(y, estimator)
     if are_tags(y):
         return y, None
     y = y if hasattr(y, "shape") else as_array(y, "Y")
     if len(y.shape) != 1:
         return y, None
-    target = check_classes(y, n_rows, estimator)
+    target = validation.check_classes(y, n_rows, estimator)
     present = target.classes
     classes = present if classes is None else np.unique(classes)
-    require_two_classes(classes, estimator)
+    validation.require_two_classes(classes, estimator)
     if strangers := sorted(set(present.tolist()) - set(classes.tolist())):
         raise ValueError(f"y holds {strangers}, which is not among the classes {classes.tolist()}.")
     codes = np.searchsorted(classes, present)[target.codes]

@@ -16,6 +16,7 @@ from javelina._data.fitted import require_array
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina._data.structure import checked_matrix
+from javelina.neighbors import _store as store
 from javelina.neighbors._choice import ALGORITHMS, LEAF_SIZE, ChosenIndex
 from javelina.neighbors._metrics import ALIASES, METRICS, metric_named
 from javelina.neighbors._metrics.definition import Metric
@@ -23,13 +24,6 @@ from javelina.neighbors._metrics.plain import callable_metric
 from javelina.neighbors._precomputed import PRECOMPUTED, Precomputed, checked_distances
 from javelina.neighbors._search import searchable
 from javelina.neighbors._selection import ALL_ROWS, Selection
-from javelina.neighbors._store import (
-    appended_rows,
-    callers_arrays,
-    checked_rows,
-    owned,
-    require_rows,
-)
 
 
 def _resolved_metric(name: Any, p: Any, given: dict[str, Any] | None) -> tuple[Any, dict[str, Any]]:
@@ -162,7 +156,7 @@ class StoredRows(Estimator):
 
     def _check_private_arrays(self) -> None:
         if "_rows" in vars(self):
-            require_rows(self._rows, self.n_samples_fit_, self.n_features_in_)
+            store.require_rows(self._rows, self.n_samples_fit_, self.n_features_in_)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
         if version < 2 and "effective_metric_" in state:
@@ -184,7 +178,7 @@ class StoredRows(Estimator):
             options = {"dtype": FLOATS, "order": "C", "ensure_all_finite": "allow-nan"}
             rows: Array = np.require(validate_data(self, X, reset=reset, **options), None, "A")
             return rows
-        matrix = checked_rows(partial(check_features, self, reset=reset), X, "X")
+        matrix = store.checked_rows(partial(check_features, self, reset=reset), X, "X")
         return metric.transform(matrix) if metric.transform else matrix
 
     def _as_rows(self, matrix: Matrix) -> Rows:
@@ -198,8 +192,8 @@ class StoredRows(Estimator):
             matrix = self._checked_matrix(X, _metric(*resolved), reset=True)
             self.__dict__.pop("_selection", None)
             rows = self._as_rows(matrix)
-            callers = callers_arrays(X, matrix) if self.copy else []
-            keep = partial(owned, callers=callers, n_jobs=self.n_jobs)
+            callers = store.callers_arrays(X, matrix) if self.copy else []
+            keep = partial(store.owned, callers=callers, n_jobs=self.n_jobs)
             self._rows: Any = (
                 keep(rows) if isinstance(rows, np.ndarray) else tuple(map(keep, rows[:3]))
             )
@@ -213,7 +207,7 @@ class StoredRows(Estimator):
                 raise ValueError("This estimator was fitted on precomputed distances; call fit.")
             rows = self._rows_like_fitted(X)
             index.check_values(rows)
-            self._rows = appended_rows(self._rows, rows)
+            self._rows = store.appended_rows(self._rows, rows)
             self.n_samples_fit_ += int(rows.shape[0])
             self._index = index.extended(self._stored_rows())
         return int(rows.shape[0])

@@ -9,16 +9,10 @@ import numpy as np
 
 from javelina._core.public import public
 from javelina._data.rows import Array
+from javelina.neighbors import _votes as votes
 from javelina.neighbors._queries import NeighborSearch, check_n_neighbors
 from javelina.neighbors._targets import Classifier, Regressor, Supervised, outputs_of
-from javelina.neighbors._votes import (
-    Targets,
-    Weighting,
-    class_proportions,
-    neighbor_weights,
-    weighted_means,
-    winning_classes,
-)
+from javelina.neighbors._votes import Targets, Weighting
 
 
 @dataclass(eq=False, repr=False)
@@ -98,9 +92,9 @@ class KNeighborsClassifier(Classifier, _NearestVote):
         return Targets(values, [classes for classes, _ in self._classes_and_codes()])
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
-        weights = neighbor_weights(distances, self._weighting())
+        weights = votes.neighbor_weights(distances, self._weighting())
         outputs = [
-            classes[winning_classes(codes[indices], weights, len(classes))]
+            classes[votes.winning_classes(codes[indices], weights, len(classes))]
             for classes, codes in self._classes_and_codes()
         ]
         return np.column_stack(outputs) if self.outputs_2d_ else outputs[0]
@@ -109,9 +103,9 @@ class KNeighborsClassifier(Classifier, _NearestVote):
         """Each class's part of the vote, as (n_queries, n_classes); a list for several outputs."""
         self._require_room(X, sum(vars(self).get("_n_classes", ())))
         distances, indices = self._search(X)
-        weights = neighbor_weights(distances, self._weighting())
+        weights = votes.neighbor_weights(distances, self._weighting())
         outputs = [
-            class_proportions(codes[indices], weights, len(classes))
+            votes.class_proportions(codes[indices], weights, len(classes))
             for classes, codes in self._classes_and_codes()
         ]
         return outputs if self.outputs_2d_ else outputs[0]
@@ -139,6 +133,8 @@ class KNeighborsRegressor(Regressor, _NearestVote):
         return Targets(self._targets, [])
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
-        weights = neighbor_weights(distances, self._weighting())
-        outputs = [weighted_means(output[indices], weights) for output in outputs_of(self._targets)]
+        weights = votes.neighbor_weights(distances, self._weighting())
+        outputs = [
+            votes.weighted_means(output[indices], weights) for output in outputs_of(self._targets)
+        ]
         return np.column_stack(outputs) if self._targets.ndim == 2 else outputs[0]

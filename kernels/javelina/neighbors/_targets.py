@@ -11,15 +11,8 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
+from javelina._core import validation
 from javelina._core.base import all_or_nothing
-from javelina._core.validation import (
-    check_class_target,
-    check_classes,
-    check_real_target,
-    check_sample_weight,
-    one_of,
-    require_target,
-)
 from javelina._data.classes import ClassCodes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
@@ -29,7 +22,7 @@ from javelina.neighbors._votes import Weighting
 
 
 def _target_array(y: Any, estimator: Any) -> Array:
-    require_target(y, estimator)
+    validation.require_target(y, estimator)
     dense = y.toarray() if sp.issparse(y) else y
     # A mask stays, so that each output's check sees it.
     targets: Array = dense if isinstance(dense, np.ma.MaskedArray) else np.asarray(dense)
@@ -51,7 +44,7 @@ def _joined_classes(classes: Array, others: Array) -> Array:
 class Supervised(StoredRows):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StoredRows._parameter_constraints,
-        "weights": [one_of("uniform", "distance"), callable, None],
+        "weights": [validation.one_of("uniform", "distance"), callable, None],
     }
     weights: Weighting
 
@@ -82,7 +75,7 @@ class Supervised(StoredRows):
         if X is not None or not self._selection.n_excluded:
             return sample_weight
         is_kept = ~np.isin(np.arange(self.n_samples_fit_), self._selection.excluded())
-        weights = check_sample_weight(sample_weight, len(is_kept))
+        weights = validation.check_sample_weight(sample_weight, len(is_kept))
         return is_kept * (1.0 if weights is None else weights)
 
 
@@ -124,7 +117,9 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         for (known, codes), output, named in zip(earlier, outputs, listed, strict=True):
             joined = _joined_classes(known, output)
             if named is not output:
-                joined = _joined_classes(joined, check_class_target(named, len(named), self))
+                joined = _joined_classes(
+                    joined, validation.check_class_target(named, len(named), self)
+                )
             is_same = len(joined) == len(known)
             kept = codes if is_same else np.searchsorted(joined, known).astype(np.int32)[codes]
             all_classes.append(joined)
@@ -134,7 +129,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     def _outputs(self, y: Any, n_rows: int) -> list[ClassCodes]:
         if len(getattr(y, "shape", ())) == 1 and not sp.issparse(y):  # a column stays as it is
-            return [check_classes(y, n_rows, self)]
+            return [validation.check_classes(y, n_rows, self)]
         targets = _target_array(y, self)
         if targets.shape[1:] == (1,):
             warnings.warn(
@@ -142,7 +137,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
                 DataConversionWarning,
                 stacklevel=4,
             )
-        return [check_classes(output, n_rows, self) for output in outputs_of(targets)]
+        return [validation.check_classes(output, n_rows, self) for output in outputs_of(targets)]
 
     def _store_classes(self, classes: list[Array], codes: list[Array], n_earlier: int) -> None:
         """The first `n_earlier` rows' classes were stored before."""
@@ -177,10 +172,10 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         if truths.shape != guesses.shape:
             raise ValueError(f"y has shape {truths.T.shape}, but {predicted.shape} is predicted.")
         for truth in truths:
-            check_class_target(truth, len(predicted), self)
+            validation.check_class_target(truth, len(predicted), self)
         if isinstance(truths.flat[0], str) != isinstance(guesses.flat[0], str):
             raise ValueError("Mix of label input types (string and number) in y and classes_.")
-        weights = check_sample_weight(sample_weight, len(predicted))
+        weights = validation.check_sample_weight(sample_weight, len(predicted))
         return float(np.average((truths == guesses).all(axis=0), weights=weights))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -217,7 +212,9 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
 
     def _checked_targets(self, y: Any, n_rows: int) -> Array:
         targets = _target_array(y, self)
-        outputs = [check_real_target(output, n_rows, self) for output in outputs_of(targets)]
+        outputs = [
+            validation.check_real_target(output, n_rows, self) for output in outputs_of(targets)
+        ]
         return np.column_stack(outputs).reshape(targets.shape)
 
     def _score_predictions(self, y: Any, predicted: Array, sample_weight: Any) -> float:

@@ -11,17 +11,10 @@ import scipy.sparse as sp
 from scipy.special import expit, log_expit, softmax
 from sklearn.base import ClassifierMixin
 
+from javelina._core import validation
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.division import ByMatrices, ByTasks
 from javelina._core.public import public
-from javelina._core.validation import (
-    check_class_target,
-    check_features,
-    check_sample_weight,
-    one_of,
-    require_fitted,
-    require_two_classes,
-)
 from javelina._data.classes import encode_classes
 from javelina._data.fitted import misfit, require_array
 from javelina._data.rows import Array
@@ -123,8 +116,8 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Machine._parameter_constraints,
-        "multiclass": [one_of("ovo", "ovr")],
-        "decision_function_shape": [one_of("ovo", "ovr")],
+        "multiclass": [validation.one_of("ovo", "ovr")],
+        "decision_function_shape": [validation.one_of("ovo", "ovr")],
         "class_weight": CLASS_WEIGHT,
     }
 
@@ -139,7 +132,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def _targets(self, y: Array, sample_weight: Array | None) -> Targets:
         self.classes_, codes = encode_classes(y)
-        require_two_classes(self.classes_, self)
+        validation.require_two_classes(self.classes_, self)
         n_classes = len(self.classes_)
         weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
         totals = np.bincount(codes, weights, n_classes)
@@ -163,9 +156,9 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         return Targets(codes, weights, groups, pairs, [second for _, second in pairs])
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
-        X = check_features(self, X, reset=True)
-        y = check_class_target(y, X.shape[0], self)
-        return Shard(X, y, check_sample_weight(sample_weight, len(y)))
+        X = validation.check_features(self, X, reset=True)
+        y = validation.check_class_target(y, X.shape[0], self)
+        return Shard(X, y, validation.check_sample_weight(sample_weight, len(y)))
 
     def _tune_for_members(self, X: Any, y: Array, weights: Array | None, share: float) -> Metric:
         """For machines that each see a `share` of the rows, and find this in `_given_metric`."""
@@ -213,7 +206,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        require_fitted(self)
+        validation.require_fitted(self)
         return self._linear_coefficients(self._weight_matrix())
 
     def _weight_matrix(self) -> Any:
@@ -268,7 +261,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         std : ndarray of the same shape
             Only with `return_std`.
         """
-        require_fitted(self)
+        validation.require_fitted(self)
         n_classes = len(self.classes_)
         by_class = n_classes > 2 and self._by_pairs and self.decision_function_shape == "ovr"
         width = n_classes if by_class else len(self.intercept_)
@@ -308,7 +301,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × classes."""
-        require_fitted(self)
+        validation.require_fitted(self)
         log_odds, shape = self._log_odds_function(), self.classes_.shape
         return self._predict_in_blocks(X, lambda block: self._probabilities(log_odds(block)), shape)
 
@@ -318,7 +311,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        require_fitted(self)
+        validation.require_fitted(self)
         log_odds = self._log_odds_function()
         codes = self._predict_in_blocks(
             X, lambda block: self._probabilities(log_odds(block)).argmax(axis=1), dtype=np.intp

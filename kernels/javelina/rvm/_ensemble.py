@@ -6,20 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
+from javelina._core import validation
 from javelina._core.base import MetaEstimator, all_or_nothing, validate_params
 from javelina._core.blocks import predict_in_blocks
 from javelina._core.division import ByTasks
 from javelina._core.public import public
-from javelina._core.validation import (
-    COUNT,
-    between,
-    check_class_target,
-    check_features,
-    check_sample_weight,
-    draw_seed,
-    one_of,
-    require_two_classes,
-)
 from javelina._data.classes import encode_classes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix
@@ -64,9 +55,9 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MetaEstimator._parameter_constraints,
         "estimator": [RVC, None],
-        "n_estimators": [COUNT],
-        "sample_rate": [between(0, 1, "right")],
-        "voting": [one_of("hard", "soft")],
+        "n_estimators": [validation.COUNT],
+        "sample_rate": [validation.between(0, 1, "right")],
+        "voting": [validation.one_of("hard", "soft")],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
@@ -91,17 +82,17 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members, as tasks. They draw from the rows of positive `sample_weight`."""
-        X = check_features(self, X, reset=True)
-        y = check_class_target(y, X.shape[0], self)
+        X = validation.check_features(self, X, reset=True)
+        y = validation.check_class_target(y, X.shape[0], self)
         self.classes_, codes = encode_classes(y)
-        require_two_classes(self.classes_, self)
+        validation.require_two_classes(self.classes_, self)
         template = RVC() if self.estimator is None else self.estimator
         is_precomputed = template.kernel == PRECOMPUTED
         if is_precomputed:
             require_square(X)
 
-        generator = np.random.default_rng(draw_seed(self.random_state))
-        weights = check_sample_weight(sample_weight, len(y))
+        generator = np.random.default_rng(validation.draw_seed(self.random_state))
+        weights = validation.check_sample_weight(sample_weight, len(y))
         groups = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
         if weights is not None:  # a class without weight keeps its rows, so that members know it
             groups = [rows[weights[rows] > 0] if weights[rows].any() else rows for rows in groups]
@@ -146,7 +137,7 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's fraction of the votes, or its mean probability."""
-        X = check_features(self, X, reset=False)
+        X = validation.check_features(self, X, reset=False)
         return predict_in_blocks(
             self._vote, X, _BLOCK_ROWS, self.n_jobs, row_shape=self.classes_.shape, uses_blas=True
         )

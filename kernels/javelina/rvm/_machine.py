@@ -13,19 +13,10 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
+from javelina._core import validation
 from javelina._core.base import Estimator, all_or_nothing
 from javelina._core.blocks import predict_in_blocks
 from javelina._core.division import ByMatrices, ByTasks, Processes
-from javelina._core.validation import (
-    COUNT,
-    FLOATS,
-    NON_NEGATIVE,
-    POSITIVE,
-    between,
-    check_features,
-    one_of,
-    require_fitted,
-)
 from javelina._data.fitted import require_array, require_offsets
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.blas import blas_threads
@@ -63,18 +54,18 @@ class Machine(Estimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
-        "kernel": [one_of(*KERNELS, PRECOMPUTED), callable],
-        "gamma": [one_of("scale", "auto", "tune"), NON_NEGATIVE],
-        "scale": [one_of("auto"), "boolean"],
-        "refit": [one_of("auto"), "boolean"],
-        "max_vectors": [COUNT, None],
-        "degree": [between(0, None, "left", Integral)],
-        "coef0": [between(None, None, "neither", Real)],
+        "kernel": [validation.one_of(*KERNELS, PRECOMPUTED), callable],
+        "gamma": [validation.one_of("scale", "auto", "tune"), validation.NON_NEGATIVE],
+        "scale": [validation.one_of("auto"), "boolean"],
+        "refit": [validation.one_of("auto"), "boolean"],
+        "max_vectors": [validation.COUNT, None],
+        "degree": [validation.between(0, None, "left", Integral)],
+        "coef0": [validation.between(None, None, "neither", Real)],
         "fit_intercept": ["boolean"],
-        "solver": [one_of(*SOLVERS)],
-        "parallel": [one_of("auto", "multiclass", "matop", "hybrid")],
-        "tol": [POSITIVE],
-        "max_iter": [COUNT],
+        "solver": [validation.one_of(*SOLVERS)],
+        "parallel": [validation.one_of("auto", "multiclass", "matop", "hybrid")],
+        "tol": [validation.POSITIVE],
+        "max_iter": [validation.COUNT],
         "verbose": ["verbose"],
     }
 
@@ -117,20 +108,20 @@ class Machine(Estimator):
                 require_array(array, "the columns' scaling", (self.n_features_in_,), (np.float64,))
         for packed in (self._vectors, self._anchor_rows):
             if isinstance(packed, tuple):
-                values = require_array(packed[0], "the vectors", (None,), FLOATS)
+                values = require_array(packed[0], "the vectors", (None,), validation.FLOATS)
                 require_array(packed[1], "the vectors", values.shape, below=self.n_features_in_)
                 require_offsets(packed[2], "the vectors", max(len(packed[2]) - 1, 0), len(values))
             else:
-                require_array(packed, "the vectors", (None, self.n_features_in_), FLOATS)
+                require_array(packed, "the vectors", (None, self.n_features_in_), validation.FLOATS)
 
     @property
     def relevance_vectors_(self) -> Matrix:
-        require_fitted(self)
+        validation.require_fitted(self)
         return self._unpacked(self._vectors)
 
     @property
     def gamma_(self) -> float:
-        require_fitted(self)
+        validation.require_fitted(self)
         if (kind := kind_of(self._fitted_kernel())) is None or kind.is_linear:
             raise AttributeError('gamma_ exists only for kernel="rbf" and "poly".')
         return float(self._kernel[1])
@@ -306,7 +297,7 @@ class Machine(Estimator):
 
         With `with_anchors`, it also gets the values at the anchors.
         """
-        X = check_features(self, X, reset=False)
+        X = validation.check_features(self, X, reset=False)
         n_rows, n_features = X.shape
         anchors = Anchors(*self._anchors)
         evaluate = self._basis(self._vectors, self.relevance_)

@@ -8,15 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from javelina._core import validation
 from javelina._core.division import ByMatrices
 from javelina._core.public import public
-from javelina._core.validation import (
-    check_features,
-    check_real_target,
-    check_sample_weight,
-    one_of,
-    require_fitted,
-)
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
 from javelina.runtime.parallel.blas import blas_threads
@@ -86,7 +80,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Machine._parameter_constraints,
-        "noise": [one_of("auto", "gaussian")],
+        "noise": [validation.one_of("auto", "gaussian")],
         "calibrate": ["boolean"],
     }
 
@@ -106,9 +100,9 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         return self._by_matrices()
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
-        X = check_features(self, X, reset=True)
-        y = check_real_target(y, X.shape[0], self)
-        return Shard(X, y, check_sample_weight(sample_weight, len(y)))
+        X = validation.check_features(self, X, reset=True)
+        y = validation.check_real_target(y, X.shape[0], self)
+        return Shard(X, y, validation.check_sample_weight(sample_weight, len(y)))
 
     def _standardised(self, y: Array, weights: Array) -> tuple[Targets, tuple[float, float]]:
         """The targets, and the centre and scale that were taken from them."""
@@ -193,12 +187,12 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Array:
-        require_fitted(self)
+        validation.require_fitted(self)
         return self._linear_coefficients(self.weights_)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean and, on request, its standard deviation with the noise included."""
-        require_fitted(self)
+        validation.require_fitted(self)
         require_array(self.intercept_, "intercept_", ())
         weights = require_array(self.weights_, "weights_", (np.size(self.relevance_),))
         bias = self.intercept_ + self._intercept_shift(weights)

@@ -5,14 +5,8 @@ from typing import Any, Self
 
 from pyspark.sql import DataFrame
 
-from javelina._cluster.neighbors import (
-    Found,
-    Shard,
-    ShardedSearch,
-    Summary,
-    merge_found,
-    searcher_for,
-)
+from javelina._cluster import neighbors
+from javelina._cluster.neighbors import Found, Shard, ShardedSearch, Summary
 from javelina._core.public import public
 from javelina.spark._columns import Names, selection
 from javelina.spark._partitions import Partition, Partitions
@@ -50,7 +44,7 @@ class ShardedNeighbors(ShardedSearch):
         self, df: Any, *, features_col: Names = "features", label_col: Names | None = None
     ) -> Self:
         """Convert and cache the rows. The columns are as in `spark.fit`."""
-        searcher = searcher_for(self.estimator, has_targets=label_col is not None)
+        searcher = neighbors.searcher_for(self.estimator, has_targets=label_col is not None)
         selected, reader = selection(df, features_col, label_col=label_col)
         partitions = Partitions(selected, reader, partial(_shard, searcher))
         earlier = vars(self).get("_partitions")
@@ -87,7 +81,9 @@ class ShardedNeighbors(ShardedSearch):
             raise TypeError(
                 "Queries must be an array or a sparse matrix on the driver, not a Spark frame."
             )
-        found: Found = self._partitions.reduce(partial(_search, X, k, method), merge_found)
+        found: Found = self._partitions.reduce(
+            partial(_search, X, k, method), neighbors.merge_found
+        )
         return found
 
 

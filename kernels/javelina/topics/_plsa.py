@@ -8,19 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from javelina._core import validation
 from javelina._core.base import Estimator, all_or_nothing, rollback, validate_params
 from javelina._core.division import ByRows
 from javelina._core.public import public
-from javelina._core.validation import (
-    COUNT,
-    NON_NEGATIVE,
-    between,
-    check_features,
-    draw_seed,
-    one_of,
-    require_fitted,
-    require_non_negative,
-)
 from javelina._data.fitted import require_array
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Csr
@@ -135,20 +126,23 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Estimator._parameter_constraints,
-        "n_components": [COUNT],
+        "n_components": [validation.COUNT],
         "tempered": ["boolean"],
-        "validation_fraction": [between(0, 1, "left")],
-        "max_iter": [COUNT],
-        "tol": [NON_NEGATIVE],
-        "n_blocks": [between(1, MOST_BANDS, "both", Integral), one_of("auto")],
-        "partition": [one_of("fair", "even")],
-        "scheduler": [one_of(*SEARCHES_ALL)],
-        "beta": [between(0, 1, "right")],
-        "beta_decay": [between(0, 1, "neither")],
-        "doc_topic_prior": [NON_NEGATIVE],
-        "topic_word_prior": [NON_NEGATIVE],
+        "validation_fraction": [validation.between(0, 1, "left")],
+        "max_iter": [validation.COUNT],
+        "tol": [validation.NON_NEGATIVE],
+        "n_blocks": [
+            validation.between(1, MOST_BANDS, "both", Integral),
+            validation.one_of("auto"),
+        ],
+        "partition": [validation.one_of("fair", "even")],
+        "scheduler": [validation.one_of(*SEARCHES_ALL)],
+        "beta": [validation.between(0, 1, "right")],
+        "beta_decay": [validation.between(0, 1, "neither")],
+        "doc_topic_prior": [validation.NON_NEGATIVE],
+        "topic_word_prior": [validation.NON_NEGATIVE],
         "short_texts": ["boolean"],
-        "n_init": [COUNT],
+        "n_init": [validation.COUNT],
         "warm_start": ["boolean"],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -269,8 +263,8 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         return ByRows(self._check_shard, self._fit_shards, CODEC, warm_start)
 
     def _check_counts(self, X: Any, *, reset: bool) -> Csr:
-        matrix = check_features(self, X, reset=reset)
-        require_non_negative(matrix, self)
+        matrix = validation.check_features(self, X, reset=reset)
+        validation.require_non_negative(matrix, self)
         return as_counts(matrix)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:
@@ -331,7 +325,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
             max_iter=int(self.max_iter),
             tol=self.tol,
             n_init=1 if start else int(self.n_init),
-            seed=draw_seed(self.random_state),
+            seed=validation.draw_seed(self.random_state),
             doc_prior=float(self.doc_topic_prior),
             word_prior=float(self.topic_word_prior),
         )
@@ -357,7 +351,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
     def _model(self) -> Model:
         """Users slice and edit topics, so their arrays are checked against each other."""
         if "components_" not in vars(self):
-            require_fitted(self)
+            validation.require_fitted(self)
         components = require_array(self.components_, "components_", (None, self.n_features_in_))
         prior = require_array(self.topic_prior_, "topic_prior_", (max(len(components), 1),))
         components, prior = (each.astype(np.float32, copy=False) for each in (components, prior))

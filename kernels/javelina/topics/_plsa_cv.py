@@ -7,15 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
+from javelina._core import validation
 from javelina._core.base import MetaEstimator, all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import (
-    between,
-    check_features,
-    draw_seed,
-    require_fitted,
-    require_non_negative,
-)
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array
 from javelina.runtime.memory import require_memory
@@ -69,7 +63,7 @@ class PLSACV(CountsTransformer, MetaEstimator):
         **MetaEstimator._parameter_constraints,
         "candidates": ["array-like", range],
         "estimator": [PLSA, None],
-        "held_out_fraction": [between(0, 1, "left")],
+        "held_out_fraction": [validation.between(0, 1, "left")],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
@@ -89,13 +83,15 @@ class PLSACV(CountsTransformer, MetaEstimator):
         if not counts or not all(isinstance(each, Integral) and int(each) > 1 for each in counts):
             raise ValueError(f"candidates must list integers of at least 2, got {counts!r}.")
         candidates = sorted(set(map(int, counts)))
-        matrix = check_features(self, X, reset=True)
-        require_non_negative(matrix, self)
+        matrix = validation.check_features(self, X, reset=True)
+        validation.require_non_negative(matrix, self)
         if matrix.shape[1] < 2:
             raise ValueError("Coherence needs pairs of words, but X has n_features=1.")
         corpus: Any = csr_from(*as_counts(matrix))
         template = PLSA() if self.estimator is None else self.estimator
-        seed = draw_seed(template.random_state if self.random_state is None else self.random_state)
+        seed = validation.draw_seed(
+            template.random_state if self.random_state is None else self.random_state
+        )
         template = clone(template).set_params(random_state=seed % 2**32, n_jobs=self.n_jobs)
 
         needed = 28 * corpus.nnz + 48 * corpus.shape[0]  # SciPy widens the indices too
@@ -135,12 +131,12 @@ class PLSACV(CountsTransformer, MetaEstimator):
 
     def transform(self, X: Any) -> Array:
         """P(z|d) under `best_estimator_`."""
-        require_fitted(self)
+        validation.require_fitted(self)
         return self.best_estimator_._mixtures(X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """That of `best_estimator_`."""
-        require_fitted(self)
+        validation.require_fitted(self)
         return self.best_estimator_.score(X)
 
     def _upgrade_state(self, state: dict[str, Any], version: int) -> None:

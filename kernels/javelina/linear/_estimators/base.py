@@ -8,21 +8,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from javelina._core import validation
 from javelina._core.base import Estimator, all_or_nothing
 from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.sklearn_internals import Hidden
-from javelina._core.validation import (
-    N_JOBS,
-    NON_NEGATIVE,
-    POSITIVE,
-    between,
-    check_classes,
-    check_features,
-    check_sample_weight,
-    draw_seed,
-    one_of,
-    require_two_classes,
-)
 from javelina._data.rows import Array, Matrix
 from javelina._data.structure import require_finite
 from javelina.linear._estimators.labels import LinearLabels
@@ -34,7 +23,7 @@ from javelina.linear._model import LinearClassifier, dense_coef, in_precision_of
 from javelina.linear._penalties import Penalty, Regulariser
 
 # scikit-learn's default for a parameter that is on its way out. It stands for ours.
-DEPRECATED = Hidden(one_of("deprecated"))
+DEPRECATED = Hidden(validation.one_of("deprecated"))
 
 
 def unless_deprecated(value: Any, default: Any) -> Any:
@@ -48,11 +37,11 @@ class ExactModel(Estimator):
     _separable = "the classes separable", "a finite C"  # what leaves no optimum, and the way out
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "fit_intercept": ["boolean"],
-        "tol": [NON_NEGATIVE],
-        "max_iter": [between(0, None, "left", Integral)],
+        "tol": [validation.NON_NEGATIVE],
+        "max_iter": [validation.between(0, None, "left", Integral)],
         "random_state": ["random_state"],
         "warm_start": ["boolean"],
-        "n_jobs": N_JOBS,
+        "n_jobs": validation.N_JOBS,
         "verbose": ["verbose"],
     }
     fit_intercept: bool
@@ -65,7 +54,7 @@ class ExactModel(Estimator):
 
     def _seed(self) -> int:
         """It only orders the rows on the way to one optimum, so no seed means a fixed one."""
-        return 0 if self.random_state is None else draw_seed(self.random_state)
+        return 0 if self.random_state is None else validation.draw_seed(self.random_state)
 
     def _last_model(self, n_outputs: int) -> Start | None:
         """For `warm_start`, once this fit has set the width."""
@@ -111,9 +100,9 @@ class ExactClassifier(LinearClassifier, ExactModel):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactModel._parameter_constraints,
-        "intercept_scaling": [POSITIVE, DEPRECATED],
+        "intercept_scaling": [validation.POSITIVE, DEPRECATED],
         "class_weight": CLASS_WEIGHT,
-        "dual": ["boolean", one_of("auto"), DEPRECATED],
+        "dual": ["boolean", validation.one_of("auto"), DEPRECATED],
     }
     fit_intercept: bool = True
     intercept_scaling: float = 1
@@ -144,11 +133,11 @@ class ExactClassifier(LinearClassifier, ExactModel):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Matrix, Array, Array, Array | None]:
         """Sets `classes_`. Returns `X`, the class numbers, the class weights and the rows'."""
-        X = check_features(self, X, reset=True)
-        target = check_classes(y, X.shape[0], self)
+        X = validation.check_features(self, X, reset=True)
+        target = validation.check_classes(y, X.shape[0], self)
         classes, codes = target.classes, target.codes
-        require_two_classes(classes, self)
-        weights = check_sample_weight(sample_weight, X.shape[0])
+        validation.require_two_classes(classes, self)
+        weights = validation.check_sample_weight(sample_weight, X.shape[0])
         self.classes_ = classes
         if self.class_weight is None:
             return X, codes, np.ones(len(classes)), weights

@@ -7,14 +7,7 @@ are vectorised along the features instead. Kernels are built once for each of th
 
 from typing import Any, NamedTuple
 
-from javelina._data.row_algebra import (
-    lane_axpy,
-    lane_dot,
-    prefetch_rows,
-    row_axpy,
-    row_dot,
-    squared_norm,
-)
+from javelina._data import row_algebra
 from javelina._data.rows import Array, Rows, span
 from javelina.linear._exact.targets import BlockTargets
 from javelina.linear._losses import Loss
@@ -37,23 +30,23 @@ class Block(NamedTuple):
 
 @inline
 def _single_dot(X: Rows, row: int, weights: Array, origin: int) -> Any:
-    return simd.full(row_dot(X, row, weights, origin), weights, 1)
+    return simd.full(row_algebra.row_dot(X, row, weights, origin), weights, 1)
 
 
 @inline
 def _single_axpy(X: Rows, row: int, scale: Any, weights: Array, origin: int, squared: bool) -> None:
-    row_axpy(X, row, simd.lane(scale, 0), weights, origin, squared)
+    row_algebra.row_axpy(X, row, simd.lane(scale, 0), weights, origin, squared)
 
 
 # By lane count: a row's product with the weights, and adding a row (or its square) to them.
-DOT = {1: _single_dot, LANES: lane_dot}
-AXPY = {1: _single_axpy, LANES: lane_axpy}
+DOT = {1: _single_dot, LANES: row_algebra.lane_dot}
+AXPY = {1: _single_axpy, LANES: row_algebra.lane_axpy}
 
 
 @kernel
 def squared_norms(X: Rows, rows: Array, first: int, last: int, out: Array) -> None:
     for index in range(first, last):
         ahead = read(rows, min(index + _AHEAD, last - 1))
-        prefetch_rows(X, ahead, ahead, 64)
+        row_algebra.prefetch_rows(X, ahead, ahead, 64)
         start, stop = span(X, read(rows, index))
-        out[index] = squared_norm(X, start, stop, out)
+        out[index] = row_algebra.squared_norm(X, start, stop, out)

@@ -4,17 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from javelina._data import sparse_weights
 from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, stored_entries
-from javelina._data.sparse_weights import (
-    KeptWeights,
-    Prune,
-    Pruning,
-    SparseWeights,
-    join_weights,
-    keep_large,
-    sparse_scorer,
-)
+from javelina._data.sparse_weights import KeptWeights, Prune, Pruning, SparseWeights
 from javelina.linear._estimators.labels import Batch, BlockFit, LinearLabels
 from javelina.multilabel._learners.joint import JointAdapter, distinct_rows
 from javelina.multilabel._learners.protocol import (
@@ -103,7 +96,9 @@ class PrunedAdapter(JointAdapter):
 
         def finish(block: BlockFit) -> tuple[KeptWeights, Array, Array, Array, float]:
             block.coef[np.isin(block.labels, never)] = 0
-            kept = keep_large(block.coef, pruning.least_of(block.coef), block.labels, block.columns)
+            kept = sparse_weights.keep_large(
+                block.coef, pruning.least_of(block.coef), block.labels, block.columns
+            )
             counts.append(len(kept.values))
             require_memory(
                 _JOINING_BYTES * sum(counts),
@@ -120,7 +115,9 @@ class PrunedAdapter(JointAdapter):
         )
         parts, labels, intercepts, iterations, squares = zip(*blocks, strict=True)
         order = np.argsort(np.concatenate(labels))
-        state = join_weights(list(parts), data.X.shape[1], data.labels.n_labels)._asdict()
+        state = sparse_weights.join_weights(
+            list(parts), data.X.shape[1], data.labels.n_labels
+        )._asdict()
         state["intercept"] = np.concatenate(intercepts)[order]
         state["intercept"][never] = NEVER
         state["n_iter"] = np.concatenate(iterations)[order]
@@ -129,7 +126,7 @@ class PrunedAdapter(JointAdapter):
         return {"_state": state}
 
     def scorer(self, fitted: Fitted) -> Scorer:
-        return sparse_scorer(_weights(fitted), fitted.state["intercept"])
+        return sparse_weights.sparse_scorer(_weights(fitted), fitted.state["intercept"])
 
     def attribute(self, fitted: Fitted, name: str, n_features: int) -> Any:
         if name == "coef":

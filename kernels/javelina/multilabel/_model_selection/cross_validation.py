@@ -21,14 +21,10 @@ from javelina.multilabel._interop import with_callers_config
 from javelina.multilabel._metrics.names import measure_names
 from javelina.multilabel._metrics.propensity import estimated_propensities
 from javelina.multilabel._metrics.statistics import Measures
+from javelina.multilabel._model_selection import predictions
 from javelina.multilabel._model_selection.fold_models import FoldModels, fold_models
 from javelina.multilabel._model_selection.fold_scoring import Scoring, score_fold
 from javelina.multilabel._model_selection.folds import IterativeStratifiedKFold, indexable_rows
-from javelina.multilabel._model_selection.predictions import (
-    list_depth,
-    require_outputs,
-    searches_for_top_k,
-)
 from javelina.multilabel._tags import are_tags
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, positive_pattern
 from javelina.multilabel._top_k import final_estimator, gives_scores
@@ -169,7 +165,7 @@ def _divide_memory(
 
 def _measures(estimator: Any, labels: LabelSets, metrics: Any, propensities: Any) -> Measures:
     has_scores = gives_scores(estimator)
-    scores_all = not searches_for_top_k(estimator)
+    scores_all = not predictions.searches_for_top_k(estimator)
     names = measure_names(
         metrics,
         has_labels=True,
@@ -181,7 +177,7 @@ def _measures(estimator: Any, labels: LabelSets, metrics: Any, propensities: Any
     if propensities is None:
         propensities = estimated_propensities(labels)
     measures = Measures(names, labels.n_labels, propensities)
-    require_outputs(estimator, measures)
+    predictions.require_outputs(estimator, measures)
     return measures
 
 
@@ -251,7 +247,7 @@ def cross_validate(
         measures = _measures(estimator, labels, metrics, propensities)
         pairs = _pairs(cv, X, Y, groups, labels)
         models = fold_models(seeded(estimator, partial(draw_seed, None)), X, Y, labels, measures)
-        depth = list_depth(estimator, measures, labels)
+        depth = predictions.list_depth(estimator, measures, labels)
         scoring = Scoring(labels, measures, models.row_bytes, folder, depth)
 
         folds = []

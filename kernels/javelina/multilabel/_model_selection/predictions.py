@@ -5,25 +5,18 @@ from typing import Any
 import numpy as np
 
 from javelina._data.label_sets import LabelSets
+from javelina.multilabel import _top_k as top_k
 from javelina.multilabel._metrics.statistics import Measures, Outputs
-from javelina.multilabel._top_k import (
-    as_matrix,
-    final_estimator,
-    final_input,
-    gives_scores,
-    label_probabilities,
-    label_scores,
-)
 
 
 def searches_for_top_k(estimator: Any) -> bool:
     """Whether it finds a row's best labels without scoring them all."""
-    return bool(getattr(final_estimator(estimator), "_searches_for_top_k", False))
+    return bool(getattr(top_k.final_estimator(estimator), "_searches_for_top_k", False))
 
 
 def require_outputs(estimator: Any, measures: Measures) -> None:
     kind = type(estimator).__name__
-    if measures.of_scores and not gives_scores(estimator):
+    if measures.of_scores and not top_k.gives_scores(estimator):
         raise ValueError(
             f"{measures.of_scores[0]} needs scores, but this {kind} has "
             "neither decision_function nor predict_proba."
@@ -44,14 +37,16 @@ def predictions_of(
     model: Any, X: Any, measures: Measures, n_labels: int, depth: int | None
 ) -> Outputs:
     if depth is not None:
-        final, X = final_estimator(model), final_input(model, X)
+        final, X = top_k.final_estimator(model), top_k.final_input(model, X)
         return Outputs(
             labels=final.predict(X, sparse=True) if measures.of_labels else None,
             top_labels=final.predict_top_k(X, depth)[0] if measures.of_scores else None,
         )
     needs_probabilities = measures.needs_probabilities
     return Outputs(
-        scores=label_scores(model, X, n_labels) if measures.of_scores else None,
-        labels=as_matrix(model.predict(X)) if measures.of_labels else None,
-        probabilities=label_probabilities(model, X, n_labels) if needs_probabilities else None,
+        scores=top_k.label_scores(model, X, n_labels) if measures.of_scores else None,
+        labels=top_k.as_matrix(model.predict(X)) if measures.of_labels else None,
+        probabilities=top_k.label_probabilities(model, X, n_labels)
+        if needs_probabilities
+        else None,
     )

@@ -11,14 +11,10 @@ from javelina._core.sklearn_internals import num_samples, safe_indexing
 from javelina._data.rows import Array
 from javelina.multilabel._metrics.names import LOSSES, WEIGHTED, check_names
 from javelina.multilabel._metrics.statistics import Measures, Outputs
+from javelina.multilabel._model_selection import predictions
 from javelina.multilabel._model_selection.fold_models import row_bytes_of
 from javelina.multilabel._model_selection.fold_scoring import Scoring, score_fold
 from javelina.multilabel._model_selection.folds import indexable_rows
-from javelina.multilabel._model_selection.predictions import (
-    list_depth,
-    predictions_of,
-    require_outputs,
-)
 from javelina.multilabel._tags import are_tags, padded
 from javelina.multilabel._targets import check_held_out_labels
 from javelina.multilabel._top_k import final_estimator
@@ -44,12 +40,12 @@ class Scorer:
         truth = check_held_out_labels(Y, num_samples(X), final_estimator(estimator))
         width = truth.n_labels * are_tags(Y)  # It counts the tags that the model has not seen.
         measures = Measures([self.name], truth.n_labels, padded(self.propensities, width, None))
-        require_outputs(estimator, measures)
-        depth = list_depth(estimator, measures, truth)
+        predictions.require_outputs(estimator, measures)
+        depth = predictions.list_depth(estimator, measures, truth)
 
         def predict(rows: Array) -> Outputs:
             block = X if len(rows) == truth.n_rows else safe_indexing(X, rows)
-            labels, scores, top, chances = predictions_of(
+            labels, scores, top, chances = predictions.predictions_of(
                 estimator, block, measures, truth.n_labels, depth
             )
             return Outputs(

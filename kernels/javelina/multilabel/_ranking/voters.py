@@ -16,13 +16,7 @@ from javelina._data.rows import Array, Matrix, as_rows, stored_entries
 from javelina.multilabel import _costs
 from javelina.multilabel._interop import read_only_matrix, with_callers_config
 from javelina.multilabel._learners.protocol import Adapter, PairModel
-from javelina.multilabel._ranking.qweighted import (
-    full_votes,
-    is_irrelevant,
-    is_relevant,
-    quick_votes,
-    tournament,
-)
+from javelina.multilabel._ranking import qweighted
 from javelina.runtime.parallel.team import Team, stop_if_cancelled, thread_budget, thread_count
 
 _BLOCK_ROWS = 8192  # A pair's model is asked about this many rows at once.
@@ -43,8 +37,10 @@ class LinearVoter(NamedTuple):
         inputs = as_rows(X), self.coef, self.intercept
 
         def vote(first: int, last: int) -> None:
-            scratch = tournament(n_labels)
-            quick_votes(*inputs, wins, self.keep_ties, first, last, scratch, relevant, matches)
+            scratch = qweighted.tournament(n_labels)
+            qweighted.quick_votes(
+                *inputs, wins, self.keep_ties, first, last, scratch, relevant, matches
+            )
 
         self._map_rows(vote, X, n_labels * (1 + wins.sum() / n_rows))
         return relevant, matches
@@ -52,7 +48,7 @@ class LinearVoter(NamedTuple):
     def full(self, X: Matrix, wins: Array) -> Array:
         losses = (~wins).astype(np.float64)
         inputs = as_rows(X), self.coef, self.intercept
-        self._map_rows(lambda a, b: full_votes(*inputs, a, b, losses), X, len(self.coef))
+        self._map_rows(lambda a, b: qweighted.full_votes(*inputs, a, b, losses), X, len(self.coef))
         return losses
 
     def _map_rows(self, vote: Callable[[int, int], None], X: Matrix, row_matches: float) -> None:
@@ -76,7 +72,7 @@ class BatchVoter(NamedTuple):
     def quick(self, X: Matrix, wins: Array) -> tuple[Array, Array]:
         losses, matches = self._vote(X, wins, quick=True)
         calibration_losses = wins.sum(axis=1, keepdims=True) + self.keep_ties
-        return is_relevant(losses, 0, calibration_losses).astype(np.int64), matches
+        return qweighted.is_relevant(losses, 0, calibration_losses).astype(np.int64), matches
 
     def full(self, X: Matrix, wins: Array) -> Array:
         return self._vote(X, wins, quick=False)[0].astype(np.float64)
@@ -103,8 +99,8 @@ class BatchVoter(NamedTuple):
         matches = np.zeros(n_rows, np.int64)
 
         def is_decided(label: int) -> Array:
-            relevant = is_relevant(losses[label], remaining[label], calibration_losses)
-            return np.asarray(relevant | is_irrelevant(losses[label], calibration_losses))
+            relevant = qweighted.is_relevant(losses[label], remaining[label], calibration_losses)
+            return np.asarray(relevant | qweighted.is_irrelevant(losses[label], calibration_losses))
 
         for has_winner in (True, False) if quick else (None,):
             for model, (a, b) in zip(self.models, combinations(range(n_labels), 2), strict=True):

@@ -14,24 +14,11 @@ from javelina.linear._estimators.labels import BatchFitter
 from javelina.multilabel._interop import read_only_matrix
 from javelina.multilabel._layout import matrix_bytes
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
-from javelina.multilabel._tree import shape
+from javelina.multilabel._tree import conditioning, shape, training
 from javelina.multilabel._tree.clustering import label_directions, label_orders
-from javelina.multilabel._tree.conditioning import (
-    GATE_LOG_ODDS,
-    is_dense,
-    leaf_share,
-    raised,
-    spread,
-)
 from javelina.multilabel._tree.prediction import USUAL_BEAM, BeamSearch
 from javelina.multilabel._tree.search import Forest
-from javelina.multilabel._tree.training import (
-    NodeModel,
-    TreeData,
-    block_bytes,
-    fit_node,
-    weights_by_feature,
-)
+from javelina.multilabel._tree.training import NodeModel, TreeData
 from javelina.runtime.memory import ALWAYS_FITS, require_memory
 from javelina.runtime.parallel.tasks import is_dispatching, run_tasks
 from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
@@ -83,12 +70,12 @@ def _tree_data(
         X, weights, positives, unknowns = X[rows], weights[rows], positives[rows], unknowns[rows]
     csr, columns = _canonical(X, options.n_jobs)
     # On dense rows nearly every run is filled, so a dropped weight would save no room.
-    prune = 0.0 if options.prune == "auto" and is_dense(csr) else options.prune
-    pruning, stretch = Pruning.of(prune, csr), raised(spread(csr))
+    prune = 0.0 if options.prune == "auto" and conditioning.is_dense(csr) else options.prune
+    pruning, stretch = Pruning.of(prune, csr), conditioning.raised(conditioning.spread(csr))
     if stretch != 1:
         csr = read_only_matrix(csr_from(csr.data * stretch, csr.indices, csr.indptr, csr.shape))
     if weights is not None:
-        weights = weights * raised(float(weights.mean()))
+        weights = weights * conditioning.raised(float(weights.mean()))
     data = TreeData(csr, weights, positives.T.tocsr(), unknowns.T.tocsr(), stretch)
     return data, columns, pruning
 
@@ -162,16 +149,16 @@ def _fit_nodes(
     costs[:, 0] = costs.max()  # A root's one block cannot share threads, so it must start first.
     costs = costs.ravel()
     widths = np.minimum(entries / 3, data.X.shape[1])
-    sizes = (n_blocks * block_bytes(n_rows, widths)).ravel()
+    sizes = (n_blocks * training.block_bytes(n_rows, widths)).ravel()
     # Many threads may take twice as much as two do, or as much as the input or the model.
-    model_bytes = _KEPT_SHARE * (n_blocks * block_bytes(0, widths)).sum()
+    model_bytes = _KEPT_SHARE * (n_blocks * training.block_bytes(0, widths)).sum()
     room = max(2 * np.sort(sizes)[-2:].sum(), matrix_bytes(data.X), model_bytes, ALWAYS_FITS)
 
     def fit(task: int) -> NodeModel:
         tree, number = divmod(task, len(nodes))
-        model = fit_node(data, nodes[number], orders[tree], options.learner, pruning)
+        model = training.fit_node(data, nodes[number], orders[tree], options.learner, pruning)
         if share and not nodes[number].is_leaf:
-            model.intercepts[:] += GATE_LOG_ODDS / options.slope
+            model.intercepts[:] += conditioning.GATE_LOG_ODDS / options.slope
         return model
 
     return _run_within(room, fit, sizes, costs, options)
@@ -187,11 +174,16 @@ def grow_forest(
         "Drop the labels that no row has, or lower n_trees.",
     )
     data, columns, pruning = _tree_data(X, labels, weights, options)
-    orders, share = _orders(data, options), leaf_share(data.X, data.positives, data.unknowns)
+    orders, share = (
+        _orders(data, options),
+        conditioning.leaf_share(data.X, data.positives, data.unknowns),
+    )
     models = _fit_nodes(data, orders, share, pruning, options)
     pruning.warn_if_harmful(*np.sum([model.squares for model in models], axis=0))
     with Team(options.n_jobs) as team:
-        features, first_run, runs, packed = weights_by_feature(models, data.X.shape[1], team)
+        features, first_run, runs, packed = training.weights_by_feature(
+            models, data.X.shape[1], team
+        )
     inner = np.arange(len(models)).reshape(options.n_trees, -1)[:, 1:]  # every node but the roots
     forest = Forest(
         columns[features].astype(np.int64),

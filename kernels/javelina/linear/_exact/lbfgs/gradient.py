@@ -9,18 +9,7 @@ from typing import Any
 from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array
 from javelina.linear._exact.block import Block
-from javelina.linear._exact.lbfgs.tiles import (
-    STRIP,
-    WIDTH,
-    add,
-    copy_row,
-    eight_dots,
-    four_dots,
-    four_row_sums,
-    four_strip_sums,
-    rescale,
-    row_sum,
-)
+from javelina.linear._exact.lbfgs import tiles
 from javelina.linear._exact.row_loss import independent_terms, multinomial_terms
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -35,37 +24,39 @@ def _tile_scores(tile: Array, depth: int, weights: Array, outputs: Array, scores
     height, last = len(tile), len(outputs) - 1
     for row in range(0, depth, 4):
         for slot in range(0, last, 2):
-            one, other = eight_dots(
+            one, other = tiles.eight_dots(
                 tile, row, weights, read(outputs, slot), read(outputs, slot + 1)
             )
             simd.store(scores, slot * height + row, one)
             simd.store(scores, (slot + 1) * height + row, other)
         if last % 2 == 0:
             simd.store(
-                scores, last * height + row, four_dots(tile, row, weights, read(outputs, last))
+                scores,
+                last * height + row,
+                tiles.four_dots(tile, row, weights, read(outputs, last)),
             )
 
 
 @inline
 def _add_four(sums: Array, outputs: Array, column: int, four: tuple[Any, ...]) -> None:
     for at in range(4):
-        add(sums, read(outputs, at) * sums.shape[1] + column, four[at])
+        tiles.add(sums, read(outputs, at) * sums.shape[1] + column, four[at])
 
 
 @kernel
 def _add_gradients(tile: Array, depth: int, errors: Array, outputs: Array, sums: Array) -> None:
     height, width = tile.shape
     stride, in_fours = sums.shape[1], len(outputs) - len(outputs) % 4
-    for column in range(0, width, WIDTH):
-        for slot in range(0, in_fours * (column % STRIP == 0), 4):
+    for column in range(0, width, tiles.WIDTH):
+        for slot in range(0, in_fours * (column % tiles.STRIP == 0), 4):
             given = errors, slot * height, (height, 1), tile, column, depth
-            if column + STRIP <= width:
-                _add_four(sums, outputs[slot:], column, four_strip_sums(*given))
+            if column + tiles.STRIP <= width:
+                _add_four(sums, outputs[slot:], column, tiles.four_strip_sums(*given))
             else:
-                _add_four(sums, outputs[slot:], column, four_row_sums(*given))
+                _add_four(sums, outputs[slot:], column, tiles.four_row_sums(*given))
         for slot in range(in_fours, len(outputs)):
-            total = row_sum(errors, slot * height, tile, column, depth)
-            add(sums, read(outputs, slot) * stride + column, total)
+            total = tiles.row_sum(errors, slot * height, tile, column, depth)
+            tiles.add(sums, read(outputs, slot) * stride + column, total)
 
 
 @kernel
@@ -94,10 +85,10 @@ def evaluate(
         for row in range(count):
             ahead = read(block.rows, min(start + row + _AHEAD, last - 1))
             prefetch_rows(X, ahead, ahead, 64)
-            copy_row(X, read(block.rows, start + row), tile, row * width)
+            tiles.copy_row(X, read(block.rows, start + row), tile, row * width)
             write(tile, row * width + X.shape[1], 1)
         depth = count + -count % LANES
-        rescale(0.0, tile, count * width, tile, count * width, (depth - count) * width)
+        tiles.rescale(0.0, tile, count * width, tile, count * width, (depth - count) * width)
         _tile_scores(tile, depth, weights, outputs, scores)
         rows = start, start + count, start
         if block.targets.n_classes:

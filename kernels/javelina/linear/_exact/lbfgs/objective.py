@@ -10,15 +10,9 @@ import numpy as np
 
 from javelina._data.rows import Array, Matrix, Rows, stored_entries
 from javelina.linear import _costs
+from javelina.linear._exact.lbfgs import hessian
 from javelina.linear._exact.lbfgs.gradient import evaluate
-from javelina.linear._exact.lbfgs.hessian import (
-    Preconditioner,
-    Sample,
-    draw_rows,
-    factorise,
-    form_diagonals,
-    form_hessians,
-)
+from javelina.linear._exact.lbfgs.hessian import Preconditioner, Sample
 from javelina.linear._exact.lbfgs.tiles import WIDTH, tile_shape
 from javelina.linear._exact.problem import Problem
 from javelina.linear._exact.row_loss import EXTRA_SUMS
@@ -136,7 +130,7 @@ class TiledObjective:
         for output in outputs if self._masks.size else ():
             self.preconditioner.factors[output, :, self._masked] *= self._masks[output]
             self.preconditioner.factors[output, self._masked] *= self._masks[output, :, np.newaxis]
-        factorise(outputs, self.preconditioner)
+        hessian.factorise(outputs, self.preconditioner)
 
     def estimate_hessians(self, outputs: Array, thresholds: Array) -> None:
         """At the point last evaluated. No entry's sum depends on how the work is divided."""
@@ -146,24 +140,26 @@ class TiledObjective:
         def with_tile(form: Callable[..., None], task: Sequence[Any]) -> None:
             form(X, *task, sample, preconditioner, aligned_zeros(self._tile.shape, np.float64))
 
-        draw = partial(draw_rows, rows, *self._lengths, outputs, thresholds, sample)
+        draw = partial(hessian.draw_rows, rows, *self._lengths, outputs, thresholds, sample)
         self._each(draw, range(len(self._passes)), len(outputs) * len(rows) * _costs.DRAWN_ROW)
         if costs.one_pass * len(outputs) < _costs.THREADED_PASS:
-            form_diagonals(X, outputs, sample, preconditioner, self._tile)
+            hessian.form_diagonals(X, outputs, sample, preconditioner, self._tile)
         else:
-            self._team.map(partial(with_tile, form_diagonals), list(outputs.reshape(-1, 1, 1)))
+            self._team.map(
+                partial(with_tile, hessian.form_diagonals), list(outputs.reshape(-1, 1, 1))
+            )
         if self._masks.size:
             preconditioner.means[:, self._masked] *= self._masks
         if not self.uses_factors:
             return
         n_sampled = sum(sample.sizes[outputs].tolist())
         if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _costs.THREADED_PASS:
-            form_hessians(X, outputs, 0, width, sample, preconditioner, self._tile)
+            hessian.form_hessians(X, outputs, 0, width, sample, preconditioner, self._tile)
             self._factorise(outputs)
             return
         singles = list(outputs[:, np.newaxis])
         tasks = [(one, *band) for one in singles for band in self._bands(one[0], len(singles))]
-        self._team.map(partial(with_tile, form_hessians), tasks)
+        self._team.map(partial(with_tile, hessian.form_hessians), tasks)
         cost = len(outputs) * _costs.CHOLESKY * width**3
         self._each(self._factorise, singles, cost)
 

@@ -5,14 +5,8 @@ import numpy as np
 from javelina._data.random import shuffle_in_place
 from javelina._data.rows import Array, stored_entries
 from javelina.linear._exact.line_search import search_line
-from javelina.linear._exact.proximal.kernels import (
-    PULLS,
-    WEIGHTS,
-    Quadratic,
-    conjugate_steps,
-    multiply,
-    sweep,
-)
+from javelina.linear._exact.proximal import kernels
+from javelina.linear._exact.proximal.kernels import Quadratic
 from javelina.linear._penalties import Penalty
 from javelina.runtime.parallel.team import SHARD_WORK, stop_if_cancelled
 
@@ -38,7 +32,7 @@ def minimise(model: Quadratic, penalty: Penalty, forcing: float, seed: int) -> N
     for count in range(_MAX_ROUNDS * _SWEEPS_PER_ROUND + 1):
         stop_if_cancelled()
         shuffle_in_place(members, len(members), seed + count)
-        progress.append(sweep(model, members, penalty))
+        progress.append(kernels.sweep(model, members, penalty))
         if progress[-1] <= (enough := forcing * progress[0]):
             return
         if count and not count % _SWEEPS_PER_ROUND and progress[-1] > _CRAWLING**2 * progress[-3]:
@@ -51,11 +45,11 @@ def minimise(model: Quadratic, penalty: Penalty, forcing: float, seed: int) -> N
 
 def _minimise_on_face(model: Quadratic, penalty: Penalty, enough: float, most: int) -> bool:
     """Move the nonzero weights freely, then backtrack, stopping each at zero. False if any did."""
-    weights, face = model.vectors[WEIGHTS], np.flatnonzero(model.vectors[WEIGHTS])
+    weights, face = model.vectors[kernels.WEIGHTS], np.flatnonzero(model.vectors[kernels.WEIGHTS])
     start, state = weights.copy(), model.state.copy()
-    conjugate_steps(model, face, penalty, enough, 0, False)
-    slope = -model.vectors[PULLS] * (start != 0)
-    conjugate_steps(model, face, penalty, enough, most, False)
+    kernels.conjugate_steps(model, face, penalty, enough, 0, False)
+    slope = -model.vectors[kernels.PULLS] * (start != 0)
+    kernels.conjugate_steps(model, face, penalty, enough, most, False)
     step, crosses = weights - start, start * weights < 0
     crosses[model.n_penalised :] = False
     if not crosses.any():
@@ -67,7 +61,7 @@ def _minimise_on_face(model: Quadratic, penalty: Penalty, enough: float, most: i
         # The model falls all the way to the first zero, so no shorter step is tried.
         length = max(length, reaches_zero.min())
         move[:] = np.where(reaches_zero <= length, -start, length * step)
-        multiply(model, face, penalty.l2, move, product)
+        kernels.multiply(model, face, penalty.l2, move, product)
         return dot(slope + product / 2, move)
 
     is_lower = search_line(change_at, 0.0, dot(slope, step), _MAX_BACKTRACKS, _CUTS) < 0
@@ -86,7 +80,7 @@ def _shift_classes(model: Quadratic, penalty: Penalty) -> None:
     if count := len(model.coupling):
         columns, (l2, l1) = model.places[: model.n_penalised, 0], penalty
         at = np.flatnonzero(np.bincount(columns)[columns] == count).reshape(count, -1)
-        weights = model.vectors[WEIGHTS, at]
+        weights = model.vectors[kernels.WEIGHTS, at]
         offsets = np.arange(-count, count + 1, 2)[:, np.newaxis] * l1 / (count * l2 + 1e-100)
         shift = np.median(np.vstack([weights, weights.mean(axis=0) + offsets]), axis=0)
-        model.vectors[WEIGHTS, at] -= shift
+        model.vectors[kernels.WEIGHTS, at] -= shift
