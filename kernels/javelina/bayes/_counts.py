@@ -162,9 +162,6 @@ class MultinomialNB(_CountingNB):
         The weighted counts, without `alpha`.
     feature_log_prob_ : ndarray of shape (n_classes, n_features)
         log P(feature | class).
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only when `X` has column names that are all strings.
     """
 
     _is_linear: ClassVar[bool] = True

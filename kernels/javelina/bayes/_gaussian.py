@@ -58,9 +58,6 @@ class GaussianNB(NaiveBayes):
         The variances, with `epsilon_` added. They are never zero.
     epsilon_ : float
         `var_smoothing` times the largest weighted feature variance over all rows seen.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only when `X` has column names that are all strings.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -36,9 +36,6 @@ class ShardedNeighbors(ShardedSearch):
         Only for a classifier.
     n_samples_fit_ : int
         The rows of all ranks.
-    n_features_in_ : int
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
     """
 
     def __init__(self, estimator: Any = None, *, comm: Any = None) -> None:

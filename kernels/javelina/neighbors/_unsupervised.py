@@ -78,10 +78,6 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
         "p" and "w" for "minkowski", and else empty.
     n_samples_fit_ : int
         The number of training rows, removed ones included.
-    n_features_in_ : int
-        The number of features.
-    feature_names_in_ : array of shape (n_features_in_,)
-        Only if `X` has string column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -111,9 +111,6 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         log P(d, w) after each step, or NaN when nothing was held out.
     block_counts_ : int64 array of shape (n_bands, n_bands)
         The nonzeros in each block, document bands × word bands.
-    n_features_in_ : int
-    feature_names_in_ : array of shape (n_features,)
-        Only if `X` had column names.
     """
 
     components_: Array = field(init=False)

@@ -53,9 +53,6 @@ class PLSACV(CountsTransformer, MetaEstimator):
         chooses; "score_error", its standard error over the topics; and "perplexity", which is NaN
         if the held-out documents have too few tokens. A negative coherence is multiplied by 2 less
         the distinctness.
-    n_features_in_ : int
-    feature_names_in_ : array of shape (n_features,)
-        Only if `X` had column names.
     """
 
     _default_estimator = PLSA

@@ -76,9 +76,6 @@ class LogisticRegression(LogisticModel, LabelLearner):
         The iterations taken.
     solver_ : str
         `solver`, with scikit-learn's default in place of "auto".
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had string column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

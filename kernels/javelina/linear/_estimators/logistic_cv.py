@@ -105,9 +105,6 @@ class LogisticRegressionCV(LogisticModel):
         The intercept is last, and absent unless it is fitted.
     solver_ : str
         `solver`, with scikit-learn's default in place of "auto".
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had string column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

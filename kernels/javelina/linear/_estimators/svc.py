@@ -42,9 +42,6 @@ class LinearSVC(LabelLearner):
     classes_ : ndarray of shape (n_classes,)
     n_iter_ : int
         The most iterations that any class took.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had string column names.
     """
 
     _counts_by_class = False

@@ -74,9 +74,6 @@ class PegasosSVC(LinearClassifier):
         The steps that were run.
     loss_curve_ : ndarray of shape (n_iter_,)
         The objective on each step's rows, before the step; a mean over the classes' problems.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

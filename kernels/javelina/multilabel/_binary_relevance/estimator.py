@@ -93,9 +93,6 @@ class BinaryRelevance(LabelModel):
     estimators_ : list of length n_labels
         Only for a learner that is fitted a label at a time: its fitted clones, with None for a
         label that was never present, always present or never known.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only when `X` has column names that are all strings.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -79,7 +79,7 @@ class CalibratedLabelRanking(LearnerWrapper):
         `numpy.triu_indices(n_labels, 1)`, and a positive score is a vote for i.
     pair_intercept_ : ndarray of shape (n_pairs,)
         Likewise.
-    classes_, label_names_, estimator_, n_features_in_, feature_names_in_
+    classes_, label_names_, estimator_
         As in `BinaryRelevance`.
     """
 

@@ -63,7 +63,7 @@ class LabelTree(Tagger):
     ----------
     n_weights_ : int
         The weights that pruning has left, in all trees.
-    classes_, label_names_, thresholds_, estimator_, n_features_in_, feature_names_in_
+    classes_, label_names_, thresholds_, estimator_
         As in `BinaryRelevance`.
     """
 

@@ -131,9 +131,6 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     loss_curve_ : ndarray of shape (n_iter_,)
         Each epoch's mean loss, taken as it met the rows, plus the penalty.
     validation_loss_curve_ : ndarray of shape (n_iter_,), or (0,) without validation rows
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if `X` had column names.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

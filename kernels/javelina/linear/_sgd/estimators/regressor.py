@@ -45,7 +45,7 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
     ----------
     coef_ : ndarray of shape (n_features,)
     intercept_ : ndarray of shape (1,)
-    n_iter_, t_, loss_curve_, validation_loss_curve_, n_features_in_, feature_names_in_
+    n_iter_, t_, loss_curve_, validation_loss_curve_
         As in `SGDClassifier`.
     """
 
