@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
+from javelina.linear._exact.least_squares import elastic_net
 from tests.contract import check_scikit_learn_contract
 from tests.memory import peak_memory
 from tests.reference.regression import (
@@ -376,3 +377,13 @@ def test_poisson_fits_a_very_wide_raw_table_in_few_steps():
     model = javelina.PoissonRegressor().fit(X, y)
     assert np.abs(model.predict(X) - y).max() < 1e-3
     assert model.n_iter_ < 25
+
+
+def test_long_runs_of_conjugate_steps_leave_room_for_ctrl_c(monkeypatch):
+    """Far from zero and without an intercept, these columns take thousands of steps a round."""
+    rng, checks = np.random.default_rng(0), []
+    X, y = rng.normal(size=(61, 60)) + 10 ** rng.uniform(0, 7, 60), rng.normal(size=61)
+    monkeypatch.setattr(elastic_net, "stop_if_cancelled", lambda: checks.append(None))
+    with pytest.warns(ConvergenceWarning):
+        Lasso(1e-3, fit_intercept=False, max_iter=60).fit(X, y)
+    assert len(checks) >= 5

@@ -102,24 +102,24 @@ def _in_front(problem: Quadratic, members: Array, least: float) -> int:
 
 
 @kernel
-def _round(problem: Quadratic, l1: float, l2: float, allowed: float, most_steps: int) -> bool:
-    """Improve the nonzero weights and those about to be. Returns False if none would move."""
+def _round(problem: Quadratic, l1: float, l2: float, allowed: float, most_steps: int) -> int:
+    """Improve the nonzero weights and those about to be. Returns the sweeps, or 0 if none moved."""
     members = problem.members[: _in_front(problem, problem.members, _NEARLY * l1)]
-    penalty, is_signed = Penalty(l2, l1), l1 > 0 or problem.positive
+    penalty, is_signed, spent = Penalty(l2, l1), l1 > 0 or problem.positive, 2 * _CYCLES
     for cycle in range(_CYCLES):
         if sweep(problem, members, penalty) <= _STALLED * problem.square:
-            return cycle > 0
+            return spent if cycle else 0
         face = members[: _in_front(problem, members, np.inf)]
         before = sweep(problem, face, penalty)
         progress = sweep(problem, face, penalty)
         if progress > _CRAWLING * before:
             face = face[: _in_front(problem, face, np.inf)]
             enough = max(_FORCING * progress, _STALLED * problem.square)
-            conjugate_steps(problem, face, penalty, enough, most_steps, is_signed)
+            spent += conjugate_steps(problem, face, penalty, enough, most_steps, is_signed)
         _take_pulls(problem, members)
         if _gap(problem, members, l1, l2)[0] <= allowed:
             break
-    return True
+    return spent
 
 
 @kernel
@@ -147,8 +147,8 @@ def descend(
                 point.level = max(point.l1, _STAGE * min(waiting, point.level or np.inf))
                 point.is_stalled = False
                 continue
-            point.is_stalled = not _round(problem, level, point.l2, allowed, max(sweeps, 20))
-            point.n_iter, spent = point.n_iter + 1, spent + 2 * _CYCLES
+            taken = _round(problem, level, point.l2, allowed, max(sweeps, 20))
+            point.is_stalled, point.n_iter, spent = not taken, point.n_iter + 1, spent + taken
             _take_pulls(problem, problem.members)
         else:
             return index

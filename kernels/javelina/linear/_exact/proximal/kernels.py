@@ -187,16 +187,15 @@ def multiply(problem: Quadratic, members: Array, l2: float, step: Array, out: Ar
         for j in members:
             out[j] = pull(problem, j, problem.work)
     for j in members:
-        out[j] += (l2 * (j < problem.n_penalised) + _DAMPING * problem.vectors[DIAGONAL, j]) * step[
-            j
-        ]
+        ridge = l2 * (j < problem.n_penalised) + _DAMPING * problem.vectors[DIAGONAL, j]
+        out[j] += ridge * step[j]
 
 
 @kernel
 def conjugate_steps(
     problem: Quadratic, members: Array, penalty: Penalty, enough: float, most: int, is_signed: bool
-) -> None:
-    """With the L1 term's slopes held, until the squared residual is `enough`.
+) -> int:
+    """With the L1 term's slopes held, until the squared residual is `enough`. Returns the steps.
 
     If `is_signed`, a step ends where a weight reaches zero, and that weight stays there. The rest
     of such a step is tried next, bent so that no other weight passes zero.
@@ -208,14 +207,14 @@ def conjugate_steps(
         kink = (l2 * weights[j] + l1 * np.sign(weights[j])) * (j < problem.n_penalised)
         residual[j] = pull(problem, j, problem.state) - kink
         direction[j] = residual[j] / (diagonal[j] + l2)
-    for _ in range(most):
+    for count in range(most):
         slope = curvature = overlap = norm = 0.0
         multiply(problem, members, l2, direction, product)
         for j in members:
             slope += direction[j] * residual[j]
             curvature += direction[j] * product[j]
         if not curvature > 0:
-            return
+            return count + 1
         best = 1.0 if is_bent and 2 * slope > curvature else max(slope / curvature, 0.0)
         length, crossings = best, 0
         for j in members:
@@ -230,9 +229,8 @@ def conjugate_steps(
         for at in range(len(problem.state)):
             problem.state[at] -= length * work[at]
         is_bent, blockings = crossings > 1, blockings + (crossings > 0)
-        is_done = norm <= enough or blockings >= _MOST_BLOCKINGS
-        if is_done and not is_bent:
-            return
+        if (norm <= enough or blockings >= _MOST_BLOCKINGS) and not is_bent:
+            return count + 1
         momentum = max(overlap, 0.0) / curvature  # Hestenes and Stiefel's survives a blocking.
         for j in members:
             step = residual[j] / (diagonal[j] + l2) + momentum * direction[j]
@@ -240,3 +238,4 @@ def conjugate_steps(
                 step = (best - length) * direction[j]
                 step = -weights[j] if weights[j] * (weights[j] + step) < 0 else step
             direction[j] = step if weights[j] else 0.0
+    return most
