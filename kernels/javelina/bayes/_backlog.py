@@ -67,22 +67,14 @@ class BackloggedNB(NaiveBayes):
         parameters, batches, _ = state.get("_backlog", _NO_BACKLOG)
         if not batches:
             return
-        model, earlier = object.__new__(type(self)), Sums.from_stored(state["_sums"])
+        model, before = object.__new__(type(self)), Sums.from_stored(state["_sums"])
         model.__dict__.update(state | parameters)
-        rows, codes, weights = zip(*batches, strict=True)
-        X, statistic = sp.vstack(rows, "csr"), model._sufficient_statistic()
-        sets = class_sets(np.concatenate(codes, dtype=np.int32), len(earlier.counts) - 1)
+        rows, codes, weight_parts = zip(*batches, strict=True)
+        X, weights = sp.vstack(rows, "csr"), np.concatenate(weight_parts)
+        sets = class_sets(np.concatenate(codes, dtype=np.int32), len(before.counts) - 1)
+        summed = model._sufficient_statistic()
         with Team(self.n_jobs) as team:
-            sums = group_sums(
-                X,
-                sets,
-                np.concatenate(weights),
-                None,
-                statistic,
-                team,
-                exclusive=True,
-                earlier=earlier,
-            )
+            sums = group_sums(X, sets, weights, None, summed, team, exclusive=True, earlier=before)
         model._finish(state["classes_"], sums)
         estimates = {name: vars(model)[name] for name in _ESTIMATES if name not in state}
         self.__dict__.update(estimates, _sums=model._sums, _backlog=_Backlog(parameters))

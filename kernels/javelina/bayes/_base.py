@@ -120,11 +120,10 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         first_call = "classes_" not in vars(self)
         if first_call and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        classes = (
-            require_array(self.classes_, "classes_", (None,))
-            if classes is None
-            else np.unique(classes)
-        )
+        if classes is None:
+            classes = require_array(self.classes_, "classes_", (None,))
+        else:
+            classes = np.unique(classes)
         if not first_call and not np.array_equal(classes, self.classes_):
             raise ValueError(
                 f"`classes={classes!r}` is not the same as on last call to partial_fit, "
@@ -141,7 +140,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _add_batch(self, shard: Shard, classes: Array) -> None:
         with Team(self.n_jobs) as team:
-            present, sums = _class_sums(shard, self._sufficient_statistic(), team)
+            present, sums = _class_sums(self._sufficient_statistic(), shard, team)
         sums = among_classes(sums, present, classes)
         if "classes_" in vars(self):
             for name, own in sums.stored().items():
@@ -161,10 +160,7 @@ class NaiveBayes(ClassifierMixin, Estimator):  # type: ignore[misc]
         return Shard(X, y, validation.check_sample_weight(sample_weight, X.shape[0]))
 
     def _fit_shards(self, shards: Shards) -> None:
-        statistic = self._sufficient_statistic()
-        found = shards.reduce(
-            lambda shard, team: _class_sums(shard, statistic, team), add_class_sums
-        )
+        found = shards.reduce(partial(_class_sums, self._sufficient_statistic()), add_class_sums)
         self.n_features_in_ = shards.n_features
         self._finish(*found)
 
@@ -252,8 +248,7 @@ def _block_rows(X: Matrix | Columns, n_classes: int) -> int:
     return int(max(_BLOCK_SCORES / (row_entries + n_classes), min_rows, 1))
 
 
-def _class_sums(shard: Shard, statistic: SufficientStatistic, team: Team) -> tuple[Array, Sums]:
+def _class_sums(statistic: SufficientStatistic, shard: Shard, team: Team) -> tuple[Array, Sums]:
     sets = class_sets(shard.y.codes, len(shard.y.classes))
-    return shard.y.classes, group_sums(
-        shard.X, sets, shard.sample_weight, None, statistic, team, exclusive=True
-    )
+    sums = group_sums(shard.X, sets, shard.sample_weight, None, statistic, team, exclusive=True)
+    return shard.y.classes, sums

@@ -34,14 +34,6 @@ _WORK_PER_ESTIMATE = 8
 _MIN_UNFORCED_ALPHA = 1e-10
 
 
-def _scorer(terms: Arrays, threshold: float | None, team: Team | None) -> Callable[[Matrix], Array]:
-    """Scores that are linear in the values, or with a `threshold` in their presence."""
-    linear = linear_scorer(terms["linear"], terms["constant"], team)
-    if threshold is None:
-        return linear
-    return lambda block: linear(with_values(block, lambda x: (x > float(threshold)).astype(float)))
-
-
 class _CountingNB(BackloggedNB):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BackloggedNB._parameter_constraints,
@@ -125,11 +117,16 @@ class _CountingNB(BackloggedNB):
         }
 
     def _terms_of_classes(self, log_probabilities: Array) -> dict[str, Array]:
-        log_probabilities = require_array(
-            log_probabilities, "feature_log_prob_", (None, None)
-        ).astype(np.float64, copy=False)
-        linear, constant = self._linear_form(log_probabilities)
+        checked = require_array(log_probabilities, "feature_log_prob_", (None, None))
+        linear, constant = self._linear_form(checked.astype(np.float64, copy=False))
         return {"linear": linear, "constant": constant}
+
+    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
+        """Scores that are linear in the values, or with a threshold in their presence."""
+        linear = linear_scorer(state["linear"], state["constant"], team)
+        if (threshold := self._sufficient_statistic().threshold) is None:
+            return linear
+        return lambda X: linear(with_values(X, lambda x: (x > float(threshold)).astype(float)))
 
 
 @public("javelina.bayes")
@@ -194,9 +191,6 @@ class MultinomialNB(_CountingNB):
         self._settle()
         return self._terms_of_classes(self.feature_log_prob_)
 
-    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
-        return _scorer(state, None, team)
-
 
 @public("javelina.bayes")
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -248,6 +242,3 @@ class BernoulliNB(_CountingNB):
     def _class_terms(self) -> dict[str, Array]:
         self._settle()
         return self._kept(self._terms_of_classes, "feature_log_prob_")
-
-    def _label_scorer(self, state: Arrays, team: Team | None = None) -> Callable[[Matrix], Array]:
-        return _scorer(state, self.binarize, team)

@@ -85,10 +85,8 @@ class GaussianNB(NaiveBayes):
         variance = beyond_rounding(mean_square - mean**2, mean_square)
         proportion = base.proportions(counts)
         centre = (proportion[:, :, None] * mean).sum(axis=1, keepdims=True)
-        overall = (proportion[:, :, None] * (variance + (mean - centre) ** 2)).sum(
-            axis=1, keepdims=True
-        )
-        overall = beyond_rounding(overall, _RESOLUTION * centre**2)
+        spread = proportion[:, :, None] * (variance + (mean - centre) ** 2)
+        overall = beyond_rounding(spread.sum(axis=1, keepdims=True), _RESOLUTION * centre**2)
         epsilon = self.var_smoothing * overall.max(axis=(1, 2))
         variance += epsilon[:, None, None]
         if not variance.all():  # A feature that is constant over all classes says nothing.

@@ -34,9 +34,8 @@ def _common_shift(left: Sums, right: Sums) -> Array:
         return left.shift
     zero = np.zeros_like(left.shift)
     totals = [Sums(part.counts[:1], part.moments[:1], part.shift) for part in (left, right)]
-    mean, mean_square = (_moments_about(totals[0], zero) + _moments_about(totals[1], zero))[
-        0
-    ] / weight
+    about_zero = _moments_about(totals[0], zero) + _moments_about(totals[1], zero)
+    mean, mean_square = about_zero[0] / weight
     nearer = np.where(abs(left.shift - mean) <= abs(right.shift - mean), left.shift, right.shift)
     return np.where(far_from_zero(mean, mean_square), nearer, 0.0)
 
