@@ -52,7 +52,6 @@ def predict_in_blocks(
     row_shape: tuple[int, ...] = (),
     dtype: DTypeLike = np.float64,
     uses_blas: bool = False,
-    most_at_once: int | None = None,
 ) -> Array:
     """`predict` of each block, gathered in one array of shape (n_rows, *row_shape)."""
     require_result(X.shape[0], math.prod(row_shape), np.dtype(dtype).itemsize)
@@ -61,5 +60,5 @@ def predict_in_blocks(
     def fill(rows: slice, block: Matrix) -> None:
         out[rows] = predict(block)
 
-    map_blocks(fill, X, block_rows, n_jobs, uses_blas=uses_blas, most_at_once=most_at_once)
+    map_blocks(fill, X, block_rows, n_jobs, uses_blas=uses_blas)
     return out

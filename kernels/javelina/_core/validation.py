@@ -113,12 +113,12 @@ def _require_unmasked(array: Any, name: str) -> None:
         raise ValueError(f"Input {name} has masked values; fill them or drop their rows.")
 
 
-def require_non_negative(X: Matrix, estimator: Any) -> None:
+def require_non_negative(X: Matrix, estimator: Any, rule: str = "X must hold counts") -> None:
     values = X if isinstance(X, np.ndarray) else X.data
     if values.size and values.min() < 0:
         raise ValueError(
             f"Negative values in data passed to {type(estimator).__name__}: "
-            f"X must hold counts, but has {values.min():g}."
+            f"{rule}, but one is {values.min():g}."
         )
 
 

@@ -86,9 +86,9 @@ class ChosenIndex:
         self._is_checked = False
         self._codes = KeptCodes()
         self._tree: KDTree | None = None
-        self._missed = 0.0  # the time that a tree over all the rows would have saved so far
-        self._hoped = 0.0  # that it would have saved at best, until a trial was made
-        self._query_costs: dict[int, float] = {}  # by k, for queries like the rows
+        self._missed = 0.0  # A tree over all the rows would have saved this much time so far.
+        self._hoped = 0.0  # It would have saved this much at best since the last trial.
+        self._query_costs: dict[int, float] = {}  # For each k, a query like the rows costs this.
 
     def extended(self, rows: Rows) -> Self:
         """An index of `rows`, which begin with this one's."""
@@ -135,10 +135,9 @@ class ChosenIndex:
             search = self._tree_for(queries, _PROBED_K, appended, team, selection, weight)
         elif search := self._tree_for(queries, k, k * _costs.SAMPLED, team, selection):
             return TopK.found_by(search, queries, k, team)
+        search = search or self._scan(selection)
         index_of = partial(ChosenIndex, metric=self.metric)
-        return many_nearest(
-            X, selection, search or self._scan(selection), index_of, queries, k, team
-        )
+        return many_nearest(X, selection, search, index_of, queries, k, team)
 
     def search(
         self, queries: Rows, collector: Collector, team: Team, selection: Selection = ALL_ROWS

@@ -7,10 +7,9 @@ stored zero is one.
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import scipy.sparse as sp
 
-from javelina._core.validation import check_features
+from javelina._core.validation import check_features, require_non_negative
 from javelina._data.costs import as_work
 from javelina._data.rows import Matrix, Rows, entry, span, stored_entries
 from javelina.neighbors import _costs
@@ -29,12 +28,7 @@ def checked_distances(estimator: Any, X: Any, *, reset: bool) -> Matrix:
             "distance of zero from a missing edge. Pass CSR, CSC, COO or LIL."
         )
     matrix = check_features(estimator, X, reset=reset)
-    distances = matrix if isinstance(matrix, np.ndarray) else matrix.data
-    if distances.size and distances.min() < 0:
-        raise ValueError(
-            f"Negative values in data passed to {type(estimator).__name__}: "
-            f"precomputed distances cannot be negative, but X has {distances.min():g}."
-        )
+    require_non_negative(matrix, estimator, "precomputed distances cannot be negative")
     if reset and matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"Precomputed matrix must be square, but X has shape {matrix.shape}.")
     return matrix

@@ -204,7 +204,5 @@ class RadiusNeighborsRegressor(Regressor, RadiusSearch):
                 stacklevel=2,
             )
         with np.errstate(invalid="ignore"):
-            means: Array = (graph @ self._targets) / (
-                sums if self._targets.ndim == 1 else sums[:, None]
-            )
+            means: Array = ((graph @ self._targets).T / sums).T
         return means

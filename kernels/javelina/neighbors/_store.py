@@ -91,15 +91,8 @@ def require_rows(stored: Any, n_rows: int, n_features: int) -> None:
 
 
 class _Buffer(np.ndarray[Any, Any]):
-    # Has the count of filled rows as its one key. Whoever pops that owns the room after them.
+    # Its one key is the count of filled rows. Whoever pops that owns the room after them.
     end: dict[int, bool]
-
-
-def _claim(array: Array, n_rows: int, dtype: Any) -> _Buffer | None:
-    """The buffer behind `array`, if it has the room and nothing else was appended there."""
-    buffer = array.base
-    fits = isinstance(buffer, _Buffer) and buffer.dtype == dtype and len(buffer) >= n_rows
-    return buffer if fits and buffer.end.pop(len(array), False) else None  # type: ignore[union-attr, return-value]
 
 
 def appended(array: Array, more: Array) -> Array:
@@ -110,8 +103,9 @@ def appended(array: Array, more: Array) -> Array:
     if dtype.hasobject:  # NumPy makes no array of objects over another's memory.
         return np.concatenate([array, more])
     n_rows = len(array) + len(more)
-    buffer = _claim(array, n_rows, dtype)
-    if buffer is None:
+    buffer: Any = array.base
+    has_room = isinstance(buffer, _Buffer) and buffer.dtype == dtype and len(buffer) >= n_rows
+    if not (has_room and buffer.end.pop(len(array), False)):  # Another may have appended there.
         shape = int(_GROWTH * n_rows), *array.shape[1:]
         needed = np.prod(shape, dtype=float) * dtype.itemsize
         require_memory(needed, "Adding these rows", "Pass all rows to fit at once.")

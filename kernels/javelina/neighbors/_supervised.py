@@ -134,7 +134,6 @@ class KNeighborsRegressor(Regressor, _NearestVote):
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
         weights = votes.neighbor_weights(distances, self._weighting())
-        outputs = [
-            votes.weighted_means(output[indices], weights) for output in outputs_of(self._targets)
-        ]
+        totals = weights.sum(axis=1)
+        outputs = [(y[indices] * weights).sum(axis=1) / totals for y in outputs_of(self._targets)]
         return np.column_stack(outputs) if self._targets.ndim == 2 else outputs[0]

@@ -80,7 +80,7 @@ class Supervised(StoredRows):
 
 
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
-    _codes: Any  # for each output, the rows' positions among its classes
+    _codes: Any  # Each output has the rows' positions among its classes.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -117,9 +117,8 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         for (known, codes), output, named in zip(earlier, outputs, listed, strict=True):
             joined = _joined_classes(known, output)
             if named is not output:
-                joined = _joined_classes(
-                    joined, validation.check_class_target(named, len(named), self)
-                )
+                checked = validation.check_class_target(named, len(named), self)
+                joined = _joined_classes(joined, checked)
             is_same = len(joined) == len(known)
             kept = codes if is_same else np.searchsorted(joined, known).astype(np.int32)[codes]
             all_classes.append(joined)
@@ -128,7 +127,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         return self
 
     def _outputs(self, y: Any, n_rows: int) -> list[ClassCodes]:
-        if len(getattr(y, "shape", ())) == 1 and not sp.issparse(y):  # a column stays as it is
+        if len(getattr(y, "shape", ())) == 1 and not sp.issparse(y):  # A column stays as it is.
             return [validation.check_classes(y, n_rows, self)]
         targets = _target_array(y, self)
         if targets.shape[1:] == (1,):

@@ -10,14 +10,14 @@ from javelina.neighbors._order import Lists
 
 Weighting: TypeAlias = str | Callable[[Array], Array] | None
 
-BLOCK_VOTES = 1 << 20  # queries times classes that are counted at once: 8 MB
+BLOCK_VOTES = 1 << 20  # So many pairs of a query and a class are counted at once, in 8 MB.
 
 
 class Targets(NamedTuple):
     """What some training rows vote for."""
 
-    values: Array  # by row. A classifier's are the classes themselves, in a column for each output
-    classes: list[Array]  # sorted, for each output of a classifier; empty for a regressor
+    values: Array  # A classifier's are the rows' classes themselves, in a column for each output.
+    classes: list[Array]  # A classifier has each output's, sorted, and a regressor has none.
 
 
 @runtime_checkable
@@ -92,9 +92,3 @@ def winning_classes(codes: Array, weights: Array, n_classes: int) -> Array:
         block = slice(start, start + step)
         class_proportions(codes[block], weights[block], n_classes).argmax(1, winners[block])
     return winners
-
-
-def weighted_means(targets: Array, weights: Array) -> Array:
-    """One mean a query, from the neighbours' (n_queries, k) targets."""
-    means: Array = (targets * weights).sum(axis=1) / weights.sum(axis=1)
-    return means

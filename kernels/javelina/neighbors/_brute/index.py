@@ -39,7 +39,7 @@ _MIN_DIRECT_PANEL = 24
 _MIN_TILED_PANEL = 256
 _MIN_KEPT_PANEL = 17
 _PANEL_QUERIES = 1024
-_PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
+_PANEL_VALUES = 1 << 20  # A panel's queries hold at most so many, as float64.
 _PANEL_NEIGHBORS = 1 << 18
 _CACHED_NEIGHBORS = 1 << 16  # A panel has no more, unless a pass over the rows costs more.
 _GROUPED_SHARE = 0.5  # A term in a group of the direct scan costs this part of one alone.
@@ -84,9 +84,8 @@ def _sparse_plan(X: Csr, metric: Metric, selection: Selection, queries: Rows) ->
     entries = stored_entries(X) / X.shape[0]
     if metric.sparse is None:
         merged = entries + stored_entries(queries) / n_queries
-        pair_cost = _costs.SPARSE_PAIR + merged * (
-            _costs.MERGED_ENTRY + 20 * _costs.TERM * metric.slowness
-        )
+        entry_cost = _costs.MERGED_ENTRY + 20 * _costs.TERM * metric.slowness
+        pair_cost = _costs.SPARSE_PAIR + merged * entry_cost
     else:
         pair_cost = (_costs.SPARSE_PAIR + _costs.POSTED_ENTRY * entries) / min(n_queries, 2 * STRIP)
     return _Plan(partial(sparse_scan, X, metric, selection), pair_cost, STRIP)
@@ -219,9 +218,8 @@ def _start_keeping(
     if quantizer.folds or needed > _KEPT_MEMORY * (available_memory() or np.inf):
         codes.declined_rows = len(X)
         return None
-    encoding = codes.encoding = Encoding(
-        quantizer, empty_codes(quantizer, n_chunks, chunk), X.dtype
-    )
+    encoding = Encoding(quantizer, empty_codes(quantizer, n_chunks, chunk), X.dtype)
+    codes.encoding = encoding
     return encoding
 
 
@@ -229,9 +227,7 @@ def _quantizer_for(team: Team, X: Array, metric: Metric, queries: Rows, k: int) 
     embedding = cast(Embedding, metric.embedding)
 
     def sample_radii() -> Array:
-        picks = [
-            (queries.shape[0] - 1) * i // (_SAMPLE_QUERIES - 1) for i in range(_SAMPLE_QUERIES)
-        ]
+        picks = np.arange(_SAMPLE_QUERIES) * (queries.shape[0] - 1) // (_SAMPLE_QUERIES - 1)
         sample = np.vstack([panel(X, queries, query, query + 1) for query in picks])
         nearest = TopK.empty(_SAMPLE_QUERIES, _sampled_k(k))
         _run(team, _direct_plan(X, metric, ALL_ROWS, _SAMPLE_QUERIES), X, sample, nearest)

@@ -32,11 +32,11 @@ from javelina.runtime.memory import require_memory, round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 _PANELS_PER_THREAD = 2  # More would balance better, but only a panel's queries share leaves.
-_PANEL_VALUES = 1 << 20  # of a panel's queries, as float64
+_PANEL_VALUES = 1 << 20  # A panel's queries hold at most so many, as float64.
 _PANEL_NEIGHBORS = 1 << 19  # Sorting them takes about 10 ms.
 _PANEL_PAIRS = 1 << 17  # Within fixed radii, a larger buffer would be fresh pages each time.
 _SORTED_QUERIES = 256  # Fewer share too few leaves to repay sorting.
-_COPIED_VALUES = 1 << 15  # transposed at once, within L2
+_COPIED_VALUES = 1 << 15  # So many are transposed at once, within L2.
 
 
 def step_costs(width: int, k: int) -> _costs.TreeCosts:
@@ -65,7 +65,7 @@ class KDTree(NamedTuple):
     bound: TreeBound
     tree: Tree
     depth: int
-    dense: Dense  # the rows, as the kernel takes them
+    dense: Dense  # The kernel takes the rows in this form.
     spare: dict[str, Scratch]  # A search takes the last one's, which is slow to make.
 
     @classmethod
@@ -108,10 +108,8 @@ class KDTree(NamedTuple):
         selection: Selection,
         query_cost: float,
     ) -> int:
-        """`query_cost` is an estimate. Returns what all queries did cost."""
+        """Returns what the queries, at least one, did cost. `query_cost` is an estimate."""
         n_queries, width = queries.shape
-        if n_queries == 0:
-            return 0
         threads = team.size if n_queries * query_cost > WORTH_THREADS else 1
         n_neighbors = _PANEL_NEIGHBORS if collector.shrinks else _PANEL_PAIRS
         largest = max(1, min(_PANEL_VALUES // width, n_neighbors // collector.n_neighbors))
@@ -121,12 +119,9 @@ class KDTree(NamedTuple):
         size = -(-n_queries // n_panels)
 
         # Many threads have small panels, whose queries share leaves only if they lie in one slab.
-        in_slabs = threads > 4 and isinstance(queries, np.ndarray) and isinstance(collector, TopK)
-        order = (
-            np.argsort(np.asarray(queries)[:, self.tree.nodes[0, COLUMN] % width])
-            if in_slabs
-            else None
-        )
+        order = None
+        if threads > 4 and isinstance(queries, np.ndarray) and isinstance(collector, TopK):
+            order = np.argsort(queries[:, self.tree.nodes[0, COLUMN] % width])
 
         def search_panel(start: int) -> int:
             stop = min(start + size, n_queries)
