@@ -4,7 +4,7 @@ import pytest
 from bench.workloads.sgd import higgs_shape, rcv1_shape
 from javelina._data.random import shuffled
 from javelina._data.rows import as_rows, read_only
-from javelina.linear._gradient import RowLoss, Targets, sum_gradient
+from javelina.linear._gradient import RowLoss, Targets, squared_norms, sum_gradient
 from javelina.linear._losses import HINGE, LOGISTIC
 from javelina.linear._pegasos.kernels import hinge_sums
 from javelina.linear._sgd.kernels import exchange, optimizer_state, updates
@@ -62,7 +62,7 @@ def test_apply_gradient(benchmark, case):
 
 
 def test_squared_norms(benchmark, case):
-    benchmark(updates.squared_norms, case.X, case.rows, np.empty(N_ROWS))
+    benchmark(squared_norms, case.X, case.rows, np.empty(N_ROWS))
 
 
 def test_finish_epoch(benchmark, case):
