@@ -11,6 +11,8 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
 from javelina.linear._exact.least_squares import elastic_net
+from javelina.linear._exact.least_squares.moments import samples_of
+from javelina.linear._exact.least_squares.ridge import solve_sparse_dual
 from tests.contract import check_scikit_learn_contract
 from tests.memory import peak_memory
 from tests.reference.regression import (
@@ -220,6 +222,16 @@ def test_copies_share_their_weight_beside_columns_of_any_scale():
     expected = np.r_[expected, expected[[0, 8]]] / np.r_[2, [1] * 7, 2, 2, 2]
     model = Ridge(alpha=0).fit((X * scales)[:, [*range(9), 0, 8]], y)
     np.testing.assert_allclose(model.coef_, expected, 1e-8)
+
+
+@INTERCEPTS
+def test_ridge_on_wide_sparse_columns_of_one_scale(fit_intercept):
+    X, y, weights = generated((400, 1500), density=0.03)
+    X /= np.sqrt(weights @ X**2) + 1e-9
+    ours = Ridge(fit_intercept=fit_intercept).fit(sp.csr_array(X), y, weights)
+    assert solve_sparse_dual(samples_of(sp.csr_array(X), y, weights, True), 1.0, 1e-8, 99)
+    theirs = linear_model.Ridge(fit_intercept=fit_intercept).fit(X, y, weights)
+    assert_like(ours, theirs, tolerance=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(20_000, 8), (40, 4000)], ids=["tall", "wide"])
