@@ -60,7 +60,8 @@ def test_group_sums(benchmark, data, layout, statistic):
 @pytest.mark.parametrize("variance", [1, 1e-9], ids=["expanded", "stiff"])
 def test_gaussian_scores(benchmark, data, layout, variance):
     means = np.random.default_rng(0).normal(size=(81, 1, 128))
-    score = gaussian_scorer(gaussian_terms(means, np.full_like(means, variance), np.ones((81, 1))))
+    terms = gaussian_terms(means, np.full_like(means, variance), np.ones((81, 1)))
+    score = gaussian_scorer(terms, None)
     block = layout(data[0][:512])
     warm(benchmark, lambda: score(block))
 

@@ -37,7 +37,6 @@ def precompile(
     layouts : list of str, default=None
         From "dense", "sparse" (32-bit indices) and "sparse64". None is all.
     verbose : int, default=0
-        Show a progress bar.
     """
     chosen = (
         _chosen(families, FAMILIES, "families"),

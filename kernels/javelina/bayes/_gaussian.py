@@ -44,7 +44,6 @@ class GaussianNB(NaiveBayes):
     class_weight : dict or "balanced", default=None
         A factor on the weight of each class's rows. "balanced" makes the classes equally heavy.
     n_jobs : int, default=None
-        Threads. None means every core that the process may use.
 
     Attributes
     ----------

@@ -67,7 +67,6 @@ class NearestNeighbors(_Unsupervised, NeighborSearch, RadiusSearch):
         With False, `fit` borrows rows that need no conversion, and you must not change them
         afterwards. A read-only memory map is always borrowed.
     n_jobs : int, default=None
-        Threads. None uses every core.
 
     Attributes
     ----------

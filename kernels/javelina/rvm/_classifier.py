@@ -87,9 +87,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
     max_iter : int, default=2000
         The most rounds a problem.
     n_jobs : int, default=None
-        Threads; None is every core.
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------

@@ -39,9 +39,7 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
         their probabilities.
     random_state : int, RandomState or None, default=None
     n_jobs : int, default=None
-        Threads; None is every core.
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------

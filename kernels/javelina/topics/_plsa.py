@@ -88,9 +88,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         model may have seen every token. The documents may be new ones.
     random_state : int, RandomState or None, default=None
     n_jobs : int, default=None
-        Threads. None means every core.
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------

@@ -39,9 +39,7 @@ class PLSACV(CountsTransformer, MetaEstimator):
     random_state : int, RandomState or None, default=None
         It takes the place of the estimator's, unless it is None.
     n_jobs : int, default=None
-        Threads. None means every core.
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------

@@ -86,7 +86,6 @@ class Lasso(_Descended):
     warm_start : bool, default=False
         Start from the last fit's `coef_`.
     n_jobs : int, default=None
-        Threads. None means every core.
 
     Attributes
     ----------

@@ -63,9 +63,7 @@ class LogisticRegression(LogisticModel, LabelLearner):
     random_state : int or RandomState, default=None
         Seeds the order of the rows, or of the features. None is a fixed order.
     n_jobs : int, default=None
-        Threads. None means every core.
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------

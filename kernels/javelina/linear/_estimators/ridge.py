@@ -64,7 +64,6 @@ class Ridge(ExactRegressor):
         Only for `positive` or a large sparse `X`, which are solved by iterating. They stop at a
         relative duality gap of `tol` squared.
     n_jobs : int, default=None
-        Threads. None means every core.
 
     Attributes
     ----------

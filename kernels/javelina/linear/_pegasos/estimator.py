@@ -59,11 +59,9 @@ class PegasosSVC(LinearClassifier):
         After each step, scale the weights back into the ball of radius `alpha ** -0.5`, which
         holds the optimum.
     n_jobs : int, default=None
-        Threads. None is every core.
     random_state : int or RandomState, default=None
         Seeds the minibatches.
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------

@@ -68,7 +68,6 @@ class BinaryRelevance(LabelModel):
     random_state : int, RandomState or None, default=None
         Seeds the folds that tune `threshold`, and the learner if its own `random_state` is None.
     n_jobs : int, default=None
-        Threads. None means every core that the process may use.
     verbose : int, default=0
         Show a progress bar over the labels.
 

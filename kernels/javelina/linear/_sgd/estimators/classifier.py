@@ -114,10 +114,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     callback : callable, default=None
         Called with the estimator, fitted so far, after each epoch of `fit`. A true result stops.
     n_jobs : int, default=None
-        Threads. None is every core.
     random_state : int or RandomState, default=None
     verbose : int, default=0
-        Show a progress bar.
 
     Attributes
     ----------
