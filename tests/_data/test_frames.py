@@ -109,3 +109,12 @@ def test_a_prediction_does_not_copy_a_large_frame():
     frame = pd.DataFrame(columns(300_000))
     model = Ridge(n_jobs=1).fit(frame[:200], np.arange(200))
     assert peak_memory(lambda: model.predict(frame)) < 8 * frame.size / 2
+
+
+@pytest.mark.parametrize("dtype", ["timedelta64[ns]", "datetime64[ns]"])
+def test_dates_and_durations_are_refused(dtype):
+    times = np.array([[1], [2], ["NaT"]], object).astype(dtype)
+    frame = pd.DataFrame(times, columns=["when"])
+    for X in times, frame, frame.assign(size=1.0):
+        with pytest.raises(ValueError, match="dates or durations"):
+            Ridge().fit(X, [1, 2, 3])

@@ -96,6 +96,9 @@ def check_matrix(
     _require_unmasked(X, name)
     is_plain = (isinstance(X, np.ndarray) or sp.issparse(X)) and X.dtype.kind in "biuf"
     if not (is_plain and X.ndim == 2 and min(X.shape) > 0):
+        types = X.dtypes if is_from("pandas", "DataFrame", X) else [getattr(X, "dtype", None)]
+        if any(getattr(dtype, "kind", "") in ("m", "M") for dtype in types):  # NaT would be -2**63.
+            raise ValueError(f"Input {name} holds dates or durations; convert them to numbers.")
         X = check_array(
             X,
             accept_sparse=True,
