@@ -23,7 +23,7 @@ def is_ready_for(X):
 
 main("precompile --families bayes --dtypes float64 --layouts dense".split())
 X = np.random.default_rng(0).random((20_000, 40))
-print(is_ready_for(X), is_ready_for(sp.csr_array(X[:50])))
+print(is_ready_for(X), is_ready_for(sp.csr_array(X[:50], dtype=np.float32)))
 """
 
 

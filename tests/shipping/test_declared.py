@@ -1,18 +1,31 @@
 """The declared list of signatures, and its notation."""
 
+import ast
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import javelina
 from javelina._data.rows import Csr, read_only
 from javelina.runtime.compiler import jit, signature
 from javelina.runtime.compiler.deferred import numba
 from tests.shipping.workloads import kernels
 
+PACKAGE = Path(javelina.__file__).parent
+
+
+def named_by_compiled_code(path):
+    for function in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if {"kernel", "inline"} & set(map(ast.unparse, getattr(function, "decorator_list", ()))):
+            for node in ast.walk(function):
+                yield getattr(node, "id", None) or getattr(node, "attr", None)
+
 
 def test_every_kernel_is_listed_unless_only_other_code_calls_it():
     listed = {jit.kernel_named(line.kernel).__name__ for line in signature.declarations()}
     ours = [kernel for kernel in kernels() if kernel.__module__.startswith("javelina.")]
-    inner = {name for kernel in ours for name in kernel.py_func.__code__.co_names}
+    inner = {name for path in PACKAGE.rglob("*.py") for name in named_by_compiled_code(path)}
     assert {kernel.__name__ for kernel in ours} - listed - inner == set()
 
 
