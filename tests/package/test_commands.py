@@ -12,18 +12,18 @@ from javelina.__main__ import main
 from tests.host import run_python
 
 PRECOMPILE = """
-import numpy as np, scipy.sparse as sp, javelina
+import numpy as np, javelina
 from javelina.__main__ import main
 from tests.shipping.workloads import kernels
 
-def is_ready_for(X):
+def is_ready_for(model, X):
     before = sum(len(kernel.signatures) for kernel in kernels())
-    javelina.GaussianNB().fit(X, np.arange(X.shape[0]) % 3).predict_proba(X)
+    model.fit(X, np.arange(len(X)) % 3).predict(X)
     return sum(len(kernel.signatures) for kernel in kernels()) == before
 
 main("precompile --families bayes --dtypes float64 --layouts dense".split())
 X = np.random.default_rng(0).random((20_000, 40))
-print(is_ready_for(X), is_ready_for(sp.csr_array(X[:50], dtype=np.float32)))
+print(is_ready_for(javelina.GaussianNB(), X), is_ready_for(javelina.KNeighborsClassifier(), X[:50]))
 """
 
 

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from javelina import multilabel, ops
+from javelina.neighbors import _within_radius
 from javelina.runtime import memory
 from tests.estimators import MULTILABEL, NAMES, REGRESSORS, each, make, queries
 from tests.memory import peak_memory
@@ -31,7 +32,8 @@ def test_a_large_prediction(monkeypatch, name, left):
     for call in queries(model).values():
         call(many[:2000])  # compiles
     monkeypatch.setattr(memory, "ALWAYS_FITS", 0)
-    monkeypatch.setattr(memory, "available_memory", lambda: int(left * RESULT))
+    for module in memory, _within_radius:
+        monkeypatch.setattr(module, "available_memory", lambda: int(left * RESULT))
 
     def ask(call):
         try:

@@ -15,8 +15,9 @@ from javelina._data.rows import Array, Rows
 from javelina.neighbors._collectors import NO_ROW, Pairs, Search, TopK, require_finite
 from javelina.neighbors._order import Lists, precedes
 from javelina.neighbors._store import take_rows
-from javelina.runtime import memory
 from javelina.runtime.compiler.jit import kernel
+from javelina.runtime.limits import available_memory
+from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
@@ -104,7 +105,7 @@ class WithinRadius:
 
 def _require_room(needed: float) -> None:
     way_out = "Use a smaller radius, or pass fewer queries at a time."
-    memory.require_memory(needed, "The result of this radius search", way_out)
+    require_memory(needed, "The result of this radius search", way_out)
 
 
 @kernel
@@ -166,7 +167,7 @@ def within_radius(search: Search, n_rows: int, queries: Rows, radii: Array, team
     """
     n_queries = queries.shape[0]
     at_worst = _PEAK_BYTES * n_queries * n_rows
-    if n_queries > 4 * _SAMPLE_QUERIES and at_worst > (memory.available_memory() or np.inf):
+    if n_queries > 4 * _SAMPLE_QUERIES and at_worst > (available_memory() or np.inf):
         picks = np.sort(np.random.default_rng(0).choice(n_queries, _SAMPLE_QUERIES, replace=False))
         counts = np.diff(_collect(search, take_rows(queries, picks), radii[picks], team).indptr)
         at_least = counts.mean() - 3 * counts.std() / math.sqrt(_SAMPLE_QUERIES)

@@ -123,14 +123,16 @@ def solve_sparse_dual(samples: Samples, alpha: float, tol: float, max_iter: int)
     rows' halves the steps. The squared residual is twice the duality gap.
     """
     X, y = samples.X.astype(np.float64, copy=False), samples.Y[:, 0]
-    roots, steps = np.bincount(samples.rows, samples.roots(), len(y)), []
+    roots, steps = np.bincount(samples.rows, samples.roots(), len(y)), 0
     ones, transposed = roots * samples.fit_intercept / np.linalg.norm(roots), X.T
 
     def centred(vector: Array) -> Array:
         return np.asarray(vector - ones * ones.dot(vector))
 
     def product(duals: Array) -> Array:
-        steps.append(stop_if_cancelled())
+        nonlocal steps
+        steps += 1
+        stop_if_cancelled()
         return centred(X @ (transposed @ (duals * roots)) * roots) + alpha * duals
 
     with np.errstate(all="ignore"):
@@ -149,7 +151,7 @@ def solve_sparse_dual(samples: Samples, alpha: float, tol: float, max_iter: int)
     duals, failed = cg(system, target, rtol=0, atol=atol, maxiter=most, M=scaling)
     coef = transposed @ (duals * roots)
     intercept = np.average(y - X @ coef, weights=roots**2) * samples.fit_intercept
-    return None if failed else (coef, intercept, len(steps))
+    return None if failed else (coef, intercept, steps)
 
 
 class WideRidge:
