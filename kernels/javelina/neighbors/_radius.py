@@ -171,15 +171,7 @@ def _with_label(classes: Array, label: Any) -> Array:
 class RadiusNeighborsRegressor(Regressor, RadiusSearch):
     """The mean target of the training rows within a radius. See `NearestNeighbors` for the search.
 
-    Parameters
-    ----------
-    radius : float, default=1.0
-        The boundary is included. By "inner_product" it is the least product.
-    weights : "uniform", "distance" or callable, default="uniform"
-        "distance" weighs a row by the inverse of its distance; if some neighbours are at zero,
-        only they count. A callable gets an object array with each query's distances.
-    algorithm, leaf_size, metric, p, metric_params, copy, n_jobs
-        As in `NearestNeighbors`, whose fitted attributes this estimator has too.
+    The parameters are those of `RadiusNeighborsClassifier`, without `outlier_label`.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = _CONSTRAINTS
