@@ -399,3 +399,28 @@ def test_long_runs_of_conjugate_steps_leave_room_for_ctrl_c(monkeypatch):
     with pytest.warns(ConvergenceWarning):
         Lasso(1e-3, fit_intercept=False, max_iter=60).fit(X, y)
     assert len(checks) >= 5
+
+
+@LAYOUTS
+def test_a_wide_path_needs_less_memory_than_scikit_learns(layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2000)) * (rng.random((200, 2000)) < 0.3)
+    X, y, params = layout(X), X[:, :5].sum(axis=1), {"alphas": 30, "eps": 0.1, "tol": 1e-8}
+    ours, theirs = LassoCV(n_jobs=1, **params).fit(X, y), linear_model.LassoCV(**params)
+    assert peak_memory(lambda: ours.fit(X, y)) < peak_memory(lambda: theirs.fit(X, y))
+    assert ours.mse_path_ == pytest.approx(theirs.mse_path_, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "most"),
+    [
+        (Lasso(0.1, n_jobs=1), (200, 4000), 8 * 4000 * (200 + 16)),  # a copy, and 16 vectors
+        (javelina.PoissonRegressor(n_jobs=1), (100_000, 4), 48 * 100_000),
+    ],
+    ids=["wide lasso", "tall poisson"],
+)
+def test_peak_memory(model, shape, most):
+    X = np.random.default_rng(0).normal(size=shape)
+    y = np.exp(X[:, 0] / 2)
+    model.fit(X, y)
+    assert peak_memory(lambda: model.fit(X, y)) < most

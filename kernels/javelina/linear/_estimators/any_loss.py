@@ -27,7 +27,7 @@ class _LossRegressor(ExactRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X` and a vector `y`. A weight multiplies its row's loss."""
         samples, _ = self._check_training_set(X, y, sample_weight, sums_squares=False)
-        options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        options: Any = {"rows": samples.rows, "n_jobs": self.n_jobs, "verbose": self.verbose}
         given = samples.X, Values(samples.Y), self._settings(samples)
         fitted = fit(*given, sample_weight=samples.weights, start=self._last_model(1), **options)
         self._warn_of(fitted.outcome)

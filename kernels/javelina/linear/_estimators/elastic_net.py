@@ -13,24 +13,16 @@ from javelina._core.base import all_or_nothing
 from javelina._core.public import public
 from javelina._core.validation import COUNT, between, one_of
 from javelina._data.rows import Array
-from javelina.linear._estimators.fold_scores import row_means
 from javelina.linear._estimators.folds import checked_grid, routed, router_of, split
 from javelina.linear._estimators.regressor import ExactRegressor, repeatable_blas
 from javelina.linear._exact.least_squares import elastic_net
 from javelina.linear._exact.least_squares.descent import Rule
-from javelina.linear._exact.least_squares.moments import Moments, Samples
+from javelina.linear._exact.least_squares.elastic_net import Design
+from javelina.linear._exact.least_squares.moments import Samples
 from javelina.linear._exact.solve import Outcome
 from javelina.linear._model import dense_coef
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team
-
-
-def _errors(path: elastic_net.Path, test: Samples | Moments) -> Array:
-    if isinstance(test, Moments):
-        return elastic_net.mean_squared_errors(path, test)
-    models = np.column_stack([path.coef, path.intercept])[:, np.newaxis]
-    given = models, test.X, test.rows, test.Y[test.rows], np.square(test.roots())
-    return row_means(lambda scores, y: np.square(scores[:, :, 0] - y), *given)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -106,8 +98,7 @@ class Lasso(_Descended):
         start, ratio = self._last_model(samples.Y.shape[1]), getattr(self, "l1_ratio", 1)
         strengths = np.array([[[ratio, 1 - ratio]]], float) * float(self.alpha)
         with repeatable_blas(samples, by_moments=True), Team(self.n_jobs) as team:
-            design = elastic_net.Design(samples, team)
-            found = design.fit(strengths, self._rule(), start and start.coef, team)
+            found = Design(samples, team).fit(strengths, self._rule(), start and start.coef, team)
         self._keep(samples, found, is_matrix)
         return self
 
@@ -182,7 +173,7 @@ class LassoCV(_Descended):
             raise ValueError("No fold of cv has a row with a positive weight to score.")
         with repeatable_blas(samples), Team(self.n_jobs) as team:
             whole, folds = elastic_net.folds_of(samples, splits, team)
-            alphas = self._grid(ratios, whole.largest_pull(bool(self.positive)))
+            alphas = self._grid(ratios, Design(whole, team).largest_pull(bool(self.positive)))
             at_once = elastic_net.folds_at_once(folds, alphas.shape[1])
             strengths = alphas[..., np.newaxis] * np.stack([ratios, 1 - ratios], 1)[:, np.newaxis]
             options: Any = {"n_jobs": self.n_jobs, "verbose": self.verbose, "label": "folds"}
@@ -190,7 +181,7 @@ class LassoCV(_Descended):
             found = run_tasks(paths, folds, most_at_once=at_once, **options)
             errors = np.stack([errors for errors, _ in found], axis=2)
             best = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
-            last = whole.fit(strengths[best].reshape(1, 1, 2), self._rule(), None, team)
+            last = Design(whole, team).fit(strengths[best][None, None], self._rule(), None, team)
         self.alpha_, self.mse_path_ = float(alphas[best]), np.squeeze(errors)
         self.alphas_ = alphas if len(ratios) > 1 and self._count() else alphas[0]
         if hasattr(self, "l1_ratio"):
@@ -205,10 +196,10 @@ class LassoCV(_Descended):
     def _paths(self, fold: elastic_net.Fold, strengths: Array) -> tuple[Array, Array]:
         """The held-out errors, at scikit-learn's looser gap, and which points are unsolved."""
         with Team(self.n_jobs) as team:
-            design = elastic_net.Design(fold[0], team)
+            design = Design(fold[0], team)
         rule = self._rule()._replace(ample=float(self.tol))
         paths = (design.fit(own[np.newaxis], rule, None, Team(1)) for own in strengths)
-        errors, points = zip(*((_errors(one, fold[1]), one.points) for one in paths), strict=True)
+        errors, points = zip(*((one.errors(fold[1]), one.points) for one in paths), strict=True)
         return np.array(errors), np.concatenate([own["is_open"] for own in points])
 
     def _count(self) -> int:

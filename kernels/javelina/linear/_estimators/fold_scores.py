@@ -35,7 +35,7 @@ _ROW_MEASURES = {
 }
 
 
-def row_means(
+def _row_means(
     measure: Any, models: Array, X: Matrix, rows: Array, codes: Array, weights: Any
 ) -> Array:
     weights = np.ones(len(rows)) if weights is None else np.asarray(weights, np.float64)
@@ -69,7 +69,7 @@ def path_scores(
     params, codes = check_method_params(X, params, rows), codes[rows]
     if isinstance(scoring, str) and scoring in _ROW_MEASURES and set(params) <= {"sample_weight"}:
         weights = params.get("sample_weight")
-        return row_means(_ROW_MEASURES[scoring], models, X, rows, codes, weights)
+        return _row_means(_ROW_MEASURES[scoring], models, X, rows, codes, weights)
     X = X[rows]
     # By name, a measure takes the second class as positive, whatever the classes are called.
     labels = np.arange(len(classes)) if isinstance(scoring, str) else classes

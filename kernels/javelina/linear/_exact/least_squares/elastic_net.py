@@ -27,6 +27,22 @@ class Path(NamedTuple):
     intercept: Array
     points: Array  # of `descent.POINT`
 
+    def errors(self, test: Samples | Moments) -> Array:
+        """Each model's mean squared error."""
+        coef, intercept, _ = self
+        if isinstance(test, Moments):
+            weight, means, products, square = test
+            explained = (coef * (2 * products[:, -1] - coef @ products[:, :-1])).sum(axis=1)
+            bias = means[-1] - coef @ means[:-1] - intercept
+            return np.asarray(np.maximum(square - explained, 0) / weight + bias * bias)
+        weights, total = np.square(test.roots()), np.zeros(len(coef))
+        length = stored_entries(test.X) // len(test.Y) + len(coef)
+        step = 1 + int(max(moments.BLOCK_ENTRIES, coef.size) // length)
+        for first in range(0, len(weights), step):
+            X, Y = test.take(own := slice(first, first + step))
+            total += weights[own] @ np.square(X @ coef.T + intercept - Y)
+        return np.asarray(total / weights.sum())
+
 
 def _suits_moments(samples: Samples, n_models: int) -> bool:
     size, entries = samples.X.shape[1], stored_entries(samples.X)
@@ -34,13 +50,17 @@ def _suits_moments(samples: Samples, n_models: int) -> bool:
     return bool(is_cheap and size <= len(samples.rows) and size**2 <= max(entries, _SMALL))
 
 
+def _summarised(given: Samples | Moments, team: Team) -> Samples | Moments:
+    if isinstance(given, Samples) and _suits_moments(given, given.Y.shape[1]):
+        return moments.moments_of(given, team).for_model(given.fit_intercept)
+    return given
+
+
 class Design:
     """What `descent` needs of the features and of all targets."""
 
     def __init__(self, given: Samples | Moments, team: Team) -> None:
-        if isinstance(given, Samples) and _suits_moments(given, given.Y.shape[1]):
-            given = moments.moments_of(given, team).for_model(given.fit_intercept)
-        if isinstance(given, Samples):
+        if isinstance(given := _summarised(given, team), Samples):
             self._copy_columns(given, team)
             return
         self.weight, self._means, products, self.squares = given
@@ -122,7 +142,7 @@ def _moments_alone(samples: Samples) -> Moments:
         return moments.moments_of(samples, team)
 
 
-def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Design, list[Fold]]:
+def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Samples | Moments, list[Fold]]:
     """All rows, and the folds. Where those to score are a partition, one pass may serve all.
 
     `splits` lists each fold's rows to fit and to score, or is a number of folds in the rows' order.
@@ -136,11 +156,11 @@ def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Design, list[Fo
     is_cheap = len(held) <= _FEW_FOLDS and _suits_moments(samples, _PATH_COST)
     if not (is_cheap and (is_plain or all(map(is_partition, [*splits, held])))):
         splits = [(np.delete(samples.rows, test), test) for test in held] if is_plain else splits
-        return Design(samples, team), [(samples.on(one), samples.on(two)) for one, two in splits]
+        return _summarised(samples, team), [(samples.on(a), samples.on(b)) for a, b in splits]
     tests = team.map(lambda test: _moments_alone(samples.on(test)), held)
     parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
     whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
-    return Design(whole, team), list(zip(trains, tests, strict=True))
+    return whole, list(zip(trains, tests, strict=True))
 
 
 def folds_at_once(folds: list[Fold], n_points: int) -> int:
@@ -150,10 +170,3 @@ def folds_at_once(folds: list[Fold], n_points: int) -> int:
     needed = 24 * n_points * X.shape[1] + 12 * stored_entries(X)
     require_memory(needed, f"A path of {n_points:,} models", "Try fewer alphas or features.")
     return int(max(2, _FOLD_BYTES // needed))
-
-
-def mean_squared_errors(path: Path, test: Moments) -> Array:
-    weight, means, products, square = test
-    explained = (path.coef * (2 * products[:, -1] - path.coef @ products[:, :-1])).sum(axis=1)
-    bias = means[-1] - path.coef @ means[:-1] - path.intercept
-    return np.asarray(np.maximum(square - explained, 0) / weight + bias * bias)

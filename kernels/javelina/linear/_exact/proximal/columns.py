@@ -12,6 +12,7 @@ from javelina.runtime.simd.machine import read, write
 
 _TILE_ENTRIES = 1 << 16  # a tile of dense rows stays in cache while it is transposed
 _CENTRE_SAMPLE = 64
+_CENTRED_AT_ONCE = 512  # columns, so that their sorted samples take little room
 _LEAST_TILE_ROWS = 32  # so that whole cache lines are written
 
 
@@ -89,14 +90,17 @@ def _dense_columns(X: Array, rows: Array, centre: bool, team: Team, factors: Any
     n_rows, width = len(rows), X.shape[1]
     out, means = np.empty((width + 1, n_rows)), np.zeros(width)
     tile = max(_LEAST_TILE_ROWS, _TILE_ENTRIES // width)
+    is_whole = np.array_equal(rows, np.arange(len(X)))  # A tile is then a view.
 
     def transpose(first: int, last: int) -> None:
         for start in range(first, last, tile):
             part = slice(start, min(start + tile, last))
-            out[:width, part] = X[rows[part]].T
+            out[:width, part] = X[part if is_whole else rows[part]].T
 
     def subtract_means(first: int, last: int) -> None:
-        means[first:last] = _centre(out[first:last])
+        for start in range(first, last, _CENTRED_AT_ONCE):
+            part = slice(start, min(start + _CENTRED_AT_ONCE, last))
+            means[part] = _centre(out[part])
 
     team.map_rows(transpose, n_rows, out.size)
     if centre and n_rows:
