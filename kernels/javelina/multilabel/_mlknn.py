@@ -190,6 +190,8 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         n_labels = len(require_array(self.classes_, "classes_", (None,)))
         prior = require_array(self.prior_, "prior_", (n_labels,))[:, None]
         likelihood = require_array(self.likelihood_, "likelihood_", (2, n_labels, None))
+        if likelihood.shape[2] < 2:
+            raise misfit("likelihood_", "must cover the counts of at least one neighbour")
         if n_labels < self._n_used_labels:
             raise misfit("classes_", f"must have {self._n_used_labels} labels")
         absent, present = (1 - prior) * likelihood[0], prior * likelihood[1]
