@@ -66,6 +66,8 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
     ids=lambda page: page.name,
 )
 def test_a_page_runs(page):
+    if page.name == "serving.md":
+        pytest.importorskip("skl2onnx", exc_type=ImportError)
     assert len(snippets(page)) == page.read_text(encoding="utf-8").count("```python")
     run(page)
 

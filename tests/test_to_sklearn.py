@@ -7,7 +7,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from skl2onnx import to_onnx
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.pipeline import make_pipeline
@@ -130,6 +129,8 @@ def test_a_wrapped_or_unfitted_model_is_refused():
 @each(["LogisticRegression", "SGDClassifier", "GaussianNB", "Ridge", "KNeighborsClassifier"])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")  # skl2onnx's
 def test_a_pipeline_runs_in_onnxruntime(name):
+    # Its import fails beside a release of scikit-learn that it has not caught up with.
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
     X, y = untied_problem(name)
     X = X.astype(np.float32)
     pipeline = make_pipeline(StandardScaler(), make(name)).fit(X[:36], y[:36])
