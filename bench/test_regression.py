@@ -1,9 +1,8 @@
 """The exact regressors at their default tolerances, against the fastest peer that is as good.
 
-Each peer is tried once. If even the best ends more than 0.1% above our objective, its `tol` is cut
-and its `max_iter` raised until it is as good, or slow, or can go no further. The row says so. The
-fastest is then raced, with its pools on one thread if that is faster. Only `Ridge`, `RidgeCV` and
-`Lasso` run without `--studies`.
+Each peer is tried once, and one that ends more than 0.1% above our objective drops out. If all do,
+the row says so and takes the one that comes nearest. The fastest is then raced, with its pools on
+one thread if that is faster. Only `Ridge`, `RidgeCV` and `Lasso` run without `--studies`.
 """
 
 from functools import partial
@@ -87,30 +86,13 @@ def against_the_best(name, title, X, y):
             if name == "LinearSVR" or taken > 2 * min(trials.values())[1]:  # liblinear has no BLAS
                 break
     best, limit = min(trials, key=trials.get)
-    first, first_seconds = reached, seconds = trials[best, limit]
-    while reached > AS_GOOD and seconds < max(SLOW_SECONDS, 2 * alone) and harness.size != "tiny":
-        peer = peers[best]
-        peer.set_params(tol=peer.tol / 3, max_iter=2 * (peer.max_iter or 1000))
-        is_stuck = peer.tol < 1e-12
-        if is_stuck and name == "PoissonRegressor":  # Its L-BFGS fails on wide raw rows.
-            peer.set_params(
-                solver="newton-cholesky", tol=1e-4, max_iter=1
-            )  # Its time is then a bound.
-            best, limit = "scikit-learn newton-cholesky", None
-            peers[best] = peer
-        reached, seconds = try_out(best, limit)
-        if is_stuck:
-            break
+    seconds = trials[best, limit][1]
     is_slow = seconds > SLOW_SECONDS  # then its trial stands
     theirs = (lambda: peers[best]) if is_slow else partial(peers[best].fit, X, y)
 
     def as_good(ours, other):
         ratio = 1 / excess(ours, other)
-        note = "; the peer is still not as good" if ratio * AS_GOOD < 1 else ""
-        if first > AS_GOOD:
-            note += (
-                f"; at its defaults it took {first_seconds * 1e3:.3g} ms for {first:.4g} of ours"
-            )
+        note = "; no peer is as good" if ratio * AS_GOOD < 1 else ""
         return f"objective {ratio:.6f} of the peer's{note}", ratio <= AS_GOOD
 
     entrants = {best: theirs} | {key: None for key, peer in peers.items() if peer is None}
