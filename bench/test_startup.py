@@ -14,20 +14,25 @@ from tests.estimators import NAMES, iris_for
 
 IMPORT_LIMIT, FLOOR = 0.1, 1 / 1.3
 ONE_VS_REST = "multiclass", "OneVsRestClassifier(sklearn.svm.LinearSVC())"
+CHAIN = "multioutput", "ClassifierChain(sklearn.svm.LinearSVC())"
 # scikit-learn's module and estimator, where its class has another name than ours.
 NEAREST = {
     "BinaryRelevance": ONE_VS_REST,
     "CalibratedLabelRanking": ONE_VS_REST,
+    "ChainEnsemble": CHAIN,
+    "ClassifierChain": CHAIN,
+    "LabelPowerset": ONE_VS_REST,
     "LabelTree": ONE_VS_REST,
     "MLkNN": ("neighbors", "KNeighborsClassifier()"),
     "PLSA": ("decomposition", "NMF()"),
     "PLSACV": ("decomposition", "LatentDirichletAllocation()"),
     "PegasosSVC": ("svm", "LinearSVC()"),
+    "RAkEL": ONE_VS_REST,
     "RVC": ("svm", "SVC()"),
     "RVCEnsemble": ("ensemble", "BaggingClassifier(sklearn.svm.SVC())"),
     "RVR": ("svm", "SVR()"),
 }
-MODULES = {"NB": "naive_bayes", "Neighbors": "neighbors", "SVC": "svm", "": "linear_model"}
+MODULES = {"NB": "naive_bayes", "Neighbors": "neighbors", "SV": "svm", "": "linear_model"}
 USUAL = ["BinaryRelevance", "GaussianNB", "KNeighborsClassifier", "LogisticRegression", "RVC"]
 
 FIRST_PREDICTION = """
@@ -61,10 +66,7 @@ def test_import(report):
 
 
 @pytest.mark.parametrize("layout", sized(tiny=["dense"], usual=["dense", study_case("sparse")]))
-@pytest.mark.parametrize(
-    "name",
-    sized(tiny=["GaussianNB"], usual=[n if n in USUAL else study_case(n) for n in NAMES]),
-)
+@pytest.mark.parametrize("name", sized(tiny=["GaussianNB"], usual=USUAL, full=NAMES))
 def test_first_prediction(report, name, layout, tmp_path):
     np.savez(data := tmp_path / "iris.npz", *iris_for(name))
     code = partial(FIRST_PREDICTION.format, data=str(data), is_sparse=layout == "sparse")
