@@ -2,7 +2,7 @@
 
 A cell is one call on one input, against the fastest peer, which gets the same input. Each
 estimator's worst cell is published, and the geometric mean of all. `-s` prints every cell.
-The multi-label learners whose peers take no frames are raced in their own files.
+A model that no library has is raced against one assembled from scikit-learn's parts.
 """
 
 import time
@@ -25,9 +25,11 @@ from threadpoolctl import ThreadpoolController
 
 import javelina
 from bench.harness import race, sized, timed
+from bench.peers import assembled
 from bench.rows import Row, format_seconds
 from bench.workloads.interfaces import CONTAINERS, INTERFACES, Interface, table
-from tests.estimators import MULTILABEL, QUERIES, REGRESSORS, UNSUPERVISED
+from tests.estimators import KERNEL_MACHINES, MULTILABEL, QUERIES, REGRESSORS, UNSUPERVISED
+from tests.estimators import NAMES as ESTIMATORS
 
 WORST_FLOOR, MEAN_FLOOR = 1.2, 3
 MANY = sized(tiny=200, usual=100_000)
@@ -40,26 +42,33 @@ FAR_BEHIND = 2.5  # A peer that is so many times slower than another leaves that
 
 SCIKIT_LEARN = dict(all_estimators())
 STEPS = {"n_components": 4, "max_iter": 10, "tol": 0}
+PLAIN_EM = {**STEPS, "tempered": False, "validation_fraction": 0}
+CANDIDATES, N_MEMBERS, GAMMA = (2, 4), 4, 0.02
 PARAMETERS = {
     **{name: {"alpha": 0.05} for name in ("ElasticNet", "Lasso", "PoissonRegressor")},
-    **{name: {"gamma": 0.02} for name in ("RVC", "RVR")},
-    "PLSA": {**STEPS, "tempered": False, "validation_fraction": 0},
+    **{name: {"gamma": GAMMA} for name in ("RVC", "RVR")},
+    "ChainEnsemble": {"n_chains": N_MEMBERS},
+    "PLSA": PLAIN_EM,
+    "PLSACV": {"candidates": CANDIDATES, "estimator": javelina.PLSA(**PLAIN_EM)},
+    "RAkEL": {"labelset_size": 2},  # There are three labels.
+    "RVCEnsemble": {"estimator": javelina.RVC(gamma=GAMMA), "n_estimators": N_MEMBERS},
     "RadiusNeighborsClassifier": {"outlier_label": "most_frequent"},
 }
 # The rows of the largest fit, where a peer would take many seconds on more.
-CUTS = sized(tiny={}, usual={"RVC": 300, "RVR": 300}) | sized(
+CUTS = sized(tiny={}, usual=dict.fromkeys(KERNEL_MACHINES, 300)) | sized(
     tiny={},
     usual=dict.fromkeys(["ElasticNetCV", "LassoCV", "PLSA"], 20_000)
-    | {"LogisticRegressionCV": 5000},
+    | dict.fromkeys(["CalibratedLabelRanking", "ChainEnsemble", "LabelTree"], 10_000)
+    | dict.fromkeys(["LabelPowerset", "LogisticRegressionCV", "MLkNN", "PLSACV", "RAkEL"], 5000),
     full={},
 )
-NAMES = sized(
-    tiny=["GaussianNB", "KNeighborsRegressor"],
-    usual=sorted(
-        {*SCIKIT_LEARN} & {*javelina.__all__}
-        | {"BinaryRelevance", "PLSA", "PegasosSVC", "RVC", "RVR"}
-    ),
+# The rows of the largest query, likewise.
+QUERY_CUTS = sized(
+    tiny={},
+    usual=dict.fromkeys(["LabelTree", "MLkNN", "PLSA", "RVCEnsemble"], 20_000) | {"PLSACV": 5000},
+    full={},
 )
+NAMES = sized(tiny=["GaussianNB", "KNeighborsRegressor", "RAkEL"], usual=ESTIMATORS)
 # Where each library but scikit-learn keeps its estimator of the same name.
 ELSEWHERE = {
     "sklearnex.linear_model": ["LogisticRegression", "Ridge"],
@@ -79,17 +88,38 @@ def their(name, *arguments, **parameters):
     return SCIKIT_LEARN[name](*arguments, **parameters)
 
 
+def fastrvm_peer(name):
+    if find_spec("fastrvm") is None:
+        pytest.skip("fastrvm is missing")
+    machine = getattr(import_module("fastrvm"), name[:3])(fit_intercept=True, gamma=GAMMA)
+    if name == "RVR":
+        return machine
+    pairs, draws = OneVsOneClassifier(machine), {"max_samples": 0.4, "bootstrap": False}
+    return pairs if name == "RVC" else their("BaggingClassifier", pairs, N_MEMBERS, **draws)
+
+
 def peers_of(name, parameters):
-    if name in ("RVC", "RVR"):
-        if find_spec("fastrvm") is None:
-            pytest.skip("fastrvm is missing")
-        machine = getattr(import_module("fastrvm"), name)(fit_intercept=True, **parameters)
-        return {"fastrvm": OneVsOneClassifier(machine) if name == "RVC" else machine}
+    if name in KERNEL_MACHINES:
+        return {"fastrvm": fastrvm_peer(name)}
+    if name == "MLkNN":
+        searches = peers_of("NearestNeighbors", {"n_neighbors": 10})
+        return {who: assembled.MLkNN(search) for who, search in searches.items()}
+    if name == "LabelTree":  # A tree of three labels is one model a label.
+        tree = {"napkinXC": assembled.NapkinTree()} if find_spec("napkinxc") else {}
+        return peers_of("BinaryRelevance", {}) | tree
+    nmf = their(
+        "NMF", init="random", solver="mu", beta_loss="kullback-leibler", random_state=0, **STEPS
+    )
     stand_ins = {
         "BinaryRelevance": their("OneVsRestClassifier", their("LinearSVC")),
+        "CalibratedLabelRanking": assembled.LabelRanking(),
+        "ChainEnsemble": assembled.Chains(N_MEMBERS),
         "ClassifierChain": their("ClassifierChain", their("LogisticRegression")),
+        "LabelPowerset": assembled.Powersets(3),
         "PegasosSVC": their("SGDClassifier", alpha=0.01),
-        "PLSA": their("NMF", init="random", solver="mu", beta_loss="kullback-leibler", **STEPS),
+        "PLSA": nmf,
+        "PLSACV": assembled.TopicSearch(nmf, CANDIDATES),
+        "RAkEL": assembled.Powersets(2),
     }
     if name in stand_ins:
         return {"scikit-learn": stand_ins[name]}
@@ -136,7 +166,8 @@ def rows_for(name, interface, n_rows, seed=0):
 def fit(model, X, y, queries):
     """A neighbour model may put off its work until the first search, so that counts too."""
     model.fit(X, y)
-    if search := getattr(model, "kneighbors", getattr(model, "radius_neighbors", None)):
+    search = getattr(model, "kneighbors", getattr(model, "radius_neighbors", None))
+    if search and not isinstance(model, javelina.MLkNN):  # Its fit has searched already.
         search(queries)
     return model
 
@@ -203,14 +234,15 @@ def cells_of(name, interface, behind):
 
     X, y = rows_for(name, interface, min(MODEL_ROWS, CUTS.get(name, MANY)))
     fitted = {who: model.fit(X, y) for who, model in models.items()}
-    if name == "PLSA":  # Our transform goes on until it converges, or for 100 steps.
-        fitted["scikit-learn"].set_params(max_iter=100, tol=1e-4)
+    if "PLSA" in name:  # Our transform goes on until it converges, or for 100 steps.
+        nmf = fitted["scikit-learn"]
+        getattr(nmf, "best_", nmf).set_params(max_iter=100, tol=1e-4)
     offered = [method for method in QUERIES if hasattr(ours, method) and interface in CONTAINERS]
     for method in [*offered[: 1 if "Neighbors" in name else None], "partial_fit"]:
         able = {who: model for who, model in fitted.items() if hasattr(model, method)}
         if "javelina" not in able or len(able) == 1:
             continue
-        for n_rows in (1, 100, CUTS.get(name, MANY) if name == "PLSA" else MANY):
+        for n_rows in (1, 100, QUERY_CUTS.get(name, MANY)):
             rows = rows_for(name, interface, n_rows)[: 2 if method == "partial_fit" else 1]
             calls = {who: partial(getattr(model, method), *rows) for who, model in able.items()}
             yield raced(method, n_rows, calls)[0]
