@@ -70,6 +70,7 @@ def test_the_training_rows_as_queries_keep_their_numbers(X, metric):
     model = NearestNeighbors(metric=metric, radius=4).fit(X if metric == "euclidean" else table)
     where = np.arange(60) % 3 > 0
     model.remove([1, 2, 59])
+    table[[1, 2, 59]] = table[[0, 3, 4]]
     table[:, [1, 2, 59]] = table[:, ~where] = table[np.diag_indices(60)] = np.inf
     expected = np.argsort(table, kind="stable")[:, :5]
     assert np.array_equal(model.kneighbors(where=where)[1], expected)
@@ -119,6 +120,55 @@ def test_a_removed_row_has_no_vote_in_mlknn(has_empty_rows):
     counts = Y[voters][nearest(X[voters], X[90:130], 5)[1]].sum(axis=1)
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert np.array_equal(each.predict_proba(X[90:130]), model._posteriors()[range(3), counts])
+
+
+SECRET = 0.7310585786300049
+
+
+def _secret_rows(seed, form, removed, metric):
+    """Tables that differ only in what belongs to the `removed` rows."""
+    X = np.random.default_rng(0).integers(0, 2, (600, 9)) * 1.0
+    y = np.arange(600) % 3
+    rng = np.random.default_rng(seed)
+    X[removed] = rng.integers(0, 2, X[removed].shape) * (1 if metric == "jaccard" else SECRET)
+    y[removed] = rng.permutation(y[removed])
+    X = cdist(X, X) if metric == "precomputed" else X
+    X.flags.writeable = False
+    return form(X), y
+
+
+@pytest.mark.parametrize("removed", [np.r_[:5, 300:400, 599], np.arange(600)], ids=["some", "all"])
+@pytest.mark.parametrize(
+    ("model", "form"),
+    [
+        (javelina.KNeighborsRegressor(algorithm="brute", copy=False), np.asarray),
+        (javelina.KNeighborsClassifier(algorithm="kd_tree"), np.asarray),
+        (javelina.KNeighborsClassifier(metric="jaccard"), lambda X: X > 0),
+        (javelina.RadiusNeighborsClassifier(radius=2, copy=False), sp.csr_array),
+        (javelina.KNeighborsRegressor(metric="precomputed"), np.asarray),
+        (javelina.KNeighborsRegressor(metric="precomputed"), sp.csr_array),
+    ],
+    ids=["borrowed", "tree", "bits", "sparse", "precomputed", "graph"],
+)
+def test_a_pickle_holds_nothing_of_removed_rows(model, form, removed):
+    pickles = []
+    for seed in (1, 2):
+        X, y = _secret_rows(seed, form, removed, model.metric)
+        before = X.copy()
+        model.fit(X, y).predict(X[:3])
+        pickles.append(pickle.dumps(model.remove(removed)))
+        assert (before != X).sum() == 0
+    assert pickles[0] == pickles[1]
+    assert np.float64(SECRET).tobytes() not in pickles[0]
+    opened = pickle.loads(pickles[0])
+    assert opened.n_samples_fit_ == 600
+    for queries in (X[::50], None) if len(removed) < 600 else ():
+        np.testing.assert_array_equal(opened.predict(queries), model.predict(queries))
+
+
+def test_a_removed_outlier_does_not_stop_a_leave_one_out_score():
+    X, y = np.array([[0], [1], [9], [10], [99]]), [0, 0, 1, 1, 0]
+    assert javelina.RadiusNeighborsClassifier().fit(X, y).remove(4).score(None, y) == 1
 
 
 def test_a_removal_reaches_no_copy_no_later_fit_and_no_search_under_way(X):

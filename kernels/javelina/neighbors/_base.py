@@ -112,7 +112,14 @@ class StoredRows(Estimator):
         state.pop("_index", None)
         if "_selection" in state:
             state["_removed"] = state.pop("_selection").excluded()
+            state |= self._erased(state["_removed"])
         return state
+
+    def _erased(self, removed: Array) -> dict[str, Any]:
+        """The attributes that hold something for each row, with nothing of the `removed` ones."""
+        is_square = self.effective_metric_ == PRECOMPUTED
+        rows = store.overwritten(self._stored_rows(), removed, columns_too=is_square)
+        return {"_rows": rows if isinstance(rows, np.ndarray) else rows[:3]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -127,7 +134,8 @@ class StoredRows(Estimator):
     def remove(self, indices: Any) -> Self:
         """Leave some training rows out of every later search. All rows keep their numbers.
 
-        `indices` is a row number or a list of them. Removing a row twice changes nothing.
+        `indices` is a row number or a list of them. Removing a row twice changes nothing. A pickle
+        holds neither the removed rows' values nor their targets.
         """
         n_rows, rows = self._fitted_index().rows.shape[0], np.unique(indices)
         if rows.size and rows.dtype.kind not in "iu":

@@ -101,7 +101,7 @@ class NeighborSearch(StoredRows):
                 f"but n_neighbors = {k} and fit was given {n_rows} sample(s)."
             )
         require_enough_rows(k, n_rows)
-        return k_nearest(index, queries, k, self.n_jobs, selection)
+        return k_nearest(index, queries, k, self.n_jobs, selection, self._selection)
 
     def kneighbors(
         self,
@@ -170,7 +170,8 @@ class RadiusSearch(StoredRows):
         queries = self._checked_queries(X)
         n_queries = (index.rows if queries is None else queries).shape[0]
         radii = check_radius(self.radius if radius is None else radius, n_queries, index.metric)
-        return neighborhoods(index, queries, radii, self.n_jobs, self._selected(where))
+        selection = self._selected(where)
+        return neighborhoods(index, queries, radii, self.n_jobs, selection, self._selection)
 
     def radius_neighbors(
         self,

@@ -16,6 +16,7 @@ from javelina.neighbors._collectors import NO_ROW, Collector, TopK, require_fini
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._order import Lists
 from javelina.neighbors._selection import ALL_ROWS, Selection
+from javelina.neighbors._store import overwritten
 from javelina.neighbors._within_radius import within_radius
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges
@@ -59,14 +60,24 @@ def reported(metric: Metric | None, values: Array) -> Array:
     return 0.0 - values if metric is not None and metric.is_similarity else values
 
 
+def _own_rows(index: Index, remaining: Selection) -> Rows:
+    """As a stored model has them, so that it answers alike."""
+    return overwritten(index.rows, remaining.excluded()) if remaining.n_excluded else index.rows
+
+
 def k_nearest(
-    index: Index, queries: Rows | None, k: int, n_jobs: int | None, selection: Selection = ALL_ROWS
+    index: Index,
+    queries: Rows | None,
+    k: int,
+    n_jobs: int | None,
+    selection: Selection = ALL_ROWS,
+    remaining: Selection = ALL_ROWS,
 ) -> tuple[Array, Array]:
     """Each query's `k` nearest rows as (distances, row numbers). That many must be selected.
 
     With None the index's rows are the queries, and none is its own neighbour.
     """
-    asked, n_listed = (index.rows, k + 1) if queries is None else (queries, k)
+    asked, n_listed = (_own_rows(index, remaining), k + 1) if queries is None else (queries, k)
     needed = 16 * asked.shape[0] * n_listed
     require_memory(needed, "The lists of neighbors", "Pass fewer queries at a time.")
     with Team(n_jobs) as team:
@@ -79,9 +90,10 @@ def k_nearest(
         require_finite(distances)
     except ValueError:
         counts = (rows != NO_ROW).sum(axis=1)
-        if counts.min() == k or (index.metric and not index.metric.allows_nan):
+        if counts.min() == k or (index.metric and not index.metric.plain):
             raise
-        lack = "a column in common with it" if index.metric else "an edge in the precomputed graph"
+        lack = "a finite distance by metric" if index.metric else "an edge in the precomputed graph"
+        lack = "a column in common with it" if index.metric and index.metric.allows_nan else lack
         raise ValueError(
             f"{k} neighbors per sample are required, but row {counts.argmin()} has only "
             f"{counts.min()}: no other training row has {lack}. Lower n_neighbors."
@@ -90,11 +102,16 @@ def k_nearest(
 
 
 def neighborhoods(
-    index: Index, queries: Rows | None, radii: Array, n_jobs: int | None, selection: Selection
+    index: Index,
+    queries: Rows | None,
+    radii: Array,
+    n_jobs: int | None,
+    selection: Selection,
+    remaining: Selection,
 ) -> Lists:
     """The rows within each query's radius. With None, the others around each of the index's."""
-    asked, radii = index.rows if queries is None else queries, reported(index.metric, radii)
-    search = partial(index.search, selection=selection)
+    asked = _own_rows(index, remaining) if queries is None else queries
+    search, radii = partial(index.search, selection=selection), reported(index.metric, radii)
     with Team(n_jobs) as team:
         distances, rows, indptr = within_radius(search, index.rows.shape[0], asked, radii, team)
     if queries is None:

@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.fitted import misfit, require_array, require_offsets
+from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
@@ -133,7 +134,7 @@ def appended_rows(stored: Stored, rows: Rows) -> Stored:
         if isinstance(rows, Csr):
             needed = rows.shape[0] * rows.shape[1] * rows.data.itemsize
             require_memory(needed, "Adding sparse rows to dense ones", "Fit on sparse rows.")
-            rows = sp.csr_array(rows[:3], shape=rows.shape).toarray()
+            rows = csr_from(*rows).toarray()
         return appended(stored, _storable(stored, np.asarray(rows)))
     if isinstance(rows, np.ndarray):
         rows = as_rows(sp.csr_array(rows.astype(np.result_type(rows, np.float32), copy=False)))
@@ -153,4 +154,18 @@ def appended_rows(stored: Stored, rows: Rows) -> Stored:
 def take_rows(rows: Rows, picks: Array) -> Rows:
     if isinstance(rows, np.ndarray):
         return as_rows(rows.take(picks, axis=0))
-    return as_rows(sp.csr_array(rows[:3], shape=rows.shape)[picks])
+    return as_rows(csr_from(*rows)[picks])
+
+
+def overwritten(rows: Rows, removed: Array, *, columns_too: bool = False) -> Rows:
+    """A copy in which the remaining rows stand in for the removed ones, in turn.
+
+    Many rows of zeros would mislead the choice of a quantiser, and slow a tree.
+    """
+    X: Any = rows if isinstance(rows, np.ndarray) else csr_from(*rows)
+    require_memory(2 * X.size * X.dtype.itemsize, "Erasing removed rows", "Fit on the others.")
+    picks = np.arange(X.shape[0])
+    if len(removed) == len(picks):
+        return as_rows((sp.csr_array if sp.issparse(X) else np.zeros)(X.shape, dtype=X.dtype))
+    picks[removed] = np.resize(np.delete(picks, removed), len(removed))
+    return as_rows(X[np.ix_(picks, picks) if columns_too else picks])

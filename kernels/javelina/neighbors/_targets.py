@@ -17,7 +17,7 @@ from javelina._data.classes import ClassCodes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
 from javelina.neighbors._base import StoredRows, can_grow
-from javelina.neighbors._store import appended
+from javelina.neighbors._store import appended, overwritten
 from javelina.neighbors._votes import Weighting
 
 
@@ -154,6 +154,9 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         for codes, count in zip(self._codes, self._n_classes, strict=True):
             require_array(codes, "the rows' classes", (self.n_samples_fit_,), below=count)
 
+    def _erased(self, removed: Array) -> dict[str, Any]:
+        return super()._erased(removed) | {"_codes": [overwritten(y, removed) for y in self._codes]}
+
     def _training_targets(self) -> Array:
         y = np.column_stack([classes[codes] for classes, codes in self._classes_and_codes()])
         return y if self.outputs_2d_ else y[:, 0]
@@ -205,6 +208,9 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
             raise ValueError(f"y has shape {targets.shape}, but earlier {self._targets.shape}.")
         self._targets = targets if is_first else appended(self._targets, targets)
         return self
+
+    def _erased(self, removed: Array) -> dict[str, Any]:
+        return super()._erased(removed) | {"_targets": overwritten(self._targets, removed)}
 
     def _training_targets(self) -> Array:
         return self._targets
