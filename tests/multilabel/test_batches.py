@@ -32,10 +32,10 @@ def generated(lanes, sizes=(30, 90, 45)):
         Y = X[rows] @ rng.normal(size=(10, lanes)) + rng.normal(size=(size, lanes)) > 0.4
         is_known = rng.random(Y.shape) > 0.1
         bits = 1 << np.arange(lanes)
-        targets.append([(Y & is_known) @ bits, is_known @ bits])
+        targets.append((Y & is_known) @ bits | is_known @ bits << 16)
         blocks.append((rows, np.where(is_known, Y, np.nan)))
     rows = np.concatenate([rows for rows, _ in blocks])
-    return X, Batch(np.cumsum([0, *sizes]), rows, *np.hstack(targets).astype(np.uint32)), blocks
+    return X, Batch(np.cumsum([0, *sizes]), rows, np.hstack(targets).astype(np.uint32)), blocks
 
 
 def fit_batch(learner, *arguments):

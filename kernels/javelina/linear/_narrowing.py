@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from javelina._data import used_columns
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix
-from javelina.linear import _used_columns as used_columns
 from javelina.runtime.parallel.shards import LocalShards, Shards
 
 _NARROW = 1 << 14  # the buffers of so few columns stay in cache, used or not

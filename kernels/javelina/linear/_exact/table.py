@@ -11,13 +11,13 @@ import numpy as np
 
 from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
+from javelina._data.used_columns import without_unused
 from javelina.linear._exact.block import Block, squared_norms
 from javelina.linear._exact.problem import Problem, State
 from javelina.linear._exact.proximal.columns import columns_of
 from javelina.linear._exact.solve import Settings, block_memory
 from javelina.linear._exact.targets import Classes, Labels, Targets
 from javelina.linear._penalties import Penalty
-from javelina.linear._used_columns import without_unused
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
 

@@ -328,23 +328,50 @@ class Batch(NamedTuple):
 
     offsets: Array  # int64
     rows: Array  # int64 row numbers, ascending in a block
-    positive: Array  # uint32, a bit a lane
-    known: Array  # likewise
+    codes: Array  # They are as in `BlockTargets`.
+
+    @staticmethod
+    def of_row_lists(y: Array, row_lists: list[Array]) -> "Batch":
+        """A block of one lane for each list of rows. `y` is each row's 0 or 1."""
+        offsets, rows = np.cumsum([0, *map(len, row_lists)]), np.concatenate(row_lists)
+        return Batch(offsets, rows, y[rows].astype(np.uint32) | 1 << _KNOWN_SHIFT)
+
+    @staticmethod
+    def on_all_rows(n_rows: int, counts: Array, positives: Array, unknowns: Any = None) -> "Batch":
+        """Blocks of 16 problems. One that has no positive is left out.
+
+        `positives` lists `counts` rows for each problem in turn, and may repeat one. `unknowns` is
+        a list of problems and one of rows.
+        """
+        blocks, lanes = np.divmod(np.arange(len(counts)), LANES)
+        starts, bits = blocks * n_rows, _BITS[lanes].astype(np.uint32)
+        known = np.add.reduceat(bits * (counts > 0), np.flatnonzero(lanes == 0), dtype=np.uint32)
+        codes = (known << _KNOWN_SHIFT).repeat(n_rows)
+        np.bitwise_or.at(codes, starts.repeat(counts) + positives, bits.repeat(counts))
+        if unknowns is not None:
+            problems, rows = unknowns
+            np.bitwise_and.at(codes, starts[problems] + rows, ~(bits[problems] << _KNOWN_SHIFT))
+        offsets = np.arange(len(known) + 1) * n_rows
+        return Batch(offsets, np.tile(np.arange(n_rows), len(known)), codes)
+
+    def of_block(self, block: int) -> "Batch":
+        first, last = self.offsets[block : block + 2]
+        return Batch(np.array([0, last - first]), self.rows[first:last], self.codes[first:last])
 
     def encode(
         self, lanes: int, costs: Array, weigh: ClassFactors | None, loss: Loss, penalty: Regulariser
     ) -> Encoded:
         """With the lanes of all blocks side by side, which is also how `weigh` numbers them."""
-        codes = self.positive | self.known << _KNOWN_SHIFT
         by_block = np.empty((2, len(self.offsets) - 1, lanes))
-        _class_totals(self.offsets, codes, costs, by_block)
+        _class_totals(self.offsets, self.codes, costs, by_block)
         totals = by_block.reshape(2, -1)
         factors = weigh(np.arange(totals.shape[1]), totals) if weigh else np.ones_like(totals)
-        return _binary(codes, costs, factors, totals, loss, penalty)
+        return _binary(self.codes, costs, factors, totals, loss, penalty)
 
     def alone(self, block: int, n_rows: int) -> tuple[Array, Array, LabelSets]:
         """A block's rows, the lanes that know any of them, and those lanes' labels."""
-        rows, positive, known = (part[slice(*self.offsets[block : block + 2])] for part in self[1:])
+        _, rows, codes = self.of_block(block)
+        known = codes >> _KNOWN_SHIFT
         lanes = np.flatnonzero(np.bitwise_or.reduce(known) >> np.arange(LANES) & 1)
 
         def listed(bits: Array) -> tuple[Array, Array]:
@@ -352,7 +379,7 @@ class Batch(NamedTuple):
             offsets = np.cumsum(np.bincount(rows[place] + 1, minlength=n_rows + 1))
             return read_only(offsets), read_only(lane.astype(np.int32))
 
-        return rows, lanes, LabelSets(*listed(positive & known), *listed(~known), len(lanes))
+        return rows, lanes, LabelSets(*listed(codes & known), *listed(~known), len(lanes))
 
 
 def class_labels(codes: Array, n_classes: int) -> LabelSets | Array:

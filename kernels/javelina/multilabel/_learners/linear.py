@@ -54,9 +54,7 @@ class LinearAdapter(JointAdapter):
         fit = self.joint.batch_fitter()
 
         def fit_batch(y: Array, row_lists: list[Array]) -> list[PairModel]:
-            rows = np.concatenate(row_lists)
-            offsets, positive = np.cumsum([0, *map(len, row_lists)]), y[rows].astype(np.uint32)
-            batch = Batch(offsets, rows, positive, np.ones_like(positive))
+            batch = Batch.of_row_lists(y, row_lists)
             return list(fit(X, batch, 1, weights, np.float64)[:, :, 0])  # The intercept is last.
 
         return fit_batch

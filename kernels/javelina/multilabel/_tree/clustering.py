@@ -13,11 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.costs import as_work
-from javelina._data.layouts import row_block
-from javelina._data.rows import Array, Rows, as_rows, read_only, stored_entries
-from javelina.linear._exact.block import squared_norms
+from javelina._data.rows import Array, Rows, as_rows, stored_entries
 from javelina.multilabel import _costs
-from javelina.multilabel._tree.kernels import TINY, add_rows, lean_to_sides, row_dots
+from javelina.multilabel._tree.kernels import add_rows, inverse_lengths, lean_to_sides, row_dots
 from javelina.multilabel._tree.shape import HALVINGS_PER_LEVEL, halvings, part_edges
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
@@ -27,26 +25,22 @@ _LEAST_GAIN = 1e-4  # Parabel stops at this gain in the mean cosine.
 _MOST_STEPS = 50
 
 
-def _inverse_lengths(X: Any) -> Array:
-    squares = np.empty(X.shape[0])
-    squared_norms(as_rows(X), read_only(np.arange(len(squares))), 0, len(squares), squares)
-    return 1 / np.sqrt(np.maximum(squares, TINY))
-
-
 def _directions(sums: Any) -> Any:
     """Each row's largest entries, scaled to unit length."""
     for label in np.flatnonzero(np.diff(sums.indptr) > _LONGEST_MEAN):
         values = sums.data[sums.indptr[label] : sums.indptr[label + 1]]
         values[np.argpartition(np.abs(values), -_LONGEST_MEAN)[:-_LONGEST_MEAN]] = 0
     sums.eliminate_zeros()
-    sums.data *= _inverse_lengths(sums).astype(np.float32).repeat(np.diff(sums.indptr))
+    inverse_lengths(as_rows(sums), 0, sums.shape[0], scales := np.empty(sums.shape[0]))
+    sums.data *= scales.astype(np.float32).repeat(np.diff(sums.indptr))
     return sums.copy()  # The copy lets go of the room that the dropped entries had.
 
 
 def label_directions(X: Any, rows_of_label: Any, weights: Array | None, team: Team) -> Any:
     """Each label's sum of unit rows, scaled to unit length: float32 CSR, labels × features."""
-    parts = team.map_rows(lambda a, b: _inverse_lengths(row_block(X, a, b)), X.shape[0], X.nnz)
-    scales = np.concatenate(parts) * (1 if weights is None else weights / weights.max())
+    scales = np.empty(X.shape[0])
+    team.map_rows(lambda a, b: inverse_lengths(as_rows(X), a, b, scales), len(scales), X.nnz)
+    scales *= 1 if weights is None else weights / weights.max()
     rows, offsets = (
         array.astype(X.indices.dtype if rows_of_label.nnz < 2**31 else np.int64)
         for array in (rows_of_label.indices, rows_of_label.indptr)

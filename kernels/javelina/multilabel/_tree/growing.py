@@ -10,6 +10,7 @@ from javelina._data.label_sets import LabelSets
 from javelina._data.layouts import csr_from, sparse_layout
 from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune, Pruning
+from javelina._data.used_columns import gathered
 from javelina.linear._estimators.labels import BatchFitter
 from javelina.multilabel._interop import read_only_matrix
 from javelina.multilabel._layout import matrix_bytes
@@ -56,9 +57,8 @@ def _canonical(X: Matrix, n_jobs: int | None) -> tuple[Any, Array]:
         csr.eliminate_zeros()
     if csr.shape[1] <= csr.nnz:
         return csr, np.arange(csr.shape[1])
-    columns, numbers = np.unique(csr.indices, return_inverse=True)
-    size = csr.shape[0], max(len(columns), 1)
-    return read_only_matrix(csr_from(csr.data, numbers, csr.indptr, size)), columns
+    csr, columns = gathered(csr, np.arange(csr.shape[0]))
+    return read_only_matrix(csr), columns
 
 
 def _tree_data(
@@ -186,7 +186,7 @@ def grow_forest(
         )
     inner = np.arange(len(models)).reshape(options.n_trees, -1)[:, 1:]  # every node but the roots
     forest = Forest(
-        columns[features].astype(np.int64),
+        columns[features],
         first_run,
         runs,
         packed,

@@ -1,19 +1,18 @@
 """The kernels that build a label tree. `search` describes the stored form of the weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.row_algebra import row_axpy, row_dot
-from javelina._data.rows import Array, Rows, entry, span
+from javelina._data.row_algebra import row_axpy, row_dot, squared_norm
+from javelina._data.rows import Array, Rows, span
 from javelina.multilabel._tree.search import CHILD_BITS, NODE_SHIFT
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
-TINY = 1e-30
-_GOLDEN = 0x9E3779B1  # Fibonacci hashing spreads columns that are evenly spaced.
+_TINY = 1e-30
 
 
 class NodeWeights(NamedTuple):
@@ -22,6 +21,13 @@ class NodeWeights(NamedTuple):
     features: Array  # those with a weight
     counts: Array  # uint8: their weights
     packed: Array  # uint32
+
+
+@kernel
+def inverse_lengths(X: Rows, first: int, last: int, out: Array) -> None:
+    for row in range(first, last):
+        start, stop = span(X, row)
+        out[row] = 1 / np.sqrt(max(squared_norm(X, start, stop, out), _TINY))
 
 
 @kernel
@@ -47,34 +53,10 @@ def lean_to_sides(is_left: Array, with_total: Array, products: Array) -> float:
     for at in range(len(products)):
         left += is_left[at] * products[at]
         right += (1 - is_left[at]) * (with_total[at] - products[at])
-    left, right = np.sqrt(max(left, TINY)), np.sqrt(max(right, TINY))
+    left, right = np.sqrt(max(left, _TINY)), np.sqrt(max(right, _TINY))
     for at in range(len(products)):
         products[at] = products[at] / left - (with_total[at] - products[at]) / right
     return float(left + right)
-
-
-@kernel
-def gather_rows(X: Rows, rows: Array, table: Array, out: Any, columns: Array) -> int:
-    """Copy the rows' entries, numbering their `columns` as they appear. Returns how many do.
-
-    `out` is the values and the numbers. `table` has more zeros than that, a power of two of them.
-    """
-    at = count = 0
-    for row in rows:
-        start, stop = span(X, row)
-        for position in range(start, stop):
-            column, value = entry(X, start, position)
-            slot = column * _GOLDEN >> 16 & len(table) - 1
-            while read(table, slot) and read(columns, read(table, slot) - 1) != column:
-                slot = slot + 1 & len(table) - 1
-            if not read(table, slot):
-                write(columns, count, column)
-                count += 1
-                write(table, slot, count)
-            write(out[0], at, value)
-            write(out[1], at, read(table, slot) - 1)
-            at += 1
-    return count
 
 
 @kernel

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.layouts import csr_from
-from javelina._data.rows import Array, as_rows
+from javelina._data.rows import Array
 from javelina._data.sparse_weights import Pruning
+from javelina._data.used_columns import gathered
 from javelina.linear._estimators.labels import Batch, BatchFitter
 from javelina.multilabel._targets import label_pattern
 from javelina.multilabel._tree import kernels
@@ -48,17 +48,6 @@ def block_bytes(n_rows: Any, n_features: Any) -> Any:
     return 4 * LANES * n_features + _ROW_BYTES * n_rows
 
 
-def _gathered(X: Any, rows: Array) -> tuple[Any, Array]:
-    """Some rows of a CSR matrix on only the columns that they use, and those columns, unsorted."""
-    indptr = np.zeros(len(rows) + 1, X.indices.dtype)
-    size = int(np.cumsum(X.indptr[rows + 1] - X.indptr[rows], out=indptr[1:]).max(initial=0))
-    entries = np.empty(size, X.data.dtype), np.empty(size, indptr.dtype)
-    columns = np.empty(min(size, X.shape[1]), np.int64)
-    table = np.zeros(1 << (len(columns) * 3 // 2).bit_length(), np.int32)
-    count = kernels.gather_rows(as_rows(X), rows, table, entries, columns)
-    return csr_from(*entries, indptr, (len(rows), max(count, 1))), columns[:count].copy()
-
-
 def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Batch, Array]:
     """The rows that a node learns from, its problems on them, and the children that any row has.
 
@@ -66,24 +55,18 @@ def _targets(data: TreeData, node: Node, order: Array) -> tuple[Array, Batch, Ar
     upper nodes without negatives.
     """
     labels, edges = order[node.edges[0] : node.edges[-1]], node.edges - node.edges[0]
-    positives, rows = _gathered(data.positives, labels)
+    positives, rows = gathered(data.positives, labels)
     places, counts = positives.indices, np.diff(positives.indptr[edges])
     if node.share:
         is_used = np.random.default_rng(0).random(data.X.shape[0]) < node.share
         is_used[rows] = True
         places, rows = (is_used.cumsum() - 1)[rows][places], np.flatnonzero(is_used)
-    children = np.arange(len(counts))
-    starts, bits = children // LANES * len(rows), (1 << children % LANES).astype(np.uint32)
-    known = np.add.reduceat(bits * (counts > 0), children[::LANES], dtype=np.uint32)
-    offsets, own = np.arange(len(known) + 1) * len(rows), np.tile(np.arange(len(rows)), len(known))
-    positive, known = np.zeros(len(own), np.uint32), known.repeat(len(rows))
-    np.bitwise_or.at(positive, starts.repeat(counts) + places, bits.repeat(counts))
+    unknowns = None
     if data.unknowns.nnz:
         members = label_pattern(edges, np.arange(len(labels)), len(labels), np.int32)
         gaps = (members @ data.unknowns[labels][:, rows]).tocoo()
-        child, places = np.array(gaps.coords)[:, gaps.data == np.diff(edges)[gaps.row]]
-        np.bitwise_and.at(known, starts[child] + places, ~bits[child])
-    return rows, Batch(offsets, own, positive, known), counts > 0
+        unknowns = np.array(gaps.coords)[:, gaps.data == np.diff(edges)[gaps.row]]
+    return rows, Batch.on_all_rows(len(rows), counts, places, unknowns), counts > 0
 
 
 def _solve(learner: BatchFitter, X: Any, batch: Batch, row_weights: Array | None) -> Array:
@@ -94,9 +77,7 @@ def _solve(learner: BatchFitter, X: Any, batch: Batch, row_weights: Array | None
     weights = np.empty((n_blocks, X.shape[1] + 1, LANES), np.float32)
 
     def solve(block: int) -> None:
-        own = slice(*batch.offsets[block : block + 2])
-        alone = Batch(batch.offsets[:2], batch.rows[own], batch.positive[own], batch.known[own])
-        weights[block] = learner(X, alone, LANES, row_weights, np.float32)[0]
+        weights[block] = learner(X, batch.of_block(block), LANES, row_weights, np.float32)[0]
 
     with Team(None) as team:
         team.map(solve, range(n_blocks), workers=_WIDE_AT_ONCE if X.shape[1] > X.shape[0] else None)
@@ -110,7 +91,7 @@ def fit_node(
     rows, batch, is_seen = _targets(data, node, order)
     X, columns, n_blocks = data.X, None, len(batch.offsets) - 1
     if node.share < 1:
-        X, columns = _gathered(X, rows)
+        X, columns = gathered(X, rows)
     require_memory(
         n_blocks * block_bytes(len(rows), X.shape[1]),
         f"A node of {len(rows):,} rows and {X.shape[1]:,} features",

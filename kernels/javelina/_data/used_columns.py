@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from javelina._data.layouts import csr_from
-from javelina._data.rows import Array, SparseMatrix, read_only
+from javelina._data.rows import Array, Csr, SparseMatrix, as_rows, read_only
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
@@ -32,16 +32,40 @@ def _count_bits(word: Any) -> Any:
     return ((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56
 
 
+@inline
+def _new_number(column: Any, marks: Array, ranks: Array) -> Any:
+    """A column's new number is the count of the marks before it."""
+    word = np.int64(column) >> 6
+    return read(ranks, word) + _count_bits(read(marks, word) & ~(-1 << (np.int64(column) & 63)))
+
+
 @kernel
 def _renumber(
     indptr: Array, indices: Array, rows: Array, marks: Array, ranks: Array, out: Array
 ) -> None:
-    """A column's new number is the count of the marks before it."""
     for row in rows:
         for position in range(read(indptr, row), read(indptr, row + 1)):
-            column = np.int64(read(indices, position))
-            earlier = read(marks, column >> 6) & ~(-1 << (column & 63))
-            write(out, position, read(ranks, column >> 6) + _count_bits(earlier))
+            write(out, position, _new_number(read(indices, position), marks, ranks))
+
+
+@kernel
+def _gather(X: Csr, rows: Array, marks: Array, ranks: Array, out: Any, columns: Array) -> None:
+    """Copy the rows' values and new column numbers to `out`, and their old ones to `columns`."""
+    at = 0
+    for row in rows:
+        for position in range(read(X.indptr, row), read(X.indptr, row + 1)):
+            number = _new_number(read(X.indices, position), marks, ranks)
+            write(columns, number, read(X.indices, position))
+            write(out[0], at, read(X.data, position))
+            write(out[1], at, number)
+            at += 1
+
+
+def _ranks(marks: Array) -> Array:
+    """The count of the marks before each word, and of all."""
+    ranks = np.zeros(len(marks) + 1, np.int64)
+    np.cumsum(np.bitwise_count(marks.view(np.uint64)), out=ranks[1:])
+    return ranks
 
 
 def _row_numbers(X: SparseMatrix, rows: Array | None) -> Array:
@@ -49,15 +73,15 @@ def _row_numbers(X: SparseMatrix, rows: Array | None) -> Array:
 
 
 def column_marks(X: SparseMatrix, rows: Array | None = None) -> Array:
-    """The columns that `rows` use, and the first, so that a matrix of zeros keeps one."""
+    """The columns that `rows` use, or else the first, so that a matrix of zeros keeps one."""
     job = f"Finding which of {X.shape[1]:,} columns are in use"
     require_memory(X.shape[1] / 2, job, "Hash to fewer columns.")
     numbers = _row_numbers(X, rows)
     marks = np.zeros(-(-X.shape[1] // 64), np.int64)
-    marks[0] = 1
-    for first, last in shard_ranges(len(numbers), X.nnz):
+    for first, last in shard_ranges(len(numbers), X.nnz * len(numbers) / max(X.shape[0], 1)):
         stop_if_cancelled()
         _mark_columns(read_only(X.indptr), read_only(X.indices), numbers[first:last], marks)
+    marks[0] |= not marks.any()
     return marks
 
 
@@ -80,9 +104,7 @@ def marked_columns(marks: Array) -> Array:
 
 def compacted(X: SparseMatrix, rows: Array | None, marks: Array, team: Team) -> SparseMatrix:
     """`X` with only the marked columns. The other rows than `rows` lose their meaning."""
-    counts = np.bitwise_count(marks.view(np.uint64))
-    ranks = np.cumsum(counts, dtype=np.int64) - counts
-    numbers = _row_numbers(X, rows)
+    ranks, numbers = _ranks(marks), _row_numbers(X, rows)
     pattern = read_only(X.indptr), read_only(X.indices)
     indices = np.zeros(len(X.indices), X.indices.dtype)
     team.map_rows(
@@ -90,7 +112,23 @@ def compacted(X: SparseMatrix, rows: Array | None, marks: Array, team: Team) -> 
         len(numbers),
         X.nnz / max(X.shape[0], 1) * len(numbers),
     )
-    return csr_from(X.data, indices, X.indptr, (X.shape[0], count_marks(marks)))
+    return csr_from(X.data, indices, X.indptr, (X.shape[0], ranks[-1]))
+
+
+def gathered(X: Any, rows: Array) -> tuple[Any, Array]:
+    """A copy of some rows on only the columns that they use, and those columns."""
+    if X.shape[1] > 64 * X.nnz:  # The marks would take more room than the entries.
+        X = X[rows]
+        columns, X.indices[:] = np.unique(X.indices, return_inverse=True)
+        shape = len(rows), max(len(columns), 1)
+        return csr_from(X.data, X.indices, X.indptr, shape), columns.astype(np.int64)
+    indptr, marks = np.zeros(len(rows) + 1, X.indices.dtype), column_marks(X, rows)
+    np.cumsum(X.indptr[rows + 1] - X.indptr[rows], out=indptr[1:])
+    entries = np.empty(indptr[-1], X.data.dtype), np.empty(indptr[-1], indptr.dtype)
+    ranks = _ranks(marks)
+    columns = np.zeros(ranks[-1], np.int64)
+    _gather(as_rows(X), read_only(rows), marks, ranks, entries, columns)
+    return csr_from(*entries, indptr, (len(rows), len(columns))), columns
 
 
 def without_unused(
