@@ -114,9 +114,10 @@ def test_one_output(benchmark, X):
 
 def test_quick_votes(benchmark, X):
     models, favourites = (normal(190, X.shape[1]), normal(190)), normal(500, 20) > 1.3
-    outputs = np.zeros((500, 20), np.int64), np.zeros(500, np.int64)
-    benchmark(lambda: quick_votes(X, *models, favourites, 0, 500, tournament(20), *outputs))
+    outputs = np.zeros((500, 20)), np.zeros(500, np.int64)
+    benchmark(lambda: quick_votes(X, *models, favourites, False, tournament(20), *outputs))
 
 
 def test_full_votes(benchmark, X):
-    benchmark(full_votes, X, normal(190, X.shape[1]), normal(190), 0, 500, np.zeros((500, 20)))
+    models, favourites = (normal(190, X.shape[1]), normal(190)), normal(500, 20) > 1.3
+    benchmark(full_votes, X, *models, favourites, np.zeros((500, 20)))

@@ -21,34 +21,24 @@ from javelina._core.public import public
 from javelina._core.validation import COUNT, between, require_fitted
 from javelina._data.fitted import misfit, require_array, require_offsets
 from javelina._data.label_sets import LabelSets
-from javelina._data.rows import Array
+from javelina._data.rows import Array, as_rows
 from javelina.multilabel._empty_rows import is_filled, is_zero_special
+from javelina.multilabel._metrics.auc import label_counts
+from javelina.multilabel._neighbor_votes import add_votes, count_votes
 from javelina.multilabel._one_sided import NEVER, settle
 from javelina.multilabel._tags import tag_lists
 from javelina.multilabel._targets import MultiLabelMixin, check_label_matrix, label_pattern
-from javelina.neighbors._queries import NeighborSearch, neighbor_graph
+from javelina.neighbors._queries import NeighborSearch
 from javelina.neighbors._selection import ALL_ROWS
+from javelina.neighbors._store import overwritten
 
 _BELOW_ONE = np.nextafter(1, 0)
 
 
-def _histograms(counts: Any, n_rows: Array | int, k: int) -> Array:
-    """For each label, how many of its `n_rows` rows have each count. Zeros are not stored."""
-    cells = counts.indices.astype(np.intp) * (k + 1) + counts.data
-    histograms = np.bincount(cells, minlength=counts.shape[1] * (k + 1)).reshape(-1, k + 1)
-    histograms[:, 0] = n_rows - histograms[:, 1:].sum(axis=1)
-    return histograms
-
-
-def _frequencies(positive: Any, unknown: Any, expected: Any, smoothing: float) -> Array:
-    """Of each label among its known rows, and twice `smoothing` rows more that are as expected."""
-    known = positive.shape[0] - unknown.sum(axis=0)
-    return np.asarray((positive.sum(axis=0) + 2 * smoothing * expected) / (known + 2 * smoothing))
-
-
-def _votes(indices: Array, positive: Any) -> Any:
-    """Sparse (n_queries, n_labels): the neighbours that carry each label."""
-    return neighbor_graph(np.ones(indices.shape, np.int32), indices, positive.shape[0]) @ positive
+def _frequencies(labels: LabelSets, rows: Array, expected: Any, smoothing: float) -> Array:
+    """Of each label where `rows` know it, and in twice `smoothing` rows that are as expected."""
+    positives, known, _ = label_counts(labels, rows)
+    return np.asarray((positives + 2 * smoothing * expected) / (known + 2 * smoothing))
 
 
 @public("javelina.multilabel")
@@ -86,7 +76,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborSearch._parameter_constraints,
         "n_neighbors": [COUNT],
-        "smoothing": [between(1e-100, 1e100, "both")],  # beyond these, a posterior can be 0 / 0
+        "smoothing": [between(1e-100, 1e100, "both")],  # Beyond these, a posterior can be 0 / 0.
     }
 
     n_neighbors: int = 10
@@ -114,29 +104,20 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     def _learn(self, labels: LabelSets, k: int) -> None:
         labels, never = settle(labels)
         n_labels, smoothing = labels.n_labels, float(self.smoothing)
-        positive = label_pattern(*self._positives, n_labels, np.int32)
-        unknown = label_pattern(labels.unknown_offsets, labels.unknown_labels, n_labels, np.int32)
-        distances, indices = self._search(None, k)
+        (distances, neighbors), rows = self._search(None, k), np.arange(labels.n_rows)
         self._of_empty_rows: Array | None = None
         if is_zero_special(self._index, distances[:, -1], k, self.n_jobs):
-            filled = is_filled(self._index.rows)
-            usual = _frequencies(positive, unknown, 0.5, smoothing)
+            filled, usual = is_filled(self._index.rows), _frequencies(labels, rows, 0.5, smoothing)
             usual[never] = 0
-            self._of_empty_rows = _frequencies(positive[~filled], unknown[~filled], usual, 1)
+            self._of_empty_rows, rows = _frequencies(labels, rows[~filled], usual, 1), rows[filled]
         self._choose_voters()
         if self._voters.n_excluded:
-            indices = self._nearest(None, k, self._voters)[1][filled]
-        counts = _votes(indices, positive)
-        if self._voters.n_excluded:
-            positive, unknown = positive[filled], unknown[filled]
-        with_label, with_unknown = (
-            _histograms(counts.multiply(rows).tocsr(), rows.sum(axis=0), k)
-            for rows in (positive, unknown)
-        )
-        without_label = _histograms(counts, len(indices), k) - with_label - with_unknown
-        frequencies = np.stack([without_label, with_label])
+            neighbors = self._nearest(None, k, self._voters)[1]
+        frequencies = np.zeros((2, n_labels, k + 1), np.int64)
+        count_votes(labels, rows, neighbors, np.zeros(n_labels, np.int64), frequencies)
+        frequencies[0, :, 0] += label_counts(labels, rows)[1] - frequencies.sum(axis=(0, 2))
         totals = frequencies.sum(axis=2, keepdims=True)
-        self.prior_ = _frequencies(positive, unknown, 0.5, smoothing)
+        self.prior_ = _frequencies(labels, rows, 0.5, smoothing)
         self.likelihood_ = (frequencies + smoothing) / (totals + (k + 1) * smoothing)
         self.prior_[never] = 0
 
@@ -148,6 +129,12 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
     def _forget(self, rows: Array) -> None:
         super()._forget(rows)
         self._voters = self._voters.without(rows)
+
+    def _erased(self, removed: Array) -> dict[str, Any]:
+        labels: Any = as_rows(label_pattern(*self._positives, self._n_used_labels))
+        _, listed, offsets, _ = overwritten(labels, removed)
+        positives = offsets.astype(np.int64), listed.astype(np.int32)
+        return super()._erased(removed) | {"_positives": positives}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_voters"}
@@ -203,10 +190,10 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         table = of_posteriors(self._posteriors())
         self._require_room(X, len(table))
         queries = self._checked_queries(X)
-        _, indices = self._nearest(queries, table.shape[1] - 1, self._voters)
-        counts = _votes(indices, label_pattern(*self._positives, len(table), np.int32)).tocoo()
-        result = np.tile(table[:, 0], (counts.shape[0], 1))
-        result[counts.row, counts.col] = table[counts.col, counts.data]
+        _, neighbors = self._nearest(queries, table.shape[1] - 1, self._voters)
+        cells = np.tile(np.arange(0, table.size, table.shape[1]), (len(neighbors), 1))
+        add_votes(*self._positives, np.ascontiguousarray(neighbors), cells)
+        result = table.take(cells)
         if self._of_empty_rows is not None and queries is not None:
             result[~is_filled(queries)] = of_posteriors(self._of_empty_rows)
         return result

@@ -9,10 +9,12 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from javelina._core import validation
 from javelina._core.base import MetaEstimator
 from javelina._core.seeds import seeded, unset_seeds
 from javelina._core.sklearn_internals import HasMethods
-from javelina._core.validation import FLOATS, N_JOBS, check_features, check_matrix, draw_seed
+from javelina._core.validation import FLOATS, N_JOBS, check_matrix, draw_seed
+from javelina._data import frames
 from javelina._data.rows import Matrix
 from javelina._data.structure import checked_csr
 from javelina.linear._estimators import LinearSVC
@@ -91,9 +93,17 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
 
     def _features(self, adapter: Adapter, X: Any, *, reset: bool) -> Matrix:
         if not adapter.takes_nan:
-            return check_features(self, X, reset=reset)
+            return validation.check_features(self, X, reset=reset)
         matrix = learners_matrix(adapter, X)
         validate_data(
             self, X if hasattr(X, "shape") else matrix, reset=reset, skip_check_array=True
         )
         return matrix
+
+    def _query_blocks(self, adapter: Adapter, X: Any) -> Any:
+        """For a caller that only reads `X` by blocks, a large table is left where it lies."""
+        if adapter.takes_nan:
+            return self._features(adapter, X, reset=False)
+        X = validation.check_query(self, X)
+        is_left = isinstance(X, frames.Columns) and X.shape[0] > 1
+        return X if is_left else frames.checked_values(X, self.n_jobs)

@@ -14,9 +14,7 @@ from scipy.special import expit
 from sklearn.utils.metaestimators import available_if
 
 from javelina._core.blocks import map_blocks
-from javelina._core.validation import check_query
 from javelina._data.fitted import require_array
-from javelina._data.frames import Columns, checked_values
 from javelina._data.layouts import sparse_layout
 from javelina._data.rows import Array, Matrix, stored_entries
 from javelina.multilabel._columns import class_probabilities, class_scores
@@ -114,13 +112,9 @@ class LabelPredictor(Tagger):
         return self._fitted(None if given is None else np.maximum(given, NEVER))
 
     def _queries(self, X: Any, *, by_blocks: bool = True) -> tuple[Adapter, Fitted, Any]:
-        """For a caller that only reads `X` by blocks, a large table is left where it lies."""
         adapter = self._fitted_adapter()
-        if adapter.takes_nan or not by_blocks:
-            return adapter, self._fitted(), self._features(adapter, X, reset=False)
-        X = check_query(self, X)
-        is_left = isinstance(X, Columns) and X.shape[0] > 1
-        return adapter, self._fitted(), X if is_left else checked_values(X, self.n_jobs)
+        X = self._query_blocks(adapter, X) if by_blocks else self._features(adapter, X, reset=False)
+        return adapter, self._fitted(), X
 
     def _block_predictor(self) -> Callable[[Matrix], tuple[Array, Array]]:
         """A serial, thread-safe function from checked rows to their scores and their labels."""

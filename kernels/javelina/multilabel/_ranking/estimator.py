@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from javelina._core.base import all_or_nothing
+from javelina._core.blocks import map_blocks
 from javelina._core.division import ByTasks, Division
 from javelina._core.public import public
 from javelina._core.validation import FLOATS, check_sample_weight
@@ -14,7 +15,8 @@ from javelina._data.fitted import named_classes, require_array
 from javelina._data.rows import Array, Matrix, read_only
 from javelina.multilabel._binary_relevance.estimator import BinaryRelevance
 from javelina.multilabel._columns import Columns, as_label_matrix, class_scores
-from javelina.multilabel._interop import input_tags
+from javelina.multilabel._interop import input_tags, with_callers_config
+from javelina.multilabel._learners.protocol import Adapter
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._ranking.pairs import fit_pairs
 from javelina.multilabel._ranking.voters import BatchVoter, LinearVoter
@@ -22,9 +24,11 @@ from javelina.multilabel._tags import tag_lists
 from javelina.multilabel._targets import check_label_matrix
 from javelina.multilabel._wrapper import LearnerWrapper
 from javelina.runtime.memory import require_memory, require_result
+from javelina.runtime.parallel.team import thread_budget, thread_count
 
 _BYTES_PER_MODEL = 1000  # A model's Python objects take this much beside its arrays.
 _WEIGHT_BYTES = 16  # A float64 weight is copied while the pairs are stacked.
+_FEW_LABELS = 6  # Among so few, playing every match is quicker than choosing some.
 _OPTIONAL_ATTRIBUTES = ("pair_coef_", "pair_intercept_", "_pair_models")
 
 
@@ -149,17 +153,16 @@ class CalibratedLabelRanking(LearnerWrapper):
         evaluations : ndarray of shape (n_samples,)
             Only with `return_evaluations`.
         """
+        self._require_fitted()
         if self._has_classes:
-            margins = self._margins(X)
-            n_rows, n_labels = margins.shape
-            winners = margins[:, 0] > 0 if n_labels == 1 else margins.argmax(axis=1)
-            found: Any = named_classes(self.classes_, winners, max(n_labels, 2))
-            matches = np.full(n_rows, math.comb(n_labels, 2))
+            margins, evaluations = self._vote(X, np.float64, quick=False)
+            winners = margins[:, 0] > 0 if margins.shape[1] == 1 else margins.argmax(axis=1)
+            found: Any = named_classes(self.classes_, winners, max(margins.shape[1], 2))
         else:
-            voter, X, wins = self._calibrate(X)
-            found, matches = voter.quick(X, wins)
+            quick = return_evaluations or self.calibration_._n_labels > _FEW_LABELS
+            found, evaluations = self._vote(X, np.int64, quick=quick)
             found = tag_lists(self, found) if names else found
-        return (found, matches + self.calibration_._n_labels) if return_evaluations else found
+        return (found, evaluations) if return_evaluations else found
 
     def decision_function(self, X: Any) -> Array:
         """Each label's votes less the calibration label's, by full voting.
@@ -170,31 +173,38 @@ class CalibratedLabelRanking(LearnerWrapper):
             Whole numbers that rank the labels. A positive one marks a relevant label. A vector
             for a target of two classes.
         """
-        margins = self._margins(X)
+        self._require_fitted()
+        margins, _ = self._vote(X, np.float64, quick=False)
         return class_scores(margins) if self._has_classes else margins
 
-    def _margins(self, X: Any) -> Array:
-        voter, X, wins = self._calibrate(X)
-        losses = voter.full(X, wins)
-        margins: Array = np.subtract(wins.sum(axis=1, keepdims=True), losses, out=losses)
-        return margins
-
-    def _calibrate(self, X: Any) -> tuple[LinearVoter | BatchVoter, Matrix, Array]:
-        """The stored pairs' voter, `X` checked, and the labels that beat the calibration label."""
-        self._require_fitted()
+    def _vote(self, X: Any, dtype: type, *, quick: bool) -> tuple[Array, Array]:
+        """The margins as float64 or the relevant labels as int64, and the models consulted."""
         adapter = self.calibration_._fitted_adapter()  # The pairs have the same learner.
-        X = self._features(adapter, X, reset=False)
-        require_result(X.shape[0], self.calibration_._n_labels, 10)
-        wins = np.ascontiguousarray(self.calibration_.predict(X), bool)
-        keep_ties = bool(self.keep_ties)
-        if "pair_coef_" in vars(self):
-            n_pairs = math.comb(wins.shape[1], 2)
-            coef = require_array(self.pair_coef_, "pair_coef_", (n_pairs, X.shape[1]), FLOATS)
-            intercept = require_array(self.pair_intercept_, "pair_intercept_", (n_pairs,))
-            coef = read_only(np.ascontiguousarray(coef))
-            intercept = read_only(np.ascontiguousarray(intercept, coef.dtype))
-            return LinearVoter(coef, intercept, keep_ties, self.n_jobs), X, wins
-        return BatchVoter(adapter, self._pair_models, keep_ties, self.n_jobs), X, wins
+        X, n_labels = self._query_blocks(adapter, X), self.calibration_._n_labels
+        require_result(X.shape[0], n_labels + 1)
+        found, evaluations = np.empty((X.shape[0], n_labels), dtype), np.full(X.shape[0], n_labels)
+        classify = adapter.classifier(self.calibration_._deciding(adapter))
+        voter = self._voter(adapter, math.comb(n_labels, 2), X.shape[1])
+
+        def vote(rows: slice, block: Matrix) -> None:
+            margins, matches = voter.vote(block, np.ascontiguousarray(classify(block)), quick=quick)
+            found[rows] = margins if dtype is np.float64 else margins > -int(voter.keep_ties)
+            evaluations[rows] += matches
+
+        block_rows = voter.block_rows(X)
+        work = with_callers_config(vote) if adapter.copies_rows else vote
+        with thread_budget(thread_count(self.n_jobs)):  # A single block runs without a team.
+            uses_blas = adapter.uses_blas and X.shape[0] > block_rows
+            map_blocks(work, X, block_rows, self.n_jobs, uses_blas=uses_blas)
+        return found, evaluations
+
+    def _voter(self, adapter: Adapter, n_pairs: int, n_features: int) -> LinearVoter | BatchVoter:
+        if "pair_coef_" not in vars(self):
+            return BatchVoter(adapter, self._pair_models, bool(self.keep_ties))
+        coef = require_array(self.pair_coef_, "pair_coef_", (n_pairs, n_features), FLOATS)
+        intercept = require_array(self.pair_intercept_, "pair_intercept_", (n_pairs,))
+        intercept = read_only(np.ascontiguousarray(intercept, coef.dtype))
+        return LinearVoter(read_only(np.ascontiguousarray(coef)), intercept, bool(self.keep_ties))
 
     def _check_private_arrays(self) -> None:
         for model in vars(self).get("_pair_models", ()):

@@ -7,7 +7,9 @@ Park and Fürnkranz, "Efficient voting prediction for pairwise multilabel classi
 the undecided label with the fewest losses against its strongest opponent. A label is decided as
 soon as its remaining matches cannot change the outcome.
 
-Pairs (i, j), i < j, are numbered in row-major order, and a positive score is a win for i.
+Pairs (i, j), i < j, are numbered in row-major order, and a positive score is a win for i. `wins`
+(rows, labels) says which labels beat the calibration label. A label's margin is the calibration
+label's losses less its own.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +23,7 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import round_up
 from javelina.runtime.simd import LANES
 
-_LOSS = 1 << 32  # a key is losses × _LOSS + label, so the least key names the strongest label
+_LOSS = 1 << 32  # A key is losses × _LOSS + label, so the least key names the strongest label.
 _NOBODY = 1 << 62
 
 
@@ -29,8 +31,8 @@ class Tournament(NamedTuple):
     """One thread's scratch space, padded to whole vectors."""
 
     keys: Array
-    decided: Array  # the row for which a label was last decided
-    played: Array  # (labels, padded labels): the row for which two labels last met
+    decided: Array  # It holds the row for which a label was last decided.
+    played: Array  # It holds the row for which two labels last met, as (labels, padded labels).
     remaining: Array
 
 
@@ -82,19 +84,14 @@ def quick_votes(
     intercept: Array,
     wins: Array,
     keep_ties: bool,
-    first: int,
-    last: int,
     scratch: Tournament,
-    relevant: Array,
-    evaluations: Array,
+    margins: Array,
+    matches: Array,
 ) -> None:
-    """Set the ones of `relevant` (rows, labels), and add each row's matches to `evaluations`.
-
-    `wins` (rows, labels) says which labels beat the calibration label.
-    """
+    """Fill `margins` as far as their signs need, and add each row's matches to `matches`."""
     keys, decided, played, remaining = scratch
     n_labels = wins.shape[1]
-    for row in range(first, last):
+    for row in range(len(wins)):
         calibration_losses = int(keep_ties)
         for label in range(n_labels):
             calibration_losses += wins[row, label]
@@ -103,11 +100,10 @@ def quick_votes(
             remaining[label] = n_labels - 1
         while True:
             key = _least_key(keys, decided, 0, row)
-            if _is_irrelevant(key // _LOSS, calibration_losses):  # and so are all the others
-                break
+            if _is_irrelevant(key // _LOSS, calibration_losses):
+                break  # All the other undecided labels have lost as often.
             label = key % _LOSS
             if _is_relevant(key // _LOSS, remaining[label], calibration_losses):
-                relevant[row, label] = 1
                 decided[label] = row
                 continue
             rival = _least_key(keys, played, label * len(keys), row) % _LOSS
@@ -115,16 +111,22 @@ def quick_votes(
             played[label, rival] = played[rival, label] = row
             remaining[label] -= 1
             remaining[rival] -= 1
-            evaluations[row] += 1
+            matches[row] += 1
+        for label in range(n_labels):
+            margins[row, label] = calibration_losses - keep_ties - keys[label] // _LOSS
 
 
 @kernel
-def full_votes(
-    X: Rows, coef: Array, intercept: Array, first: int, last: int, losses: Array
-) -> None:
-    """Add every match's loss to `losses` (rows, labels), with the rounding of `quick_votes`."""
-    n_labels = losses.shape[1]
-    for low in range(n_labels):  # one label's models stay in cache over the rows
-        for row in range(first, last):
+def full_votes(X: Rows, coef: Array, intercept: Array, wins: Array, margins: Array) -> None:
+    """Fill `margins` from every match, with the rounding of `quick_votes`."""
+    n_rows, n_labels = wins.shape
+    for row in range(n_rows):
+        calibration_losses = 0
+        for label in range(n_labels):
+            calibration_losses += wins[row, label]
+        for label in range(n_labels):
+            margins[row, label] = calibration_losses - 1 + wins[row, label]
+    for low in range(n_labels):  # One label's models stay in cache over the rows.
+        for row in range(n_rows):
             for high in range(low + 1, n_labels):
-                losses[row, _loser(X, row, coef, intercept, n_labels, low, high)] += 1
+                margins[row, _loser(X, row, coef, intercept, n_labels, low, high)] -= 1

@@ -1,25 +1,24 @@
-"""Voting over all rows, for each of the two forms in which pairwise models are stored.
+"""Voting on a block of rows, for each of the two forms in which pairwise models are stored.
 
-`wins` is (rows, labels): whether each label beat the calibration label. `quick` gives the relevant
-labels and each row's count of matches; `full` gives each label's losses as float64.
+`vote` gives the labels' margins, as `qweighted` defines them, and each row's count of matches. With
+`quick`, a margin shows only on which side of the calibration label its label ends.
 """
 
-from collections.abc import Callable
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._core.blocks import map_blocks
 from javelina._data.costs import as_work
-from javelina._data.rows import Array, Matrix, as_rows, stored_entries
+from javelina._data.rows import Array, Matrix, as_rows
 from javelina.multilabel import _costs
-from javelina.multilabel._interop import read_only_matrix, with_callers_config
+from javelina.multilabel._interop import read_only_matrix
 from javelina.multilabel._learners.protocol import Adapter, PairModel
 from javelina.multilabel._ranking import qweighted
-from javelina.runtime.parallel.team import Team, stop_if_cancelled, thread_budget, thread_count
+from javelina.runtime.parallel.team import shard_ranges, stop_if_cancelled
 
 _BLOCK_ROWS = 8192  # A pair's model is asked about this many rows at once.
+_LEAST_ROWS = 8  # A block's scratch space costs as much as a few rows' matches.
 
 
 class LinearVoter(NamedTuple):
@@ -28,33 +27,19 @@ class LinearVoter(NamedTuple):
     coef: Array
     intercept: Array
     keep_ties: bool
-    n_jobs: int | None
 
-    def quick(self, X: Matrix, wins: Array) -> tuple[Array, Array]:
-        n_rows, n_labels = wins.shape
-        relevant = np.zeros(wins.shape, np.int64)
-        matches = np.zeros(n_rows, np.int64)
-        inputs = as_rows(X), self.coef, self.intercept
+    def block_rows(self, X: Any) -> int:
+        work = (1 + len(self.coef)) * (X.size + as_work(_costs.MATCH) * X.shape[0])
+        return shard_ranges(X.shape[0], work, most=X.shape[0] // _LEAST_ROWS)[0][1] + 1
 
-        def vote(first: int, last: int) -> None:
-            scratch = qweighted.tournament(n_labels)
-            qweighted.quick_votes(
-                *inputs, wins, self.keep_ties, first, last, scratch, relevant, matches
-            )
-
-        self._map_rows(vote, X, n_labels * (1 + wins.sum() / n_rows))
-        return relevant, matches
-
-    def full(self, X: Matrix, wins: Array) -> Array:
-        losses = (~wins).astype(np.float64)
-        inputs = as_rows(X), self.coef, self.intercept
-        self._map_rows(lambda a, b: qweighted.full_votes(*inputs, a, b, losses), X, len(self.coef))
-        return losses
-
-    def _map_rows(self, vote: Callable[[int, int], None], X: Matrix, row_matches: float) -> None:
-        work = row_matches * (stored_entries(X) + as_work(_costs.MATCH) * X.shape[0])
-        with Team(self.n_jobs) as team:
-            team.map_rows(vote, X.shape[0], work)
+    def vote(self, X: Matrix, wins: Array, *, quick: bool) -> tuple[Array, Any]:
+        inputs, margins = (as_rows(X), self.coef, self.intercept, wins), np.empty(wins.shape)
+        if not quick:
+            qweighted.full_votes(*inputs, margins)
+            return margins, len(self.coef)
+        scratch, matches = qweighted.tournament(wins.shape[1]), np.zeros(len(wins), np.int64)
+        qweighted.quick_votes(*inputs, self.keep_ties, scratch, margins, matches)
+        return margins, matches
 
 
 class BatchVoter(NamedTuple):
@@ -67,30 +52,12 @@ class BatchVoter(NamedTuple):
     adapter: Adapter
     models: list[PairModel]
     keep_ties: bool
-    n_jobs: int | None
 
-    def quick(self, X: Matrix, wins: Array) -> tuple[Array, Array]:
-        losses, matches = self._vote(X, wins, quick=True)
-        calibration_losses = wins.sum(axis=1, keepdims=True) + self.keep_ties
-        return qweighted.is_relevant(losses, 0, calibration_losses).astype(np.int64), matches
+    def block_rows(self, X: Any) -> int:
+        return _BLOCK_ROWS
 
-    def full(self, X: Matrix, wins: Array) -> Array:
-        return self._vote(X, wins, quick=False)[0].astype(np.float64)
-
-    def _vote(self, X: Matrix, wins: Array, *, quick: bool) -> tuple[Array, Array]:
-        @with_callers_config
-        def vote(rows: slice, block: Matrix) -> tuple[Array, Array]:
-            block = read_only_matrix(block) if self.adapter.copies_rows else block
-            return self._count_losses(block, wins[rows], quick=quick)
-
-        with thread_budget(thread_count(self.n_jobs)):  # a single block runs without a team
-            uses_blas = X.shape[0] > _BLOCK_ROWS
-            parts = map_blocks(vote, X, _BLOCK_ROWS, self.n_jobs, uses_blas=uses_blas)
-        losses, matches = zip(*parts, strict=True)
-        return np.concatenate(losses), np.concatenate(matches)
-
-    def _count_losses(self, X: Matrix, wins: Array, *, quick: bool) -> tuple[Array, Array]:
-        """With `quick`, the losses show only on which side of the calibration label one ends."""
+    def vote(self, X: Matrix, wins: Array, *, quick: bool) -> tuple[Array, Any]:
+        X = read_only_matrix(X) if self.adapter.copies_rows else X
         n_rows, n_labels = wins.shape
         calibration_losses = wins.sum(axis=1) + self.keep_ties
         won = np.ascontiguousarray(wins.T)
@@ -115,4 +82,4 @@ class BatchVoter(NamedTuple):
                 losses[np.where(a_wins, b, a), rows] += 1
                 remaining[[[a], [b]], rows] -= 1
                 matches[rows] += 1
-        return losses.T, matches
+        return (calibration_losses - self.keep_ties - losses).T, matches

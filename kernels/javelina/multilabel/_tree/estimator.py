@@ -9,7 +9,9 @@ from javelina._core.base import all_or_nothing
 from javelina._core.division import ByTasks, Division
 from javelina._core.public import public
 from javelina._core.validation import COUNT, NON_NEGATIVE, check_sample_weight, draw_seed, one_of
+from javelina._data.frames import checked_values
 from javelina._data.rows import Array, Matrix, read_only
+from javelina.multilabel import _targets
 from javelina.multilabel._columns import Columns, as_label_matrix, class_probabilities
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._one_sided import settle
@@ -100,9 +102,7 @@ class LabelTree(Tagger):
         labels, names = check_label_matrix(y, X.shape[0], self)
         weights = check_sample_weight(sample_weight, X.shape[0])
         labels = settle(labels, weights).labels
-        check_integer(
-            self.min_labels, "min_labels", 0, labels.n_labels
-        )  # It fails before the work.
+        check_integer(self.min_labels, "min_labels", 0, labels.n_labels)  # It fails early.
 
         def grow(row_weights: Array | None) -> BeamSearch:
             search = grow_forest(X, labels, row_weights, options)
@@ -172,7 +172,7 @@ class LabelTree(Tagger):
     def _queries(self, X: Any) -> tuple[BeamSearch, Matrix]:
         self._require_fitted()
         search = BeamSearch(Forest(**self._forest), self._beam(self._auto_beam), self.n_jobs)
-        return search, self._features(LinearAdapter(self.estimator_), X, reset=False)
+        return search, self._query_blocks(LinearAdapter(self.estimator_), X)
 
     def _decide(self, X: Any, *, sparse: bool) -> Any:
         search, X = self._queries(X)
@@ -181,11 +181,14 @@ class LabelTree(Tagger):
         if not sparse:
             require_room_for_labels(X.shape[0], self._n_labels, self._label_dtype)
         least = check_integer(self.min_labels, "min_labels", 0, self._n_labels)
-        chosen = search.above(X, self._thresholds(), least)
+        cells, shape = search.above(X, self._thresholds(), least), (X.shape[0], self._n_labels)
         if sparse:
-            return chosen
-        dense = np.zeros(chosen.shape, self._label_dtype)
-        dense[chosen.nonzero()] = 1
+            rows, labels = np.divmod(np.sort(cells), self._n_labels)
+            return _targets.label_pattern(
+                rows.searchsorted(np.arange(shape[0] + 1)), labels, shape[1]
+            )
+        dense = np.zeros(shape, self._label_dtype)
+        dense.put(cells, 1)
         return dense
 
     def _rank(self, X: Any, k: int) -> tuple[Array, Array]:
@@ -194,7 +197,7 @@ class LabelTree(Tagger):
 
     def _contributions(self, X: Any, label: int) -> Any:
         search, X = self._queries(X)
-        return search.contributions(X, label)
+        return search.contributions(checked_values(X, self.n_jobs), label)
 
     def predict_proba(self, X: Any) -> Array:
         """Each label's score: the product of the probabilities on its path.

@@ -174,10 +174,8 @@ def grow_forest(
         "Drop the labels that no row has, or lower n_trees.",
     )
     data, columns, pruning = _tree_data(X, labels, weights, options)
-    orders, share = (
-        _orders(data, options),
-        conditioning.leaf_share(data.X, data.positives, data.unknowns),
-    )
+    share = conditioning.leaf_share(data.X, data.positives, data.unknowns)
+    orders = _orders(data, options)
     models = _fit_nodes(data, orders, share, pruning, options)
     pruning.warn_if_harmful(*np.sum([model.squares for model in models], axis=0))
     with Team(options.n_jobs) as team:

@@ -7,25 +7,21 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import log_expit
 
-from javelina._data.rows import Array, Matrix, stored_entries
+from javelina._core.blocks import map_blocks
+from javelina._data.rows import Array, Matrix
 from javelina.multilabel._label_scores import keep_top_labels
-from javelina.multilabel._tree.search import (
-    CHILD_BITS,
-    NO_LABEL,
-    NODE_SHIFT,
-    Forest,
-    candidate_count,
-    candidates,
-)
+from javelina.multilabel._tree import search as beam
+from javelina.multilabel._tree.search import CHILD_BITS, NO_LABEL, NODE_SHIFT, Forest
 from javelina.multilabel._tree.shape import halvings
 from javelina.runtime.memory import require_result
-from javelina.runtime.parallel.team import SHARD_WORK, Team
+from javelina.runtime.parallel.team import SHARD_WORK
 
 Part = TypeVar("Part")
 
 USUAL_BEAM = 10
 _SAMPLE_ROWS, _MOST_MISSED = 512, 0.005
 _BLOCK_CANDIDATES = 1 << 16  # This many stay in cache.
+_LEAST_WIDTH = 32  # A row costs as much as this many candidates, however few it has.
 
 
 def _path_slots(forest: Forest, label: int) -> Array:
@@ -78,23 +74,19 @@ class BeamSearch(NamedTuple):
         self._map_blocks(fill, X, 1)
         return out
 
-    def above(self, X: Matrix, thresholds: Array, min_labels: int) -> Any:
-        """A CSR array of bool: the labels above their thresholds, made up to `min_labels`."""
+    def above(self, X: Matrix, thresholds: Array, min_labels: int) -> Array:
+        """The labels above their thresholds, made up to `min_labels`, as cells of rows × labels."""
 
-        def choose(rows: slice, found: Array, scores: Array) -> tuple[Array, Array]:
+        def choose(rows: slice, found: Array, scores: Array) -> Any:
             is_chosen = scores > (thresholds[found] if thresholds.ndim else thresholds)
             if min_labels:
                 chosen_first = np.where(is_chosen, np.inf, scores)
                 places, _ = keep_top_labels(chosen_first, min_labels)
                 np.put_along_axis(is_chosen, places, True, axis=1)
-            return np.count_nonzero(is_chosen, axis=1), found[is_chosen]
+            at = np.flatnonzero(is_chosen)
+            return (rows.start + at // found.shape[1]) * self.forest.n_labels + found.take(at)
 
-        counts, labels = zip(*self._map_blocks(choose, X, min_labels), strict=True)
-        offsets = np.cumsum(np.concatenate([[0], *counts]))
-        entries = np.ones(offsets[-1], bool), np.concatenate(labels), offsets
-        chosen = sp.csr_array(entries, shape=(X.shape[0], self.forest.n_labels))
-        chosen.sort_indices()
-        return chosen
+        return np.concatenate(self._map_blocks(choose, X, min_labels))
 
     def contributions(self, X: Matrix, label: int) -> Any:
         """What the logarithm of the label's score loses without each entry, in the trees' mean."""
@@ -112,20 +104,15 @@ class BeamSearch(NamedTuple):
         return sp.coo_array((lost / forest.n_trees, entries.coords), X.shape)
 
     def _map_blocks(
-        self, work: Callable[[slice, Array, Array], Part], X: Matrix, least: int
+        self, work: Callable[[slice, Array, Array], Part], X: Any, least: int
     ) -> list[Part]:
         """`work(rows, labels, scores)`, from a beam that is sure to find `least` labels."""
         smallest_leaf = self.forest.n_labels >> halvings(self.forest.n_labels)
         beam_size = max(self.beam_size, -(-least // smallest_leaf))
-        width, n_rows = candidate_count(self.forest, beam_size), X.shape[0]
-        row_entries = 1 + stored_entries(X) // n_rows
-        step = max(1, min(_BLOCK_CANDIDATES, SHARD_WORK // row_entries) // width)
+        width = max(beam.candidate_count(self.forest, beam_size), _LEAST_WIDTH)
+        step = max(1, min(_BLOCK_CANDIDATES, SHARD_WORK // (1 + X.size // X.shape[0])) // width)
 
-        def run(first: int) -> Part:
-            last = min(first + step, n_rows)
-            return work(slice(first, last), *candidates(X, self.forest, beam_size, first, last))
+        def search(rows: slice, block: Matrix) -> Part:
+            return work(rows, *beam.candidates(block, self.forest, beam_size))
 
-        if n_rows <= step:
-            return [run(0)]
-        with Team(self.n_jobs) as team:
-            return team.map(run, range(0, n_rows, step))
+        return map_blocks(search, X, step, self.n_jobs)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, span
+from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, span, stored_entries
 from javelina.multilabel._tree.shape import LARGEST_LEAF
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -56,8 +56,13 @@ class Scratch(NamedTuple):
 
 
 @inline
-def _lower_bound(keys: Array, low: int, count: int, key: int) -> int:
-    """The first of `count` >= 1 ascending keys that is at least `key`, or else the last."""
+def _place(keys: Array, first: int, count: int, n_absent: int, rank: int, key: int) -> int:
+    """Where `key` is, if it is among `count` >= 1 ascending keys.
+
+    It would be at `rank` but for the `n_absent` keys, so a full list needs no search.
+    """
+    window = min(max(n_absent, 0) + 1, count)
+    low, count = first + min(max(rank + 1 - window, 0), count - window), window
     while count > 1:
         half = count >> 1
         low += half * (read(keys, low + half - 1) < key)
@@ -68,13 +73,13 @@ def _lower_bound(keys: Array, low: int, count: int, key: int) -> int:
 @inline
 def _look_up(X: Rows, row: int, forest: Forest, scratch: Scratch) -> int:
     """Note the value and the runs of each feature that has weights. Returns their number."""
-    n_used = 0
+    n_used, count = 0, len(forest.columns)
     start, stop = span(X, row)
-    for position in range(start, stop if len(forest.columns) else start):
+    for position in range(start, stop if count else start):
         column, value = entry(X, start, position)
         if value == 0:
             continue
-        feature = _lower_bound(forest.columns, 0, len(forest.columns), column)
+        feature = _place(forest.columns, 0, count, X.shape[1] - count, column, column)
         if read(forest.columns, feature) == column:
             write(scratch.values, n_used, value)
             write(scratch.runs, 2 * n_used, read(forest.first_run, feature))
@@ -97,7 +102,8 @@ def _score_children(forest: Forest, scratch: Scratch, n_used: int, place: int, a
         simd.store(scratch.found, at + child, simd.load_first(forest.children, first + child, rest))
     for index in range(n_used):
         low, high = read(scratch.runs, 2 * index), read(scratch.runs, 2 * index + 1)
-        run = _lower_bound(forest.runs, low, high - low, node << NODE_SHIFT)
+        n_absent = len(forest.first_child) - 1 - (high - low)
+        run = _place(forest.runs, low, high - low, n_absent, node, node << NODE_SHIFT)
         if read(forest.runs, run) >> NODE_SHIFT != node:
             continue
         value = read(scratch.values, index)
@@ -158,14 +164,12 @@ def _descend(forest: Forest, scratch: Scratch, n_used: int, tree: int) -> int:
 
 
 @kernel
-def beam_search(
-    X: Rows, forest: Forest, first: int, scratch: Scratch, labels: Array, scores: Array
-) -> None:
-    """Fill `labels` and `scores` (rows, candidates) for the rows from `first` on."""
+def beam_search(X: Rows, forest: Forest, scratch: Scratch, labels: Array, scores: Array) -> None:
+    """Fill `labels` and `scores`, which are (rows, candidates)."""
     width = labels.shape[1]
-    for index in range(labels.shape[0]):
-        n_used = _look_up(X, first + index, forest, scratch)
-        origin, count = index * width, 0
+    for row in range(labels.shape[0]):
+        n_used = _look_up(X, row, forest, scratch)
+        origin, count = row * width, 0
         for tree in range(forest.n_trees):
             for found in range(_descend(forest, scratch, n_used, tree)):
                 label, score = read(scratch.found, found), read(scratch.found_scores, found)
@@ -188,12 +192,10 @@ def candidate_count(forest: Forest, beam_size: int) -> int:
     return min(forest.n_trees * beam_size * LARGEST_LEAF, forest.n_labels)
 
 
-def candidates(
-    X: Matrix, forest: Forest, beam_size: int, first: int, last: int
-) -> tuple[Array, Array]:
-    """The labels that the beam finds for some rows, in no order, and their scores."""
-    shape = last - first, candidate_count(forest, beam_size)
-    longest = X.shape[1] if isinstance(X, np.ndarray) else int(X.indptr[last] - X.indptr[first])
+def candidates(X: Matrix, forest: Forest, beam_size: int) -> tuple[Array, Array]:
+    """The labels that the beam finds for each row, in no order, and their scores."""
+    shape = X.shape[0], candidate_count(forest, beam_size)
+    longest = min(X.shape[1], stored_entries(X))
     beam_size = min(beam_size, len(forest.first_child))
     room = beam_size * LARGEST_LEAF + LANES
     scratch = Scratch(
@@ -206,5 +208,5 @@ def candidates(
         np.zeros(forest.n_labels if forest.n_trees > 1 else 0, np.int32),
     )
     labels, scores = np.empty(shape, np.int32), np.empty(shape)
-    beam_search(as_rows(X), forest, first, scratch, labels, scores)
+    beam_search(as_rows(X), forest, scratch, labels, scores)
     return labels, scores
