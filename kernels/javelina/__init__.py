@@ -1,9 +1,8 @@
 """Compiled, GIL-free, multi-core kernels for classical machine learning."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 __version__ = "0.3.0"
 
@@ -29,27 +28,8 @@ if TYPE_CHECKING:
     from javelina.rvm import *
     from javelina.topics import *
 else:
-    # Every public name of these families is one of the package's too.
-    _FAMILIES = "bayes", "linear", "neighbors", "rvm", "topics"
-    __getattr__, _, _names = lazy_loader.attach(
-        __name__,
-        submodules=["io", "mpi", "multilabel", "ops", "plot", "spark"],
-        submod_attrs={
-            "_install": ["get_include", "show_versions"],
-            "_precompile": ["precompile"],
-            "_to_sklearn": ["to_sklearn"],
-            "multilabel": [
-                "BinaryRelevance",
-                "CalibratedLabelRanking",
-                "ChainEnsemble",
-                "ClassifierChain",
-                "LabelPowerset",
-                "LabelTree",
-                "MLkNN",
-                "RAkEL",
-            ],
-            **{name: import_module(f"javelina.{name}").__all__ for name in _FAMILIES},
-        },
+    __getattr__, _, _names = lazy_imports(
+        __name__, ("io", "mpi", "multilabel", "ops", "plot", "spark")
     )
     # Tools that fetch every listed name must not start MPI or need an extra.
     __all__ = [name for name in _names if name not in ("mpi", "plot", "spark")]

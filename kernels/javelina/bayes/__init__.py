@@ -2,16 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.bayes._counts import BernoulliNB, MultinomialNB
     from javelina.bayes._gaussian import GaussianNB
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = ["BernoulliNB", "GaussianNB", "MultinomialNB"]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__,
-        submod_attrs={"_counts": ["BernoulliNB", "MultinomialNB"], "_gaussian": ["GaussianNB"]},
-    )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.linear._estimators.any_loss import LinearSVR, PoissonRegressor
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from javelina.linear._pegasos.estimator import PegasosSVC
     from javelina.linear._sgd.estimators.classifier import SGDClassifier
     from javelina.linear._sgd.estimators.regressor import SGDRegressor
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = [
     "ElasticNet",
@@ -31,19 +33,3 @@ __all__ = [
     "SGDClassifier",
     "SGDRegressor",
 ]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__,
-        submod_attrs={
-            "_estimators.any_loss": ["LinearSVR", "PoissonRegressor"],
-            "_estimators.elastic_net": ["ElasticNet", "ElasticNetCV", "Lasso", "LassoCV"],
-            "_estimators.logistic": ["LogisticRegression"],
-            "_estimators.logistic_cv": ["LogisticRegressionCV"],
-            "_estimators.ridge": ["Ridge", "RidgeCV"],
-            "_estimators.svc": ["LinearSVC"],
-            "_pegasos.estimator": ["PegasosSVC"],
-            "_sgd.estimators.classifier": ["SGDClassifier"],
-            "_sgd.estimators.regressor": ["SGDRegressor"],
-        },
-    )

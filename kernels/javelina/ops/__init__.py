@@ -7,7 +7,7 @@ number of threads, and None is every core. It changes no result, except in BLAS'
 import sys
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.ops._descent import hinge_gradient, sgd_epoch, shuffle_kernel
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         rbf_matrix,
     )
     from javelina.ops._topics import fair_divide, fair_edges_kernel, plsa_fold_in, plsa_step
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = [
     "couple_pairs",
@@ -49,25 +51,6 @@ __all__ = [
     "top_labels",
     "top_labels_kernel",
 ]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__,
-        submod_attrs={
-            "_labels": ["label_sums", "to_dense", "to_sparse", "top_labels", "top_labels_kernel"],
-            "_evaluation": ["label_auc", "stratified_folds"],
-            "_linear": ["fit_linear", "linear_scores", "linear_scores_kernel"],
-            "_neighbors": ["merge_neighbors", "merge_neighbors_kernel", "nearest_neighbors"],
-            "_rvm": [
-                "couple_pairs",
-                "logistic_posterior",
-                "rbf_from_products_kernel",
-                "rbf_matrix",
-            ],
-            "_descent": ["hinge_gradient", "sgd_epoch", "shuffle_kernel"],
-            "_topics": ["fair_divide", "fair_edges_kernel", "plsa_fold_in", "plsa_step"],
-        },
-    )
 
 # Pickles of 0.1.0 name a function by the file that then held it.
 for _family in ("bayes", "evaluation", "linear", "neighbors", "rvm", "sgd", "topics"):

@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.spark._apply import predict, transform
     from javelina.spark._fit import cross_validate, fit
     from javelina.spark._neighbors import ShardedNeighbors
     from javelina.spark._stage import Estimator, Model
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = [
     "Estimator",
@@ -19,14 +21,3 @@ __all__ = [
     "predict",
     "transform",
 ]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__,
-        submod_attrs={
-            "_apply": ["predict", "transform"],
-            "_fit": ["cross_validate", "fit"],
-            "_neighbors": ["ShardedNeighbors"],
-            "_stage": ["Estimator", "Model"],
-        },
-    )

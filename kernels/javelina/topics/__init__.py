@@ -2,15 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.topics._plsa import PLSA
     from javelina.topics._plsa_cv import PLSACV
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = ["PLSA", "PLSACV"]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__, submod_attrs={"_plsa": ["PLSA"], "_plsa_cv": ["PLSACV"]}
-    )
