@@ -12,8 +12,9 @@ from sklearn.tree import DecisionTreeClassifier
 import javelina as jv
 from javelina import mpi
 from javelina.mpi import _wire
-from javelina.mpi._ranks import first, joined
+from javelina.mpi._ranks import joined
 from javelina.mpi._server import serving
+from javelina.runtime.parallel.shards import first
 from tests.host import our_threads
 from tests.mpi.checks_fits import COUNTS, LABELS, NAMES, SIGNS, SYNC, TARGET, X
 from tests.mpi.registry import check, check_each, raises, rank

@@ -148,7 +148,7 @@ def rvm_by_sums_needs_no_scalapack():
         mpi.fit(RVC(**MATOP), X, TARGET > 0)
 
 
-@check_each({name: (name,) for name in ("dgemm", "Blocks.transposed", "Symmetric.solve")})
+@check_each({name: (name,) for name in ("dgemm", "CyclicMatrix.transposed", "Symmetric.solve")})
 def rvm_fails_between_calls_of_scalapack(name):
     need_scalapack()
     machine = RVR(solver="reestimate", **QUICK)

@@ -11,7 +11,7 @@ from javelina.mpi import _wire
 from javelina.mpi._checkpoint import Checkpoints, Saved
 from javelina.mpi._ranks import Ranks
 
-ALONE = SimpleNamespace(rank=0, size=1, gather=lambda _, own: [own], reduce=lambda *_: None)
+ALONE = SimpleNamespace(rank=0, size=1, gather=lambda _, own: [own], meet=lambda _: None)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs affinities")

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 from javelina import KNeighborsRegressor, NearestNeighbors
-from javelina._cluster.neighbors import Shard
+from javelina._cluster.neighbors import SearchShard
 from tests.memory import peak_memory
 
 ROWS = np.random.default_rng(0).integers(0, 99, (60, 4)).astype(float)
@@ -56,7 +56,7 @@ def test_sparse_rows_are_owned(metric, form, dtype):
 
 def test_a_shard_owns_its_rows():
     X = ROWS.copy()
-    shard = Shard(NearestNeighbors(), X, None)
+    shard = SearchShard(NearestNeighbors(), X, None)
     X[:] = 0
     assert shard.search(ROWS, 1, "kneighbors").indices.ravel().tolist() == list(range(60))
 

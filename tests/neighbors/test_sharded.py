@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 from javelina import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from javelina._cluster.neighbors import Shard, ShardedSearch, merge_found, searcher_for
+from javelina._cluster.neighbors import SearchShard, ShardedSearch, merge_found, searcher_for
 
 X = np.random.default_rng(0).normal(size=(60, 4))
 NAMES = np.array(["a", "b", "c"])[np.minimum(np.arange(60) // 15, 2)]  # no shard has them all
@@ -17,7 +17,7 @@ class InOneProcess(ShardedSearch):
     def __init__(self, searcher, y):
         self.shards = []
         for rows in (slice(0, 2), slice(2, 25), slice(25, 60)):
-            self.shards.append(Shard(searcher, X[rows], None if y is None else y[rows]))
+            self.shards.append(SearchShard(searcher, X[rows], None if y is None else y[rows]))
             self.shards[-1].first_row = rows.start
         self._adopt(searcher, [shard.summary for shard in self.shards])
 

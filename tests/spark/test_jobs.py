@@ -5,6 +5,7 @@ import operator
 import os
 import signal
 import weakref
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -131,7 +132,7 @@ def test_an_interrupted_fit_leaves_nothing(session, monkeypatch):
 
 def test_large_parts_merge_in_order_over_a_tree(session):
     context, count = session.sparkContext, _jobs.FAN_IN + 2
-    with _jobs.Broadcast(context, np.arange(200_000)) as broadcast:  # a broadcast of two pieces
+    with closing(_jobs.Broadcast(context, np.arange(200_000))) as broadcast:  # It has two pieces.
 
         def part_of(partition, elements):
             list(elements)

@@ -1,6 +1,6 @@
 """Nearest neighbours over sharded rows: search each shard, merge the lists, and vote.
 
-An engine keeps a `Shard` where the rows are, and implements `ShardedSearch._find`.
+An engine keeps a `SearchShard` where the rows are, and implements `ShardedSearch._find`.
 """
 
 from functools import reduce
@@ -39,7 +39,7 @@ class Found(NamedTuple):
     targets: Array  # one for each of `rows`
 
 
-class Shard:
+class SearchShard:
     """One partition's rows, in a local estimator. The engine sets `first_row`."""
 
     def __init__(self, searcher: Any, X: Any, y: Any, *, owns_rows: bool = False) -> None:
@@ -103,7 +103,7 @@ class ShardedSearch:
     n_features_in_: int
 
     def _find(self, X: Any, n_neighbors: int | None, method: str) -> Found:
-        """`_check_query`, and then `Shard.search` on every shard, merged by `merge_found`."""
+        """`_check_query`, and then `SearchShard.search` on every shard, merged by `merge_found`."""
         raise NotImplementedError
 
     def _adopt(self, searcher: Any, summaries: list[Summary]) -> None:

@@ -120,11 +120,8 @@ def iter_cluto(path: FilePath, batch_size: int = 1000, *, encoding: str = "utf-8
                 read_cluto_header(again)
                 return sum(len(rows["lines"]) for rows in _tokenised(again, tokeniser)) < n_rows
 
-        batches, n_full, n_comments = (
-            _Batches(source, batch_size, n_words, adds_repeats=False),
-            0,
-            0,
-        )
+        batches = _Batches(source, batch_size, n_words, adds_repeats=False)
+        n_full = n_comments = 0
         for rows in _tokenised(source, tokeniser):
             lines, comments = rows["lines"], rows["comments"]
             documents = n_full + np.arange(len(lines))

@@ -44,7 +44,7 @@ _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """Lines of UTF-8, each ended by a line feed."""
 
     text: bytes
@@ -137,9 +137,9 @@ class Source:
             raise self.error(self.line, f"the file ends within its header of {count:,} line(s)")
         return b"".join(header)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[TextBlock]:
         """What follows the header: one block at least."""
-        yield Block(self._text[self._offset :], self.line + 1)
+        yield TextBlock(self._text[self._offset :], self.line + 1)
         yield from self._blocks
 
     def tokenise(self, tokeniser: Tokeniser, n_jobs: int | None) -> Arrays:
@@ -197,7 +197,7 @@ class Source:
             return part
         raise ValueError(f"{self.path} cannot be read in parts: {cause}.")
 
-    def _read_blocks(self) -> Iterator[Block]:
+    def _read_blocks(self) -> Iterator[TextBlock]:
         unfinished = bytearray()
         for text in self._read_text():
             first_end = text.find(b"\n")
@@ -212,8 +212,8 @@ class Source:
         if unfinished := unfinished.rstrip(b"\x1a"):  # DOS ended or padded a file with Ctrl-Z
             yield self._numbered(b"".join([unfinished, b"\n"]))
 
-    def _numbered(self, text: bytes) -> Block:
-        block = Block(text, self.n_lines + 1)
+    def _numbered(self, text: bytes) -> TextBlock:
+        block = TextBlock(text, self.n_lines + 1)
         self.n_lines += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         return block
 

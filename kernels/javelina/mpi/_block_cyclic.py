@@ -14,7 +14,7 @@ from scipy.linalg.blas import dgemm
 
 from javelina._data.rows import Array
 from javelina.mpi import _scalapack as scalapack
-from javelina.mpi._ranks import Ranks, first
+from javelina.mpi._ranks import Ranks
 
 BLOCK = 128  # rows and columns. Smaller blocks cost a factorisation more messages.
 _MOVED_ENTRIES = 1 << 26  # PDGEMR2D counts the bytes of its buffers in 32 bits.
@@ -46,7 +46,7 @@ class Grids(NamedTuple):
 @contextmanager
 def _grid(ranks: Ranks, width: int) -> Iterator[Grid]:
     context, height = np.array(ranks.comm.py2f(), np.intc), ranks.size // width
-    ranks.reduce("making a process grid", None, first)
+    ranks.meet("making a process grid")
     scalapack.call("blacs_gridinit", context, "R", height, width)
     try:
         yield Grid(ranks, int(context), height, width)
@@ -62,7 +62,7 @@ def process_grids(ranks: Ranks) -> Iterator[Grids]:
         yield Grids(column, column if width == 1 else stack.enter_context(_grid(ranks, width)))
 
 
-class Blocks:
+class CyclicMatrix:
     """This rank's part of a matrix, in Fortran order. It starts as zeros, or as `local`."""
 
     def __init__(self, grid: Grid, shape: tuple[int, int], local: Array | None = None) -> None:
@@ -79,32 +79,32 @@ class Blocks:
         self.whole = self.local, 1, 1, np.array(layout, np.intc)  # as a routine's arguments
 
     def call(self, routine: str, *arguments: Any) -> None:
-        self.grid.ranks.reduce(f"{routine} of {self.shape}", None, first)
+        self.grid.ranks.meet(f"{routine} of {self.shape}")
         scalapack.call(routine, *arguments)
 
-    def on(self, grid: Grid) -> "Blocks":
+    def on(self, grid: Grid) -> "CyclicMatrix":
         """This matrix itself, if it is there already."""
         if grid is self.grid:
             return self
-        moved, (n_rows, n_columns) = Blocks(grid, self.shape), self.shape
+        moved, (n_rows, n_columns) = CyclicMatrix(grid, self.shape), self.shape
         width = max(1, _MOVED_ENTRIES // n_rows)
         for start in range(0, n_columns, width):
-            panel = n_rows, min(width, n_columns - start)
-            self.call("pdgemr2d", *panel, *self._from(start), *moved._from(start), grid.context)
+            strip = n_rows, min(width, n_columns - start)
+            self.call("pdgemr2d", *strip, *self._from(start), *moved._from(start), grid.context)
         return moved
 
     def _from(self, column: int) -> tuple[Any, ...]:
         """`whole`, without the columns before this one."""
         return self.local, 1, column + 1, self.whole[-1]
 
-    def transposed(self) -> "Blocks":
-        out = Blocks(self.grid, (self.shape[1], self.shape[0]))
+    def transposed(self) -> "CyclicMatrix":
+        out = CyclicMatrix(self.grid, (self.shape[1], self.shape[0]))
         self.call("pdtran", *out.shape, 1.0, *self.whole, 0.0, *out.whole)
         return out
 
-    def with_columns(self, positions: Array) -> "Blocks":
+    def with_columns(self, positions: Array) -> "CyclicMatrix":
         """Only on a grid of one column."""
-        return Blocks(self.grid, (self.shape[0], len(positions)), self.local.T[positions].T)
+        return CyclicMatrix(self.grid, (self.shape[0], len(positions)), self.local.T[positions].T)
 
     def own_diagonal(self) -> tuple[Array, tuple[Array, Array]]:
         """Which entries of the diagonal this rank holds, and their places in `local`."""
@@ -123,10 +123,10 @@ class Symmetric:
     """A `SpreadMatrix`. Its upper triangle counts, and the rest is zero unless it is mirrored.
 
     A product lies on the column of ranks, where it can be pruned, and a factor on the square.
-    The factor is Lᵀ: a panel of it then lies on one row of the grid, which saves messages.
+    The factor is Lᵀ: a strip of it then lies on one row of the grid, which saves messages.
     """
 
-    def __init__(self, grids: Grids, blocks: Blocks, *, is_mirrored: bool = False) -> None:
+    def __init__(self, grids: Grids, blocks: CyclicMatrix, *, is_mirrored: bool = False) -> None:
         self._grids, self._blocks, self._is_mirrored = grids, blocks, is_mirrored
 
     def diagonal(self) -> Array:
@@ -136,7 +136,7 @@ class Symmetric:
     def scaled(self, factor: float) -> "Symmetric":
         blocks = self._blocks.on(self._grids.square)
         if blocks is self._blocks:
-            blocks = Blocks(blocks.grid, blocks.shape, blocks.local * factor)
+            blocks = CyclicMatrix(blocks.grid, blocks.shape, blocks.local * factor)
         else:  # the move has made a copy
             blocks.local *= factor
         return Symmetric(self._grids, blocks, is_mirrored=self._is_mirrored)
@@ -167,7 +167,7 @@ class Symmetric:
 
     def solve(self, vector: Array) -> Array:
         factor = self._blocks
-        x = Blocks(factor.grid, (len(vector), 1))
+        x = CyclicMatrix(factor.grid, (len(vector), 1))
         x.local[:] = vector[x.rows, None]
         for transpose in "TN":
             factor.call("pdtrsv", "U", transpose, "N", len(vector), *factor.whole, *x.whole, 1)
@@ -182,23 +182,23 @@ class Symmetric:
 def gram(grids: Grids, basis: Array, weights: Array) -> Symmetric:
     """The sum over the ranks of `basis` diag(`weights`) `basis`ᵀ, from functions × own rows.
 
-    Each rank multiplies its own rows, a panel at a time, and MPI sums the panels into place.
+    Each rank multiplies its own rows, a strip at a time, and MPI sums the strips into place.
     PDSYRK would send the basis itself, which is larger, and works only 32 rows at a time.
     """
     ranks, (size, n_own) = grids.column.ranks, basis.shape
-    out = Blocks(grids.column, (size, size))
+    out = CyclicMatrix(grids.column, (size, size))
     for start in range(0, size, BLOCK):
         scaled = basis[start : start + BLOCK] * weights
         height = len(scaled)
         if n_own:
-            panel = dgemm(1.0, scaled.T, basis[start:].T, trans_a=True)
+            strip = dgemm(1.0, scaled.T, basis[start:].T, trans_a=True)
         else:
-            panel = np.zeros((height, size - start), order="F")
-        panel[:, :height] = np.triu(panel[:, :height])
+            strip = np.zeros((height, size - start), order="F")
+        strip[:, :height] = np.triu(strip[:, :height])
         cycle, owner = divmod(start // BLOCK, ranks.size)
-        total = np.empty_like(panel) if ranks.rank == owner else None
-        ranks.reduce(f"a panel of {panel.shape}", None, first)
-        ranks.comm.Reduce(panel, total, root=owner)
+        total = np.empty_like(strip) if ranks.rank == owner else None
+        ranks.meet(f"a strip of {strip.shape}")
+        ranks.comm.Reduce(strip, total, root=owner)
         if total is not None:
             out.local[cycle * BLOCK : cycle * BLOCK + height, start:] = total
     return Symmetric(grids, out)

@@ -19,7 +19,7 @@ import numpy as np
 from javelina._core.division import Plain, StateCodec
 from javelina.mpi import _checkpoint_format1 as format1
 from javelina.mpi._agreement import WARM_START, differences, former_settings
-from javelina.mpi._ranks import Ranks, first
+from javelina.mpi._ranks import Ranks
 
 # Raise it when a codec's stored form changes, and teach that codec's `upgrade` the older form.
 CHECKPOINT_FORMAT = 3
@@ -46,6 +46,25 @@ def _load_random_state(stored: Plain) -> Any:
     random_state = np.random.RandomState(getattr(np.random, stored["bit_generator"])(0))
     random_state.set_state(stored)
     return random_state
+
+
+def write_whole(path: Path, *parts: bytes) -> None:
+    """A crash leaves all of the file or none. Its name begins with its rank and a hyphen."""
+    unfinished = path.with_name(f"{path.name.partition('-')[0]}.unfinished")
+    try:
+        with unfinished.open("wb") as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    if os.name == "posix":  # A crash must not undo the rename once the older step is gone.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 class Checkpoints:
@@ -149,30 +168,12 @@ class Checkpoints:
         identity = self._identity | {"format": CHECKPOINT_FORMAT}
         body = pickle.dumps((identity, self._step == self._every, state), 5)
         try:
-            self._write(body)
+            write_whole(self._path(self._step), hashlib.sha256(body).digest(), body)
         except OSError as error:
             cause = f"Could not write a checkpoint to {self._folder}: {error.strerror or error}"
             raise type(error)(error.errno, cause) from error
-        self._ranks.reduce("writing a checkpoint", None, first)
+        self._ranks.meet("writing a checkpoint")
         self._remove_others()
-
-    def _write(self, body: bytes) -> None:
-        unfinished = self._folder / f"rank{self._ranks.rank}.unfinished"
-        try:
-            with unfinished.open("wb") as file:
-                file.write(hashlib.sha256(body).digest())
-                file.write(body)
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(self._path(self._step))
-        finally:
-            unfinished.unlink(missing_ok=True)
-        if os.name == "posix":  # A crash must not undo the rename once the older step is gone.
-            folder = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
 
     def _remove_others(self) -> None:
         for step in self._own_steps() - {self._step}:

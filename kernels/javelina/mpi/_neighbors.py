@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from javelina._cluster.division import is_empty
-from javelina._cluster.neighbors import Found, Shard, ShardedSearch, merge_found, searcher_for
+from javelina._cluster.neighbors import Found, SearchShard, ShardedSearch, merge_found, searcher_for
 from javelina._core.public import public
 from javelina.mpi._agreement import differences, fingerprint, require_same, settings_of
 from javelina.mpi._ranks import joined, reduce_once
@@ -50,7 +50,7 @@ class ShardedNeighbors(ShardedSearch):
             require_same(ranks, settings_of(searcher), "Every rank must pass the same estimator.")
             threads = ranks.threads(searcher.n_jobs)
             with thread_budget(threads):
-                shard = None if is_empty(X, y=y) else Shard(searcher, X, y)
+                shard = None if is_empty(X, y=y) else SearchShard(searcher, X, y)
             summaries = ranks.gather("comparing shards", shard and shard.summary)
         self._adopt(searcher, [summary for summary in summaries if summary])
         if shard is not None:

@@ -13,13 +13,12 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from javelina._cluster.messages import Message, unpack
 from javelina.mpi import _wire as wire
+from javelina.runtime.parallel.shards import Part, first
 from javelina.runtime.parallel.team import check_n_jobs, thread_count
-
-Part = TypeVar("Part")
 
 _N_TAGS = 1 << 15  # MPI promises no more.
 _LAUNCHED_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # as MPICH's and Open MPI's mpiexec say
@@ -39,10 +38,6 @@ def _failure(rank: int, error: BaseException) -> _Failure:
     frames = "".join(traceback.format_tb(error.__traceback__, limit=-3))
     portable.add_note(f"Raised on MPI rank {rank}:\n{frames}")
     return _Failure(rank, portable)
-
-
-def first(left: Part, right: Part) -> Part:
-    return left
 
 
 class Ranks:
@@ -77,6 +72,10 @@ class Ranks:
         """Rank 0's value."""
         chosen: Part = self.reduce(purpose, None if self.rank else value, first)
         return chosen
+
+    def meet(self, purpose: str) -> None:
+        """Wait for all ranks. If one has failed, every rank raises."""
+        self.reduce(purpose, None, first)
 
     def announce(self, error: BaseException) -> None:
         """Make every other rank raise at its next collective."""
@@ -180,7 +179,7 @@ def joined(comm: Any) -> Iterator[Ranks]:
     ranks = Ranks(_duplicate(_checked(comm)))
     try:
         yield ranks
-        ranks.reduce("the end", None, first)
+        ranks.meet("the end")
     except BaseException as error:
         ranks.announce(error)
         raise

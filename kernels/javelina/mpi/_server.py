@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from javelina._cluster.messages import unpack
 from javelina.mpi import _wire as wire
-from javelina.mpi._ranks import Ranks, first
+from javelina.mpi._ranks import Ranks
 
 # Takes a rank and its request. Returns replies by rank, and may put off some until a later call.
 Handler = Callable[[int, Any], dict[int, Any]]
@@ -89,7 +89,7 @@ def serving(ranks: Ranks, purpose: str, handler: Handler) -> Iterator[Callable[[
             "Tasks, elastic averaging and Hogwild call MPI from a second thread, but MPI was "
             "started below MPI_THREAD_SERIALIZED. Leave mpi4py.rc's thread settings as they are."
         )
-    ranks.reduce(purpose, None, first)  # a rank that has already failed would never disconnect
+    ranks.meet(purpose)  # a rank that has already failed would never disconnect
     server = _Server(ranks, handler)
     lock = threading.Lock()
     thread = threading.Thread(target=server.serve, name="javelina-server", daemon=True)

@@ -7,9 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from javelina.mpi._checkpoint import Checkpoints, Saved
-from javelina.mpi._ranks import Ranks, first
+from javelina.mpi._ranks import Ranks
 from javelina.mpi._server import Handler, serving
-from javelina.runtime.parallel.shards import Part, Peers, Shard, Shards, State
+from javelina.runtime.parallel.shards import (
+    Merge,
+    Part,
+    Partial,
+    Peers,
+    Shard,
+    Shards,
+    State,
+    first,
+)
 from javelina.runtime.parallel.team import Team
 
 
@@ -31,11 +40,7 @@ class RankShards(Shards):
     saved: Saved | None
     random_state: Any
 
-    def reduce(
-        self,
-        partial: Callable[[Shard, Team], Part],
-        merge: Callable[[Part, Part], Part] = operator.add,
-    ) -> Part:
+    def reduce(self, partial: Partial[Part], merge: Merge[Part] = operator.add) -> Part:
         own = None if self.shard is None else partial(self.shard, self.team)
         merged: Part = self.ranks.reduce("a step", own, first if self.are_copies else merge)
         return merged

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from javelina._core.public import public
-from javelina.spark._columns import DENSE_VECTOR, Names, Source, source_of
+from javelina.spark._columns import DENSE_VECTOR, SPARSE_VECTOR, Names, Source, source_of
 from javelina.spark._jobs import task_threads
 from javelina.spark._pyspark_internals import from_arrow_type, to_arrow_type
 from javelina.spark._udf import with_computed_columns
@@ -21,7 +21,7 @@ from javelina.spark._udf import with_computed_columns
 
 class Output(NamedTuple):
     name: str
-    compute: Callable[[Any, Any], Any]  # from the model and X
+    compute: str | Callable[[Any, Any], Any]  # It names a method, or takes the model and X.
     type: Any = None  # None: that of the result for a row of zeros
 
 
@@ -59,7 +59,7 @@ def predict(
     check_is_fitted(model)
     if not callable(getattr(model, method, None)):
         raise ValueError(f"This {type(model).__name__} has no method {method!r}.")
-    output = Output(output_col, lambda model, X: getattr(model, method)(X), output_type)
+    output = Output(output_col, method, output_type)
     return with_outputs(model, df, features_col, [output], "output_col")
 
 
@@ -99,7 +99,8 @@ def with_outputs(
     wants_names = hasattr(model, "feature_names_in_")
 
     def call(output: Output, matrix: Any) -> Any:
-        return output.compute(model, source.named(matrix) if wants_names else matrix)
+        X, compute = source.named(matrix) if wants_names else matrix, output.compute
+        return getattr(model, compute)(X) if isinstance(compute, str) else compute(model, X)
 
     def type_of(output: Output) -> Any:
         if output.type is not None:
@@ -158,26 +159,17 @@ def _to_arrow(result: Any) -> Any:
 
 
 def _to_vectors(result: Any) -> Any:
+    """The four fields of `ml.linalg` vectors. A dense one has no size and no indices."""
     if sp.issparse(result):
-        return _sparse_vectors(sp.csr_array(result, dtype=np.float64).sorted_indices())
-    values = np.asarray(result, np.float64)
-    n_rows = len(values)
-    fields = [
-        pa.array(np.full(n_rows, DENSE_VECTOR, np.int8)),
-        pa.nulls(n_rows, pa.int32()),
-        pa.nulls(n_rows, pa.list_(pa.int32())),
-        _to_arrow(values.reshape(n_rows, -1)),
-    ]
-    return pa.StructArray.from_arrays(fields, VectorUDT.sqlType().names)
-
-
-def _sparse_vectors(rows: Any) -> Any:
-    n_rows, width = rows.shape
-    offsets = pa.array(rows.indptr, pa.int32())
-    fields = [
-        pa.array(np.zeros(n_rows, np.int8)),
-        pa.array(np.full(n_rows, width, np.int32)),
-        pa.ListArray.from_arrays(offsets, pa.array(rows.indices, pa.int32())),
-        pa.ListArray.from_arrays(offsets, pa.array(rows.data)),
-    ]
+        rows = sp.csr_array(result, dtype=np.float64).sorted_indices()
+        (n_rows, width), offsets = rows.shape, pa.array(rows.indptr, pa.int32())
+        kind, sizes = SPARSE_VECTOR, pa.array(np.full(n_rows, width, np.int32))
+        indices = pa.ListArray.from_arrays(offsets, pa.array(rows.indices, pa.int32()))
+        values = pa.ListArray.from_arrays(offsets, pa.array(rows.data))
+    else:
+        n_rows = len(result)
+        kind, sizes = DENSE_VECTOR, pa.nulls(n_rows, pa.int32())
+        indices = pa.nulls(n_rows, pa.list_(pa.int32()))
+        values = _to_arrow(np.asarray(result, np.float64).reshape(n_rows, -1))
+    fields = [pa.array(np.full(n_rows, kind, np.int8)), sizes, indices, values]
     return pa.StructArray.from_arrays(fields, VectorUDT.sqlType().names)

@@ -7,7 +7,7 @@ import time
 import uuid
 import warnings
 from concurrent.futures import Future, wait
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -71,7 +71,8 @@ def fit_in_barrier(
         raise ValueError("barrier=True needs spark.dynamicAllocation.enabled to be false.")
     folder = None if checkpoint is None else os.path.abspath(checkpoint)
     seed = draw_seed(None) if division.is_random and estimator.random_state is None else None
-    with Broadcast(context, Plan(estimator, reader, folder, checkpoint_every, seed)) as plan:
+    plan = Broadcast(context, Plan(estimator, reader, folder, checkpoint_every, seed))
+    with closing(plan):
         pieces = _run_with_retries(selected, plan)
     fitted: Fitted
     (fitted,) = map(outcome, from_pieces(pieces))

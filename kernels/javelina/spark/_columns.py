@@ -14,7 +14,7 @@ from pyspark.sql import functions as sql
 
 Names: TypeAlias = str | Sequence[str]
 
-DENSE_VECTOR = 1  # in the "type" field of an `ml.linalg` vector
+SPARSE_VECTOR, DENSE_VECTOR = 0, 1  # These are the values of an `ml.linalg` vector's "type" field.
 _NUMBERS = (types.NumericType, types.BooleanType)
 
 

@@ -17,6 +17,7 @@ class _Freezer:
         self._is_frozen = False
 
     def freeze(self) -> None:
+        """Hide the present objects from one full collection. Call it before loading rows."""
         if not self._n_tasks:
             gc.callbacks.append(self._thaw)  # Removing it later would skip the next callback.
         self._n_tasks += 1
@@ -30,9 +31,4 @@ class _Freezer:
             gc.unfreeze()
 
 
-_freezer = _Freezer()
-
-
-def shorten_next_collection() -> None:
-    """Hide the present objects from one full collection. Call it before a task loads its rows."""
-    _freezer.freeze()
+shorten_next_collection = _Freezer().freeze

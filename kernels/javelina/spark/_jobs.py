@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from pyspark import TaskContext
 
@@ -27,7 +27,7 @@ def task_threads() -> AbstractContextManager[None]:
 
 
 class Broadcast:
-    """A value for the workers. A small one goes inside each task; `release` frees a large one."""
+    """A value for the workers. A small one goes inside each task; `close` frees a large one."""
 
     def __init__(self, context: Any, value: Any) -> None:
         pieces = list(to_pieces(value))
@@ -38,17 +38,11 @@ class Broadcast:
         """A copy of the value, which the caller may change."""
         return next(from_pieces(self._content.value if self._is_large else self._content))
 
-    def release(self) -> None:
+    def close(self) -> None:
         if self._is_large:
             self._content.destroy()
         self._is_large = False
         self._content = []
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.release()
 
 
 class Failure(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pyspark.sql import DataFrame
 
 from javelina._cluster import neighbors
-from javelina._cluster.neighbors import Found, Shard, ShardedSearch, Summary
+from javelina._cluster.neighbors import Found, SearchShard, ShardedSearch, Summary
 from javelina._core.public import public
 from javelina.spark._columns import Names, selection
 from javelina.spark._partitions import Partition, Partitions
@@ -87,11 +87,11 @@ class ShardedNeighbors(ShardedSearch):
         return found
 
 
-def _shard(searcher: Any, X: Any, y: Any, sample_weight: None) -> tuple[Shard, Summary]:
-    shard = Shard(searcher, X, y, owns_rows=True)  # They were converted for this shard alone.
+def _shard(searcher: Any, X: Any, y: Any, sample_weight: None) -> tuple[SearchShard, Summary]:
+    shard = SearchShard(searcher, X, y, owns_rows=True)  # They were converted for this shard alone.
     return shard, shard.summary
 
 
-def _search(X: Any, k: int, method: str, shard: Shard, partition: Partition) -> Found:
+def _search(X: Any, k: int, method: str, shard: SearchShard, partition: Partition) -> Found:
     shard.first_row = partition.first_row
     return shard.search(X, k, method)

@@ -3,19 +3,16 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from javelina.runtime.parallel.shards import Shard, Shards
+from javelina.runtime.parallel.shards import Part, Partial, Shard, Shards
 from javelina.runtime.parallel.team import Team
 from javelina.spark._columns import Reader
 from javelina.spark._jobs import Merge
 from javelina.spark._row_hashes import checksum_of, row_hashes
 from javelina.spark._store import Store
-
-Part = TypeVar("Part")
-State = TypeVar("State")
 
 Build = Callable[[Any, Any, Any], Any]  # from X, y and weights to a content and its summary
 Work = Callable[[Any, "Partition"], Any]  # on a content
@@ -80,7 +77,7 @@ class Partitions:
 
 
 class PartitionShards(Shards):
-    """The `Shards` of a fit, in which each request is one job."""
+    """The `Shards` of a fit, in which each request is one job. Spark restores what is lost."""
 
     def __init__(self, partitions: Partitions, n_rows: int, n_features: int, n_jobs: Any) -> None:
         self._partitions = partitions
@@ -89,25 +86,16 @@ class PartitionShards(Shards):
         self.n_rows = n_rows
         self.n_features = n_features
 
-    def reduce(self, partial: Callable[[Shard, Team], Part], merge: Merge = operator.add) -> Part:
+    def reduce(self, partial: Partial[Part], merge: Merge = operator.add) -> Part:
         merged: Part = self._partitions.reduce(_on_shard(partial, self._n_jobs), merge)
         return merged
 
-    def update(self, partial: Callable[[Shard, Team], Part], merge: Merge = operator.add) -> Part:
+    def update(self, partial: Partial[Part], merge: Merge = operator.add) -> Part:
         merged: Part = self._partitions.update(_on_shard(partial, self._n_jobs), merge)
         return merged
 
-    def resume(self, fresh: State) -> State:
-        return fresh
 
-    def checkpoint(self, state: object) -> None:
-        """The solver's state is on the driver, and Spark restores the shards'."""
-
-    def own(self) -> None:
-        return None
-
-
-def _on_shard(work: Callable[[Shard, Team], Any], n_jobs: int | None) -> Work:
+def _on_shard(work: Partial[Any], n_jobs: int | None) -> Work:
     def run(shard: Shard, partition: Partition) -> Any:
         shard.index = partition.number
         shard.first_row = partition.first_row

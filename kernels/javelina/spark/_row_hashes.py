@@ -1,7 +1,7 @@
 """Knowing a partition's rows again after Spark has computed them anew, in whatever order."""
 
+import io
 import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.rows import Array
+from javelina.mpi._checkpoint import write_whole
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _BLOCK_ENTRIES = 1 << 14  # The temporaries of mixing a block then stay in the cache.
@@ -36,7 +37,9 @@ def in_first_order(tables: list[Any], folder: Path, rank: int) -> list[Any]:
     hashes = row_hashes(*tables)
     path = folder / f"rank{rank}-rows{checksum_of(hashes, needs_order=False):016x}.npy"
     if not path.exists():
-        _write(path, hashes)
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(stored := io.BytesIO(), hashes)
+        write_whole(path, stored.getvalue())
     try:
         first = np.load(path).reshape(hashes.shape)
     except (ValueError, EOFError) as error:
@@ -47,15 +50,6 @@ def in_first_order(tables: list[Any], folder: Path, rank: int) -> list[Any]:
     order[first.argsort()] = hashes.argsort()
     # Also the first time, since a checkpoint tells one layout in memory from another.
     return [None if table is None else _rows(table, order) for table in tables]
-
-
-def _write(path: Path, hashes: Array) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (unfinished := path.with_suffix(".unfinished")).open("wb") as file:
-        np.save(file, hashes)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
 
 
 def _rows(table: Any, order: Array) -> Any:

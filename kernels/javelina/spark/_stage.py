@@ -184,22 +184,14 @@ class Model(_Stage, ml.Model):  # type: ignore[misc]
     def _outputs(self) -> list[Output]:
         model = self.model
         if not hasattr(model, "predict"):
-            return [Output(self.getOutputCol(), _transformed, VectorUDT())]
+            return [Output(self.getOutputCol(), "transform", VectorUDT())]
         outputs = []
         has_probabilities = hasattr(model, "predict_proba")
         if is_classifier(model) and (has_probabilities or hasattr(model, "decision_function")):
             outputs.append(Output(self.getRawPredictionCol(), _raw_predictions, VectorUDT()))
         if is_classifier(model) and has_probabilities:
-            outputs.append(Output(self.getProbabilityCol(), _probabilities, VectorUDT()))
+            outputs.append(Output(self.getProbabilityCol(), "predict_proba", VectorUDT()))
         return [*outputs, Output(self.getPredictionCol(), _predictions)]
-
-
-def _transformed(model: Any, X: Any) -> Any:
-    return model.transform(X)
-
-
-def _probabilities(model: Any, X: Any) -> Any:
-    return model.predict_proba(X)
 
 
 def _raw_predictions(model: Any, X: Any) -> Any:

@@ -13,6 +13,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -57,14 +58,14 @@ class Store:
             pieces = selected.mapInArrow(partial(_convert, transform), "piece binary")
             self._add(binary_rdd(pieces), transform)
         except BaseException:
-            transform.release()
+            transform.close()
             raise
 
     def reduce(self, work: Work, merge: Merge) -> Any:
         """Merge `work` of every value, in the partitions' order. `work` changes nothing."""
         messages, paths, _ = self._lineage[-1]
         self._is_sound = False
-        with Broadcast(self._context, work) as broadcast:
+        with closing(Broadcast(self._context, work)) as broadcast:
             try:
                 result = merge_parts(paths, partial(_on_file, broadcast), merge)
             except _AwayFromFileError:
@@ -117,7 +118,7 @@ class Store:
             for rdd in (paths, messages):
                 if rdd.is_cached:
                     rdd.unpersist()
-            transform.release()
+            transform.close()
         del self._lineage[:count]
 
 

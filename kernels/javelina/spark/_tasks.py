@@ -3,6 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,7 @@ def dispatch(
     if not tasks:
         return []
     count = min(len(tasks), _BATCHES_PER_SLOT * context.defaultParallelism)
-    with Broadcast(context, (work, tasks)) as broadcast:
+    with closing(Broadcast(context, (work, tasks))) as broadcast:
         run = partial(_run_batch, broadcast, count, n_jobs)
         batches = merge_parts(context.parallelize(range(count), count), run, operator.add)
     results: list[Any] = [None] * len(tasks)

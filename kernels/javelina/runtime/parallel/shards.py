@@ -33,6 +33,15 @@ class Shard:
     state: Any = None
 
 
+Partial = Callable[[Shard, Team], Part]
+Merge = Callable[[Part, Part], Part]
+
+
+def first(left: Part, right: Part) -> Part:
+    """The merge of parts that are all alike."""
+    return left
+
+
 class Peers(Protocol):
     """Processes that each run the solver and exchange messages. They are numbered from 0.
 
@@ -62,35 +71,31 @@ class Peers(Protocol):
 class Shards(Protocol):
     """`partial` may be pickled and run elsewhere, more than once: it closes over small things.
 
-    A subclass inherits the last three methods, which suit one solver with its rows elsewhere.
+    A subclass needs only `reduce` and `update`. The other methods suit one solver that keeps no
+    checkpoints, and whose rows are elsewhere.
     """
 
     count: int
     n_rows: int
     n_features: int
 
-    def reduce(
-        self,
-        partial: Callable[[Shard, Team], Part],
-        merge: Callable[[Part, Part], Part] = operator.add,
-    ) -> Part:
+    def reduce(self, partial: Partial[Part], merge: Merge[Part] = operator.add) -> Part:
         """Merge the parts of all shards, in a fixed order. `partial` changes nothing."""
 
-    def update(
-        self,
-        partial: Callable[[Shard, Team], Part],
-        merge: Callable[[Part, Part], Part] = operator.add,
-    ) -> Part:
+    def update(self, partial: Partial[Part], merge: Merge[Part] = operator.add) -> Part:
         """As `reduce`, but `partial` may change or replace `shard.state`."""
 
     def resume(self, fresh: State) -> State:
         """The last checkpoint's solver state, with each shard's restored; else `fresh`."""
+        return fresh
 
     def checkpoint(self, state: object) -> None:
         """Offer the solver's picklable state after a step, for a later `resume`."""
+        return
 
     def own(self) -> Shard | None:
         """The shard that lives in this process, if one does."""
+        return None
 
     def local(self) -> tuple[Shard, Team] | None:
         """All rows and the threads that share them, if the fit is this process's alone."""
@@ -115,20 +120,10 @@ class LocalShards(Shards):
         self.n_rows: int = shard.X.shape[0]
         self.n_features: int = shard.X.shape[1]
 
-    def reduce(
-        self,
-        partial: Callable[[Shard, Team], Part],
-        merge: Callable[[Part, Part], Part] = operator.add,
-    ) -> Part:
+    def reduce(self, partial: Partial[Part], merge: Merge[Part] = operator.add) -> Part:
         return partial(self._shard, self._team)
 
     update = reduce
-
-    def resume(self, fresh: State) -> State:
-        return fresh
-
-    def checkpoint(self, state: object) -> None:
-        """A fit in one process keeps no checkpoints."""
 
     def own(self) -> Shard | None:
         return self._shard

@@ -54,31 +54,19 @@ def run_tasks(
         order.sort(key=lambda index: -costs[index])
     queue = [tasks[index] for index in order]
 
-    dispatcher = _dispatcher.get()
-    if dispatcher is not None:
-        with dispatching(None):
-            results = dispatcher(work, queue, n_jobs)
-    else:
-        with progress(len(queue), label, verbose) as advance:
-            results = _on_threads(work, queue, n_jobs, most_at_once, uses_blas, advance)
-    by_index = dict(zip(order, results, strict=True))
-    return [by_index[index] for index in range(len(tasks))]
-
-
-def _on_threads(
-    work: Callable[[Task], Result],
-    queue: list[Task],
-    n_jobs: int | None,
-    most_at_once: int | None,
-    uses_blas: bool,
-    advance: Callable[[], object],
-) -> list[Result]:
     def run(task: Task) -> Result:
         with thread_local_limit(1) if uses_blas and len(queue) > 1 else nullcontext():
             result = work(task)
         advance()
         return result
 
-    guard = blas_threads(1 if len(queue) > 1 else thread_count(n_jobs)) if uses_blas else None
-    with guard or nullcontext(), Team(n_jobs) as team:
-        return team.map(run, queue, workers=most_at_once)
+    if (dispatcher := _dispatcher.get()) is not None:
+        with dispatching(None):
+            results = dispatcher(work, queue, n_jobs)
+    else:
+        guard = blas_threads(1 if len(queue) > 1 else thread_count(n_jobs)) if uses_blas else None
+        bar = progress(len(queue), label, verbose)
+        with bar as advance, guard or nullcontext(), Team(n_jobs) as team:
+            results = team.map(run, queue, workers=most_at_once)
+    by_index = dict(zip(order, results, strict=True))
+    return [by_index[index] for index in range(len(tasks))]

@@ -18,20 +18,18 @@ there do not mean convergence, and a lower β would only draw the topics back to
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.runtime.parallel.shards import Shard, Shards
+from javelina.runtime.parallel.shards import Shard, Shards, first
 from javelina.runtime.parallel.team import Team
 from javelina.topics._em.blocks import FLOOR, block_counts
 from javelina.topics._em.counts import counts_of, margins, require_tokens, split_tokens
 from javelina.topics._em.factors import conditional, smooth_docs, smooth_words
 from javelina.topics._solvers.shard import ShardState, margin_likelihood
 from javelina.topics._solvers.state import Corpus, Layout, Model, Result, Run, Schedule, SolverState
-
-Part = TypeVar("Part")
 
 _LOWEST_TRY = 0.65  # β falls to this part of the best one, since a sparse corpus overfits for long.
 _WARM_UP = 10  # `tol` applies to the training objective after so many steps.
@@ -87,10 +85,6 @@ def _iterate(shards: Shards, corpus: Corpus, schedule: Schedule, run: Run) -> No
             run.steps_left = 0
 
 
-def _first(left: Part, right: Part) -> Part:
-    return left
-
-
 def _add_each(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(a + b for a, b in zip(left, right, strict=True))
 
@@ -103,7 +97,7 @@ def _count_tokens(shards: Shards, layout: Layout, schedule: Schedule) -> Corpus:
     word_tokens = shards.update(set_up)
     with np.errstate(over="ignore"):
         n_tokens = require_tokens(float(word_tokens.sum()))
-    seed = shards.reduce(lambda shard, team: schedule.seed, _first)
+    seed = shards.reduce(lambda shard, team: schedule.seed, first)
 
     def training_word_tokens(shard: Shard, team: Team) -> Array:
         counts, fraction = counts_of(shard.X), schedule.validation_fraction
@@ -137,7 +131,7 @@ def _start_run(
             words = state.start_from(counts, start, corpus.n_tokens, team)
         return words, words[:, : state.layout.n_topics].sum(axis=0, dtype=np.float64)
 
-    words, prior = shards.update(begin, _first)
+    words, prior = shards.update(begin, first)
     one_topic_score = math.nan
     if holds_out:
         of_docs = shards.reduce(lambda shard, team: shard.state.doc_likelihood)
@@ -206,7 +200,7 @@ def _return_to_best(shards: Shards, run: Run) -> None:
     """Undo the steps that overfitted."""
     assert run.best_prior is not None
     if not run.at_best:
-        run.words = shards.update(lambda shard, team: shard.state.restore(), _first)
+        run.words = shards.update(lambda shard, team: shard.state.restore(), first)
     run.prior = run.best_prior
     run.at_best = True
 
@@ -237,7 +231,7 @@ def _close(shards: Shards, corpus: Corpus, run: Run, steps: int) -> None:
     _return_to_best(shards, run)
     n_tokens = corpus.n_tokens
     shards.update(
-        lambda shard, team: shard.state.use_all(counts_of(shard.X), n_tokens, team), _first
+        lambda shard, team: shard.state.use_all(counts_of(shard.X), n_tokens, team), first
     )
     run.beta = run.best_beta
     run.is_holding_out = False
@@ -255,7 +249,7 @@ def _end_run(
         shard.state.end_run(prior, is_best)
         return block_counts(shard.state.blocks)
 
-    counts = shards.update(end, _first)
+    counts = shards.update(end, first)
     if best is not None and not is_best:
         return best
     topic_sums = run.words[:, : len(prior)].sum(axis=0, dtype=np.float64)
