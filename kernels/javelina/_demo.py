@@ -25,7 +25,7 @@ _MOST_INK = 16
 
 
 class _Digits(NamedTuple):
-    counts: Array  # inked points in each of 8 × 8 cells
+    counts: Array  # Each of 8 × 8 cells has so many inked points.
     digit: Array
 
     @property
@@ -84,7 +84,7 @@ def run_demo() -> None:
         flush=True,
     )
     for name, step in steps.items():
-        step(train, test)  # not timed: it may compile
+        step(train, test)  # This call is not timed, since it may compile.
         start = time.perf_counter()
         quality = step(train, test)
         print(f"{name:<28}{(time.perf_counter() - start) * 1e3:>10.0f} ms  {quality}", flush=True)

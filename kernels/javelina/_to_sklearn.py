@@ -68,7 +68,7 @@ def _unfitted_twin(model: Any) -> Any:
         return kind(_unfitted_learner(model), order=model.order, cv=model.cv)
     twin, ours = kind(), model.get_params(deep=False)
     for parameter in twin.get_params().keys() & ours.keys():
-        with suppress(ValueError):  # a value such as "auto", which only steered our fit
+        with suppress(ValueError):  # A value such as "auto" only steered our fit.
             check_parameter(twin, parameter, ours[parameter])
             setattr(twin, parameter, deepcopy(ours[parameter]))
     if isinstance(model, StoredRows) and twin.metric != model.metric:

@@ -199,7 +199,7 @@ def relevance_vectors(model: RVC | RVR, X: Any, y: Any, *, ax: Axes | None = Non
     if isinstance(model, RVC) and (unknown := set(y.tolist()) - set(model.classes_.tolist())):
         raise ValueError(f"y has classes that the model does not know: {sorted(unknown)}.")
 
-    model = copy.copy(model)  # without its column names, it takes a plain grid with no warning
+    model = copy.copy(model)  # Without column names, the copy takes a plain grid with no warning.
     numbered = [f"feature {column}" for column in range(X.shape[1])]
     titles = list(model.__dict__.pop("feature_names_in_", numbered))
     spans = [_span(column) for column in np.vstack([X, vectors]).T]
@@ -219,7 +219,7 @@ def relevance_vectors(model: RVC | RVR, X: Any, y: Any, *, ax: Axes | None = Non
     return ax
 
 
-_Entries = tuple[list[Artist], list[Any]]  # of a legend
+_Entries = tuple[list[Artist], list[Any]]  # A legend has handles and names.
 
 
 def _draw_regions(ax: Axes, model: RVC, X: Array, y: Array, spans: list[Array]) -> _Entries:
@@ -309,7 +309,7 @@ def label_scores(
     if len(shown) < n_labels:
         ax.set_title(f"The {len(shown)} lowest of {n_labels:,} labels", loc="left")
     if len(measures) > 1:
-        ax.set_ylim(top=-1.5)  # a row for the legend, which would otherwise hide bars
+        ax.set_ylim(top=-1.5)  # The legend gets a row, or it would hide bars.
         _legend(ax, bars, measures, loc="upper left", ncols=len(measures), frameon=False)
     return ax
 

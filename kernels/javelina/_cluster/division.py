@@ -86,7 +86,7 @@ class Schema(NamedTuple):
     n_rows: int
     n_features: int
     feature_names: Array | None
-    target_kind: str  # "strings" or "numbers"
+    target_kind: str  # It is "strings" or "numbers".
     has_weight: bool
 
     def joined(self, other: "Schema") -> "Schema":
@@ -117,7 +117,7 @@ def row_count(table: Any) -> int:
     if table is None:
         return 0
     shape = table.shape if hasattr(table, "shape") else np.shape(table)
-    return int(shape[0]) if shape else 1  # validation says what is wrong with a scalar
+    return int(shape[0]) if shape else 1  # Validation says what is wrong with a scalar.
 
 
 def is_empty(X: Any, **others: Any) -> bool:

@@ -26,17 +26,17 @@ class Summary(NamedTuple):
     """What every partition must know of a shard."""
 
     schema: Schema
-    target_shape: tuple[int, ...] | None  # of one row's target
-    classes: list[Array]  # for each output of a classifier
+    target_shape: tuple[int, ...] | None  # This is the shape of one row's target.
+    classes: list[Array]  # A classifier has an array for each output.
 
 
 class Found(NamedTuple):
     """Lists of neighbours by global row number, and the targets of the rows that they name."""
 
-    distances: Array  # ascending, so inner products are negated
+    distances: Array  # They ascend, so inner products are negated.
     indices: Array
-    rows: Array  # ascending; empty unless targets were asked for
-    targets: Array  # one for each of `rows`
+    rows: Array  # They ascend. There are none unless targets were asked for.
+    targets: Array  # Each of `rows` has one.
 
 
 class SearchShard:

@@ -15,7 +15,7 @@ from javelina.io._matrix import sparse_matrix
 from javelina.io._ranges import Part
 from javelina.io._source import Arrays, FilePath, Source
 
-_ENTRY_BYTES = 36  # a column and a value, in a buffer that doubles and in its copy
+_ENTRY_BYTES = 36  # A column and a value lie in a buffer that doubles, and in its copy.
 
 
 @public("javelina.io")
@@ -73,7 +73,7 @@ def load_arff(
         )
 
         def tokenise(text: bytes, line: int, error: Callable[[int, str], Exception]) -> Arrays:
-            if schema.n_never_zero:  # then a short sparse row stands for many entries
+            if schema.n_never_zero:  # Then a short sparse row stands for many entries.
                 source.require_memory(text.count(b"{") * schema.n_never_zero * _ENTRY_BYTES)
             return _narrowed(schema.read(text, line, error))
 
@@ -112,7 +112,7 @@ def _role(source: Source, attribute: Attribute, labels: set[str]) -> str:
 
 def _spellings(attribute: Attribute, header: Header) -> dict[str, float]:
     if header.outputs and attribute.choices and "<null>" not in attribute.choices:
-        return attribute.choices | {"<null>": np.nan}  # KEEL's missing value
+        return attribute.choices | {"<null>": np.nan}  # KEEL writes a missing value so.
     return attribute.choices
 
 

@@ -17,8 +17,8 @@ _NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]{1,2})?"
 class Attribute(NamedTuple):
     name: str
     line: int
-    choices: dict[str, float]  # a nominal attribute's values, and the number stored for each
-    is_coded: bool = False  # those numbers are only positions
+    choices: dict[str, float]  # It maps each nominal value to the number that is stored.
+    is_coded: bool = False  # The numbers in `choices` are only positions.
     is_string: bool = False
 
 
@@ -26,14 +26,14 @@ class Header(NamedTuple):
     relation: str
     relation_line: int
     attributes: list[Attribute]
-    outputs: list[str]  # the names in KEEL's @outputs line
+    outputs: list[str]  # KEEL's @outputs line lists these names.
 
 
 def read_header(source: Source) -> Header:
     relation, relation_line = "", 0
     attributes: dict[str, Attribute] = {}
     outputs: list[str] = []
-    numbers_for = cache(_numbers_for)  # most nominal attributes of a file are alike
+    numbers_for = cache(_numbers_for)  # Most nominal attributes of a file are alike.
     for text in source.header_lines(b"%"):
         first, *words = header_words(text, source.line, source.error) or [""]
         keyword = first.lower()
@@ -70,7 +70,7 @@ def _split_attribute(source: Source, words: list[str | bytes]) -> tuple[str, str
     if len(words) < 2 or not isinstance(name := words[0], str):
         raise source.error(source.line, "an attribute needs a name and a type")
     if len(words) > 4 and words[-3::2] == [b"{", b"}"] and _NUMBER.fullmatch(str(words[-2])):
-        words = words[:-3]  # the attribute's weight
+        words = words[:-3]  # The attribute's weight is ignored.
     kind, rest = words[1].lower(), words[2:]
     if kind == b"{":
         values = tuple(word for word in rest if isinstance(word, str))
@@ -83,7 +83,7 @@ def _split_attribute(source: Source, words: list[str | bytes]) -> tuple[str, str
     elif (found := _NUMERIC.match(str(kind))) and (
         found[2] or not rest or rest[0][:1] in ("[", "(")
     ):
-        return name, "numeric"  # Weka ignores a range after the type, too
+        return name, "numeric"  # Weka ignores a range after the type, too.
     elif (kind == "string" and not rest) or kind == "date":
         return name, "string"
     elif kind == "relational":

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from javelina.io._source import Arrays, Source
 
-MAX_SIDE = 2**31 - 1  # rows, columns or labels
+MAX_SIDE = 2**31 - 1  # Rows, columns and labels are numbered in 32 bits.
 MAX_ENTRIES = 2**40
 
 

@@ -9,7 +9,7 @@ from javelina.io._source import FilePath
 def read_label_names(path: FilePath) -> dict[str, int]:
     """Each label's name and line, at any depth of a hierarchy and in any namespace."""
     lines: dict[str, int] = {}
-    parser = expat.ParserCreate()  # an XML file states its own encoding
+    parser = expat.ParserCreate()  # An XML file states its own encoding.
 
     def error(cause: str) -> ValueError:
         return ValueError(f"{os.fspath(path)}, line {parser.CurrentLineNumber}: {cause}.")

@@ -9,7 +9,7 @@ import warnings
 
 from javelina.io._source import FilePath, Source
 
-_NAME_BYTES = 80  # a short str, and its place in two lists
+_NAME_BYTES = 80  # A name is a short str with a place in two lists.
 
 
 def read_names(
@@ -26,7 +26,7 @@ def read_names(
         warnings.warn(str(source.error(line, cause)), stacklevel=4)
 
     if len(lines) == count and len(names) >= count - 1:
-        return lines  # careless tokenising leaves the empty string in a vocabulary
+        return lines  # Careless tokenising leaves the empty string in a vocabulary.
     if may_be_longer and len(lines) > max(count, len(names)):
         doubt = "a blank line may or may not stand for a word"
         if len(names) != count:

@@ -70,19 +70,19 @@ class Source:
                 "name; for text in memory, first call pathlib.Path(name).write_text(text)."
             )
         self.path = os.fsdecode(path)
-        self.line = 0  # the last one that `header_lines` gave
-        self.n_lines = 0  # read so far
+        self.line = 0  # `header_lines` gave this line last.
+        self.n_lines = 0  # So many have been read.
         self._encoding = encoding
         self._part = None if part is None else self._checked_part(part)
-        self._start: int | None = None  # of the part, in bytes
+        self._start: int | None = None  # The part begins at this byte.
         self._bytes_left = math.inf
         self._decoder = IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
         self._file = open(self.path, "rb")  # noqa: SIM115 - closed by __exit__
         decompressor = _DECOMPRESSORS.get(Path(self.path).suffix.lower())
         self._stream = decompressor(self._file) if decompressor else self._file
         self._blocks = self._read_blocks()
-        self._text = b""  # the block that the header has reached
-        self._offset = 0  # the start of the first unread line in `_text`
+        self._text = b""  # The header has reached this block.
+        self._offset = 0  # The first unread line of `_text` starts here.
 
     def __enter__(self) -> Self:
         return self
@@ -104,7 +104,7 @@ class Source:
         self._file.seek(own.start)
         self._decoder.reset()
         if own.start:
-            self._decoder.decode(b"\n")  # only the file's first bytes can be a byte-order mark
+            self._decoder.decode(b"\n")  # Only the file's first bytes can be a byte-order mark.
         self._text, self._offset, self.n_lines = b"", 0, self.line
         self._blocks = self._read_blocks()
 
@@ -164,12 +164,12 @@ class Source:
                 faults[number] = fault
                 return False
             size = sum(array.nbytes for array in parts[number].values())
-            if n_strings := len(parts[number].get("strings", ())):  # objects, beyond `nbytes`
+            if n_strings := len(parts[number].get("strings", ())):  # `nbytes` omits their text.
                 size += _STRING_BYTES * n_strings + len(block.text)
             held += size
             if held > 1.1 * checked:
                 checked = held
-                self.require_memory(held)  # joining the parts takes as much again
+                self.require_memory(held)  # Joining the parts takes as much again.
             return True
 
         def work(worker: int) -> None:
@@ -209,7 +209,7 @@ class Source:
                 yield self._numbered(b"".join([unfinished, memoryview(text)[:cut]]))
                 unfinished.clear()
             unfinished += text[cut:]
-        if unfinished := unfinished.rstrip(b"\x1a"):  # DOS ended or padded a file with Ctrl-Z
+        if unfinished := unfinished.rstrip(b"\x1a"):  # DOS ended or padded a file with Ctrl-Z.
             yield self._numbered(b"".join([unfinished, b"\n"]))
 
     def _numbered(self, text: bytes) -> TextBlock:
@@ -235,7 +235,7 @@ class Source:
         try:
             raw: bytes = self._stream.read(int(min(BLOCK_BYTES, self._bytes_left)))
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as fault:
-            if getattr(fault, "errno", None):  # the disk failed, not the format
+            if getattr(fault, "errno", None):  # The disk failed, not the format.
                 raise
             cause = f"the compressed data is damaged or cut short, here or further on ({fault})"
             raise self.error(self.n_lines + 1, cause) from None

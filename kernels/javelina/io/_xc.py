@@ -65,7 +65,7 @@ def load_xc(
         return Bunch(X=X, Y=None)
     Y = sparse_matrix(rows, (n_rows, n_labels), places, "label_")
     Y.sum_duplicates()
-    Y.data = np.ones(Y.nnz, np.int32)  # a label that a row names twice is still one label
+    Y.data = np.ones(Y.nnz, np.int32)  # A label that a row names twice is still one label.
     return Bunch(X=X, Y=Y)
 
 

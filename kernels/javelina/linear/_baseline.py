@@ -9,7 +9,7 @@ from javelina.linear._moments import Sample, sample_of
 from javelina.linear._sharded import Model
 from javelina.runtime.parallel.shards import Shards
 
-_CLEARLY_WORSE = 1.1  # where nothing can be learnt, a sound fit ends a little above the constant
+_CLEARLY_WORSE = 1.1  # Where nothing can be learnt, a sound fit ends a little above the constant.
 
 
 def _losses(sample: Sample, model: Model, loss: RowLoss, has_intercept: bool) -> Array:

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from javelina.mpi._ranks import Ranks
 
-WARM_START = "the model of the warm start"  # a setting, beside the parameters
-_LOCAL_PARAMETERS = ("n_jobs", "verbose")  # they change no model
+WARM_START = "the model of the warm start"  # It is compared as a parameter is.
+_LOCAL_PARAMETERS = ("n_jobs", "verbose")  # They change no model.
 
 
 def fingerprint(*tables: Any) -> str:

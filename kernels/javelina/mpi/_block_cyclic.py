@@ -16,9 +16,9 @@ from javelina._data.rows import Array
 from javelina.mpi import _scalapack as scalapack
 from javelina.mpi._ranks import Ranks
 
-BLOCK = 128  # rows and columns. Smaller blocks cost a factorisation more messages.
+BLOCK = 128  # A block has so many rows and columns. Smaller ones cost more messages.
 _MOVED_ENTRIES = 1 << 26  # PDGEMR2D counts the bytes of its buffers in 32 bits.
-_DENSE = 1  # the type of a descriptor
+_DENSE = 1  # A descriptor of a dense matrix begins with this code.
 
 
 class Grid(NamedTuple):
@@ -39,8 +39,8 @@ class Grid(NamedTuple):
 
 
 class Grids(NamedTuple):
-    column: Grid  # every rank holds whole rows, so it can fill them and drop columns by itself
-    square: Grid  # as nearly as the number of ranks allows, which makes for the least traffic
+    column: Grid  # Every rank holds whole rows, so it can fill them and drop columns by itself.
+    square: Grid  # The nearer a grid is to a square, the less traffic it makes.
 
 
 @contextmanager
@@ -76,7 +76,7 @@ class CyclicMatrix:
             )
         self.local = np.zeros(own_shape, order="F") if local is None else np.asfortranarray(local)
         layout = [_DENSE, grid.context, *shape, BLOCK, BLOCK, 0, 0, max(1, len(self.rows))]
-        self.whole = self.local, 1, 1, np.array(layout, np.intc)  # as a routine's arguments
+        self.whole = self.local, 1, 1, np.array(layout, np.intc)  # A routine takes these four.
 
     def call(self, routine: str, *arguments: Any) -> None:
         self.grid.ranks.meet(f"{routine} of {self.shape}")
@@ -137,7 +137,7 @@ class Symmetric:
         blocks = self._blocks.on(self._grids.square)
         if blocks is self._blocks:
             blocks = CyclicMatrix(blocks.grid, blocks.shape, blocks.local * factor)
-        else:  # the move has made a copy
+        else:  # The move has made a copy.
             blocks.local *= factor
         return Symmetric(self._grids, blocks, is_mirrored=self._is_mirrored)
 
@@ -171,7 +171,7 @@ class Symmetric:
         x.local[:] = vector[x.rows, None]
         for transpose in "TN":
             factor.call("pdtrsv", "U", transpose, "N", len(vector), *factor.whole, *x.whole, 1)
-        return x.assembled(x.rows, x.local.sum(axis=1))  # some ranks hold no column
+        return x.assembled(x.rows, x.local.sum(axis=1))  # Some ranks hold no column.
 
     def inverse_diagonal(self) -> Array:
         factor, info = self._blocks, np.zeros((), np.intc)

@@ -29,7 +29,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 class Saved(NamedTuple):
-    random_state: Any  # as the fit began with it
+    random_state: Any  # The fit began with this one.
     solver_state: Any
     shard_state: Any
 
@@ -108,7 +108,7 @@ class Checkpoints:
                 f"The checkpoint in {self._folder} is incomplete: the ranks hold the steps "
                 f"{[sorted(held) for held in steps]}. {_START_OVER}"
             )
-        self._remove_others()  # a step that only some ranks wrote must not mix with its repeat
+        self._remove_others()  # A step that only some ranks wrote must not mix with its repeat.
         return found[self._step][1] if complete else None
 
     def _read(self, path: Path) -> tuple[bool, Saved]:

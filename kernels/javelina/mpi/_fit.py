@@ -37,7 +37,7 @@ from javelina.runtime.parallel.tasks import dispatching
 from javelina.runtime.parallel.team import Team, thread_budget
 
 AnyEstimator = TypeVar("AnyEstimator")
-Data = dict[str, Any]  # X, y and sample_weight
+Data = dict[str, Any]  # The keys are X, y and sample_weight.
 
 _SAME_CALL = "Every rank must pass the same estimator and options."
 
@@ -218,7 +218,7 @@ def _fit_by_matrices(
 ) -> None:
     if not sharded:
         _require_all_rows(ranks, data, type(estimator).__name__, " For shards, pass sharded=True.")
-    if ranks.size == 1:  # the local fit is the same, and needs no ScaLAPACK
+    if ranks.size == 1:  # The local fit is the same, and needs no ScaLAPACK.
         fit_all_rows(estimator, **data)
     elif can_share(ranks, division, sharded=sharded):
         with _in_step(ranks, estimator, None):
@@ -276,7 +276,7 @@ def _fit_by_rows(
             are_copies=are_copies,
             checkpoints=checkpoints,
             saved=saved,
-            random_state=deepcopy(seed),  # a RandomState moves on as the fit draws from it
+            random_state=deepcopy(seed),  # A RandomState moves on as the fit draws from it.
         )
         del saved
         fit_shards(estimator, division, shards, whole)

@@ -19,7 +19,7 @@ from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Part, Shard
 from javelina.runtime.parallel.team import thread_budget, thread_count
 
-_PROBE_SIZE = 200  # enough for BLAS to use its threads
+_PROBE_SIZE = 200  # BLAS uses its threads at this size.
 _UNLIKE = (
     "The ranks round differently, so their copies of the solver would part ways. They need one "
     "kind of CPU, one BLAS with the same settings, and the same versions of NumPy and SciPy."

@@ -21,7 +21,7 @@ from javelina.runtime.parallel.shards import Part, first
 from javelina.runtime.parallel.team import check_n_jobs, thread_count
 
 _N_TAGS = 1 << 15  # MPI promises no more.
-_LAUNCHED_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # as MPICH's and Open MPI's mpiexec say
+_LAUNCHED_RANKS = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # MPICH and Open MPI set these.
 
 
 class _Failure(NamedTuple):
@@ -48,7 +48,7 @@ class Ranks:
         self._tag = tag
         self.rank: int = comm.Get_rank()
         self.size: int = comm.Get_size()
-        self._can_communicate = True  # until all know of an error, or an all-reduce is cut short
+        self._can_communicate = True  # An announced error or a broken all-reduce ends this.
         lowest_bit = self.rank & -self.rank
         self._parent = self.rank - lowest_bit if self.rank else None
         subtree_size = min(lowest_bit or self.size, self.size - self.rank)
@@ -97,7 +97,7 @@ class Ranks:
             for child in reversed(self._children):
                 wire.send(self.comm, message, child, self._tag)
             if self._parent is not None:
-                self._can_communicate = True  # a failure to unpack is this rank's alone
+                self._can_communicate = True  # A failure to unpack is this rank's alone.
                 outcome = unpack(message)
         self._can_communicate = not isinstance(outcome, _Failure)
         return outcome

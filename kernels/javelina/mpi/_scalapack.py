@@ -27,7 +27,7 @@ def _candidates(given: str | None) -> Iterator[str | None]:
         return
     flavour = "openmpi" if wire.library().get_vendor()[0] == "Open MPI" else "mpich"
     yield find_library(f"scalapack-{flavour}")
-    yield "libscalapack.so"  # the loader also looks beside Python, as in a conda environment
+    yield "libscalapack.so"  # The loader also looks beside Python, as in a conda environment.
     yield find_library("scalapack")
 
 
@@ -49,7 +49,7 @@ def _load(given: str | None) -> ctypes.CDLL:
             found = ctypes.CDLL(name)
             found.pdpotrf_  # noqa: B018
             if _calls_our_mpi(found, ours):
-                blas._scan.cache_clear()  # it brings its own BLAS, which the guard must limit
+                blas._scan.cache_clear()  # It brings its own BLAS, which the guard must limit.
                 return found
             cause = f"{name} uses another MPI library than mpi4py does"
         except (OSError, AttributeError) as error:

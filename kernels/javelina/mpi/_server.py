@@ -89,7 +89,7 @@ def serving(ranks: Ranks, purpose: str, handler: Handler) -> Iterator[Callable[[
             "Tasks, elastic averaging and Hogwild call MPI from a second thread, but MPI was "
             "started below MPI_THREAD_SERIALIZED. Leave mpi4py.rc's thread settings as they are."
         )
-    ranks.meet(purpose)  # a rank that has already failed would never disconnect
+    ranks.meet(purpose)  # A rank that has already failed would never disconnect.
     server = _Server(ranks, handler)
     lock = threading.Lock()
     thread = threading.Thread(target=server.serve, name="javelina-server", daemon=True)

@@ -17,9 +17,9 @@ from javelina._cluster.messages import Message
 
 Value = TypeVar("Value")
 
-COLLECTIVE, REQUEST, REPLY = range(3)  # tags
-PIECE_BYTES = 1 << 30  # MPI 3 counts in 32-bit integers
-_INLINE_BYTES = 1 << 15  # a larger buffer travels apart
+COLLECTIVE, REQUEST, REPLY = range(3)  # These are the messages' tags.
+PIECE_BYTES = 1 << 30  # MPI 3 counts in 32-bit integers.
+_INLINE_BYTES = 1 << 15  # A larger buffer travels in a message of its own.
 _EAGER_SECONDS = 500e-6  # Even the shortest sleep would add much to a briefer wait.
 _LONGEST_SLEEP = 2e-3
 
@@ -80,7 +80,7 @@ def post(comm: Any, message: Message, rank: int, tag: int) -> list[Any]:
 def send(comm: Any, message: Message, rank: int, tag: int) -> None:
     head, *pieces = post(comm, message, rank, tag)
     poll(head.Test)
-    for piece in pieces:  # the receiver has come, and the transfer needs both sides awake
+    for piece in pieces:  # The receiver has come, and the transfer needs both sides awake.
         piece.Wait()
 
 

@@ -22,7 +22,7 @@ from javelina.runtime.parallel.team import Team
 
 __all__ = ["hinge_gradient", "sgd_epoch", "shuffle_kernel"]
 
-_FEATURE_BYTES = 42  # five float64 vectors, in either function
+_FEATURE_BYTES = 42  # Either function holds five float64 vectors.
 
 
 def _checked_vector(given: Any, length: int, name: str) -> Array:

@@ -67,7 +67,7 @@ def top_labels(scores: Any, k: int, *, n_jobs: int | None = None) -> tuple[Array
     if not isinstance(scores, np.ndarray):
         raise ValueError("scores must be a dense array.")
     k = check_integer(k, "k", 1, scores.shape[1])
-    require_result(len(scores), k, 2 * (8 + scores.itemsize))  # in parts, and joined
+    require_result(len(scores), k, 2 * (8 + scores.itemsize))  # Parts are joined in a copy.
     with Team(n_jobs) as team:
         parts = team.map_rows(
             lambda first, last: keep_top_labels(scores[first:last], k), len(scores), scores.size

@@ -87,7 +87,7 @@ def _checked_lists(distances: Any, indices: Any) -> tuple[Array, Array]:
         )
     if distances.dtype.kind not in "iuf" or indices.dtype.kind not in "iu":
         raise ValueError("A part's distances must be real numbers, and its indices integers.")
-    require_result(len(distances), distances.shape[1], 28)  # two copies, and the test of order
+    require_result(len(distances), distances.shape[1], 28)  # Two copies are made and compared.
     distances, indices = np.array(distances, np.float64, order="C"), indices.astype(np.int64, "C")
     if not np.isfinite(distances).all():
         raise ValueError("A part's distances contain NaN or infinity.")

@@ -18,7 +18,7 @@ def uninterrupted() -> Iterator[None]:
     """Deliver a Ctrl-C that comes during the block when the block has ended."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield  # Python runs no handler on this thread
+        yield  # Python runs no handler on this thread.
         return
     received: list[Any] = []
     signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
@@ -32,6 +32,6 @@ def uninterrupted() -> Iterator[None]:
 
 def import_whole(name: str) -> Any:
     if name in sys.modules:
-        return import_module(name)  # which waits for another thread's import of it
+        return import_module(name)  # This waits for another thread's import of it.
     with uninterrupted():
         return import_module(name)

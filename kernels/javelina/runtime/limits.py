@@ -16,7 +16,7 @@ from javelina.runtime.interrupts import import_whole
 
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
-_CORE_COUNTS_PER_SECOND = 2  # reading the quotas takes as long as a small fit
+_CORE_COUNTS_PER_SECOND = 2  # Reading the quotas takes as long as a small fit.
 # By version: the file of the limit, and the lines of `memory.stat` for what cannot be evicted.
 # The kernel counts shared memory, such as a file in /dev/shm, as page cache, but cannot drop it.
 _MEMORY_FILES = (

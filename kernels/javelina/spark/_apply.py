@@ -22,7 +22,7 @@ from javelina.spark._udf import with_computed_columns
 class Output(NamedTuple):
     name: str
     compute: str | Callable[[Any, Any], Any]  # It names a method, or takes the model and X.
-    type: Any = None  # None: that of the result for a row of zeros
+    type: Any = None  # None stands for the type of the result for a row of zeros.
 
 
 @public("javelina.spark")
@@ -90,12 +90,12 @@ def with_outputs(
     source, columns = source_of(df, features_col, "features_col")
     taken = [name.lower() for name in df.columns]
     for output in outputs:
-        if output.name.lower() in taken:  # Spark would replace it
+        if output.name.lower() in taken:  # Spark would replace it.
             raise ValueError(f"df has a column {output.name!r} already; choose another {argument}.")
         taken.append(output.name.lower())
     model = copy(model)
     if source.kind != "scalars":
-        vars(model).pop("feature_names_in_", None)  # or every batch warns that it has no names
+        vars(model).pop("feature_names_in_", None)  # Every batch would warn that it has no names.
     wants_names = hasattr(model, "feature_names_in_")
 
     def call(output: Output, matrix: Any) -> Any:
@@ -150,7 +150,7 @@ def _to_arrow(result: Any) -> Any:
     if isinstance(result, list):
         raise TypeError("The method returns a list, one array an output, which no column can hold.")
     values = result.toarray() if sp.issparse(result) else np.asarray(result)
-    if values.dtype.kind == "u":  # Spark has no unsigned types
+    if values.dtype.kind == "u":  # Spark has no unsigned types.
         values = values.astype(f"i{min(8, 2 * values.itemsize)}")
     flat = pa.array(values.ravel())
     for width in values.shape[:0:-1]:

@@ -26,9 +26,9 @@ from javelina.spark._pieces import from_pieces
 from javelina.spark._pyspark_internals import active_tasks, binary_rdd, pinned, slot_count
 from javelina.spark._rank import INVITATION, Fitted, NoMPIError, Plan, run_task
 
-STARTING_SECONDS = 10  # a new session's executors register after it has started
+STARTING_SECONDS = 10  # A new session's executors register after it has started.
 REPLACING_SECONDS = 120  # The cluster manager gets this long to replace a lost executor.
-_ENDING_SECONDS = 10  # Spark kills a cancelled task's worker within about four
+_ENDING_SECONDS = 10  # Spark kills a cancelled task's worker within about four seconds.
 _POLL_SECONDS = 0.05
 _SLOT_POLL_SECONDS = 1
 
@@ -78,7 +78,7 @@ def fit_in_barrier(
     (fitted,) = map(outcome, from_pieces(pieces))
     for warning in fitted.warnings:
         warnings.warn(warning, stacklevel=3)
-    if isinstance(fitted.random_state, np.random.RandomState):  # it moves on, as in a local fit
+    if isinstance(fitted.random_state, np.random.RandomState):  # It moves on, as in a local fit.
         estimator.random_state.set_state(fitted.random_state.get_state(legacy=False))
     kept = {*estimator.get_params(deep=False), "n_jobs"}
     own = {name: value for name, value in vars(estimator).items() if name in kept}
@@ -110,7 +110,7 @@ def _run_with_retries(selected: Any, plan: Broadcast) -> list[bytes]:
                 return _run(binary_rdd(stage), patience)
         except Exception as error:
             text = str(error)
-            if _UNSUPPORTED_LINEAGE in text and not needs_pinning:  # `coalesce` or `union`
+            if _UNSUPPORTED_LINEAGE in text and not needs_pinning:  # `coalesce` and `union` do so.
                 needs_pinning = True
                 continue
             if _LOST_STAGE not in text:

@@ -138,7 +138,7 @@ def selection(df: Any, features_col: Names, **other_cols: Names | None) -> tuple
 def _scalars(array: Any) -> Any:
     if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
         return array.to_numpy(zero_copy_only=False)
-    encoded = array.dictionary_encode()  # a Python string for each class, not for each row
+    encoded = array.dictionary_encode()  # This makes a Python string for each class, not each row.
     return np.array(encoded.dictionary.to_pylist(), str)[encoded.indices.to_numpy()]
 
 
@@ -178,6 +178,6 @@ def _vectors(vectors: Any, source: Source) -> Any:
         columns = np.empty(len(data), np.int32)
         columns[~in_dense_row] = stored
         columns[in_dense_row] = np.tile(np.arange(width, dtype=np.int32), is_dense.sum())
-    indptr = np.zeros(len(lengths) + 1, np.int32)  # as Arrow's own offsets are
+    indptr = np.zeros(len(lengths) + 1, np.int32)  # Arrow's own offsets are 32-bit too.
     np.cumsum(lengths, out=indptr[1:])
     return sp.csr_array((data, columns, indptr), shape=(len(lengths), width))

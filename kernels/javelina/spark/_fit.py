@@ -26,7 +26,7 @@ from javelina.spark._columns import Names, selection
 from javelina.spark._partitions import Partitions, PartitionShards
 from javelina.spark._tasks import collect_rows, dispatch
 
-MAX_BYTES = 500e6  # half of Spark's default for all results of a job
+MAX_BYTES = 500e6  # This is half of Spark's default limit for all results of a job.
 
 
 @public("javelina.spark")
@@ -99,7 +99,7 @@ def fit(
             return fit_all_rows(estimator, X, y, weights)
 
     checker = copy(estimator)
-    replace_params(checker, callback=None)  # it runs on the driver, and need not be picklable
+    replace_params(checker, callback=None)  # It runs on the driver, and need not be picklable.
     build = partial(checked_shard, checker)
     with closing(Partitions(selected, reader, build, needs_order=False)) as partitions:
         whole = whole_schema(partitions.summaries)

@@ -12,8 +12,8 @@ from javelina.runtime.parallel.team import thread_budget
 from javelina.spark._garbage import shorten_next_collection
 from javelina.spark._pieces import from_pieces, to_pieces
 
-FAN_IN = 16  # parts that one task, or the driver, merges
-_INLINE_BYTES = 1 << 18  # a broadcast costs more than a message of this size in each task
+FAN_IN = 16  # One task, or the driver, merges at most so many parts.
+_INLINE_BYTES = 1 << 18  # A broadcast costs more than a message of this size in each task.
 
 Merge = Callable[[Any, Any], Any]
 

@@ -14,8 +14,8 @@ from javelina.spark._jobs import Merge
 from javelina.spark._row_hashes import checksum_of, row_hashes
 from javelina.spark._store import Store
 
-Build = Callable[[Any, Any, Any], Any]  # from X, y and weights to a content and its summary
-Work = Callable[[Any, "Partition"], Any]  # on a content
+Build = Callable[[Any, Any, Any], Any]  # It turns X, y and weights into a content and its summary.
+Work = Callable[[Any, "Partition"], Any]  # Its first argument is a content.
 
 
 class Partition(NamedTuple):
@@ -29,14 +29,14 @@ class Partition(NamedTuple):
 class _Metadata(NamedTuple):
     summary: Any
     n_rows: int
-    widths: list[int]  # of X, and of y if it is a matrix
+    widths: list[int]  # They are those of X, and of y if it is a matrix.
     checksum: int
 
 
 class _Cached(NamedTuple):
     content: Any
     metadata: _Metadata
-    part: Any = None  # the result of the update that made this content
+    part: Any = None  # The update that made this content returned it.
 
 
 class Partitions:

@@ -15,7 +15,7 @@ from javelina.runtime.memory import CACHE_LINE, aligned_zeros, round_up
 from javelina.spark._pyspark_internals import cloud_dumps
 
 PIECE_BYTES = 1 << 20
-_PREFIX = struct.Struct("<qq")  # the sizes of the flat message, and of the head
+_PREFIX = struct.Struct("<qq")  # It holds the sizes of the flat message and of the head.
 
 
 def _padded(size: int) -> int:

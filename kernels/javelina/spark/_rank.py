@@ -32,10 +32,10 @@ from javelina.spark._jobs import Broadcast, Failure, attempt, outcome, task_thre
 from javelina.spark._pieces import from_pieces, to_pieces
 from javelina.spark._row_hashes import in_first_order
 
-INVITATION = "javelina.secret"  # a local property of the job; Spark's logs redact such a name
+INVITATION = "javelina.secret"  # Spark's logs redact a job's property that has such a name.
 _POLL_SECONDS = 0.05
-_FINALIZE_SECONDS = 2  # the result is safe by then, and MPI's end can hang over TCP
-_OWN_ROWS_ATTRIBUTES = ("doc_given_topic_",)  # rank 0's would pass for those of all rows
+_FINALIZE_SECONDS = 2  # The result is safe by then, and MPI's end can hang over TCP.
+_OWN_ROWS_ATTRIBUTES = ("doc_given_topic_",)  # Rank 0's would pass for those of all rows.
 
 
 class NoMPIError(RuntimeError):
@@ -53,11 +53,11 @@ class Plan(NamedTuple):
     reader: Reader
     checkpoint: str | None
     checkpoint_every: int
-    global_seed: int | None  # drawn on the driver, for a random fit with no `random_state`
+    global_seed: int | None  # The driver draws it for a random fit with no `random_state`.
 
 
 class Fitted(NamedTuple):
-    attributes: dict[str, Any]  # all but the parameters
+    attributes: dict[str, Any]  # The parameters are left out.
     random_state: Any
     warnings: list[Warning | str]
 
@@ -71,7 +71,7 @@ def run_task(broadcast: Broadcast, batches: Iterator[Any]) -> Iterator[Any]:
     plan, task = broadcast.load(), TaskContext.get()
     rank, invitation = task.partitionId(), json.loads(task.getLocalProperty(INVITATION))
     tables = attempt(plan.reader.read, batches)
-    for _ in batches:  # Spark discards a worker that leaves input unread
+    for _ in batches:  # Spark discards a worker that leaves input unread.
         pass
     with (
         pmi.connect(job := pmi.Invitation(*invitation)) as launcher,
@@ -147,11 +147,11 @@ def _received(process: Any, pipe: Any, name: str) -> Any:
 def _run_rank(pipe: Any, launcher: Any, rank: int, n_ranks: int, plan: Plan, tables: Any) -> None:
     os.environ.update(PMI_FD=str(launcher.fileno()), PMI_RANK=str(rank), PMI_SIZE=str(n_ranks))
     try:
-        with joined(None) as ranks:  # bad rows on one rank raise on all, before any fits
+        with joined(None) as ranks:  # Bad rows on one rank raise on all, before any fits.
             tables = outcome(tables)
             if plan.checkpoint is not None and tables[0] is not None:
                 tables[:] = in_first_order(tables, Path(plan.checkpoint), ranks.rank)
-        with joined(None) as ranks:  # no rank ends the job before the result is ready
+        with joined(None) as ranks:  # No rank ends the job before the result is ready.
             fitted = _fit(plan, *tables)
             pieces = [] if ranks.rank else list(to_pieces(fitted))
     except Exception as error:

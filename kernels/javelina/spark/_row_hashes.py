@@ -55,7 +55,7 @@ def in_first_order(tables: list[Any], folder: Path, rank: int) -> list[Any]:
 def _rows(table: Any, order: Array) -> Any:
     rows = getattr(table, "iloc", table)[order]
     if sp.issparse(rows):
-        rows.eliminate_zeros()  # whether a dense vector keeps them depends on its batch
+        rows.eliminate_zeros()  # Whether a dense vector keeps them depends on its batch.
     return rows
 
 

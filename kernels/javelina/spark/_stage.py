@@ -106,7 +106,7 @@ class Estimator(_Stage, shared.HasLabelCol, shared.HasWeightCol, ml.Estimator): 
         for name in defaults:
             doc = f"{name} of {type(estimator).__name__}"
             setattr(self, name, Param(self, name, doc, _builtin))
-        self._params = None  # PySpark lists them once
+        self._params = None  # PySpark lists them once.
         self._setDefault(**defaults)
         self.setParams(**params)
 
@@ -134,7 +134,7 @@ class Estimator(_Stage, shared.HasLabelCol, shared.HasWeightCol, ml.Estimator): 
             barrier=self.getOrDefault(self.barrier),
         )
         model = Model(fitted)
-        restore_uid(model, self.uid)  # as in Spark's own models, so that our Params apply to it
+        restore_uid(model, self.uid)  # Our Params then apply to it, as in Spark's own models.
         return model.setParams(**{each.name: self.getOrDefault(each.name) for each in model.params})
 
 

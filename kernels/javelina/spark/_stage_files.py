@@ -25,7 +25,7 @@ class StageWriter(MLWriter):  # type: ignore[misc]
     def __init__(self, bare: Any, estimator: Any) -> None:
         super().__init__()
         self._bare = bare
-        self._pickled = pickle.dumps(estimator, _PICKLE_PROTOCOL)  # before any file is replaced
+        self._pickled = pickle.dumps(estimator, _PICKLE_PROTOCOL)  # A failure here harms no file.
 
     def saveImpl(self, path: str) -> None:
         DefaultParamsWriter.saveMetadata(self._bare, path, self.sc, {_FORMAT_KEY: STAGE_FORMAT})

@@ -31,7 +31,7 @@ from javelina.spark._pyspark_internals import binary_rdd, forget_parent, scratch
 LONGEST_LINEAGE = 8  # Every task carries all these updates, and a loss replays them.
 
 Pieces = Iterator[bytes]
-Work = Callable[[int, Any], Any]  # takes a partition's number and its value
+Work = Callable[[int, Any], Any]  # It takes a partition's number and its value.
 
 
 class _AwayFromFileError(Exception):
@@ -39,9 +39,9 @@ class _AwayFromFileError(Exception):
 
 
 class _Version(NamedTuple):
-    messages: Any  # an RDD of each partition's pieces
-    paths: Any  # an RDD of each partition's file
-    transform: Broadcast  # makes the values from the version before, or from the rows
+    messages: Any  # This RDD holds each partition's pieces.
+    paths: Any  # This RDD names each partition's file.
+    transform: Broadcast  # It makes the values from the version before, or from the rows.
 
 
 class Store:
@@ -130,7 +130,7 @@ def _built(reader: Reader, build: Callable[..., Any], batches: Iterator[Any]) ->
 def _convert(transform: Broadcast, batches: Iterator[Any]) -> Iterator[Any]:
     shorten_next_collection()
     value = attempt(transform.load(), batches)
-    for _ in batches:  # Spark discards a worker that leaves input unread
+    for _ in batches:  # Spark discards a worker that leaves input unread.
         pass
     for piece in to_pieces(value):
         yield pa.record_batch([pa.array([piece], pa.binary())], ["piece"])
@@ -187,4 +187,4 @@ def _remove_files(name: str, elements: Iterator[Any]) -> None:
     shorten_next_collection()
     list(elements)
     for directory in _directories(name):
-        shutil.rmtree(directory, ignore_errors=True)  # tasks on one executor race to do it
+        shutil.rmtree(directory, ignore_errors=True)  # Tasks on one executor race to do it.

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import functions as sql
 from pyspark.sql import types
 
-Compute = Callable[[Sequence[Any]], list[Any]]  # from an array a column to an array a field
+Compute = Callable[[Sequence[Any]], list[Any]]  # It turns the columns' arrays into the fields'.
 
 
 def with_computed_columns(df: Any, columns: list[Any], compute: Compute, fields: list[Any]) -> Any:
@@ -35,7 +35,7 @@ def _by_map_in_arrow(df: Any, columns: list[Any], compute: Compute, fields: list
     """Before PySpark 4.1. A pandas UDF would make an object of each row, and a null of NaN."""
     n_kept = len(df.columns)
     returned = [*df.schema.fields, *fields]
-    numbered = [f"_{number}" for number in range(len(returned))]  # the frame's names may repeat
+    numbered = [f"_{number}" for number in range(len(returned))]  # The frame's names may repeat.
     schema = types.StructType(
         [
             types.StructField(name, field.dataType, field.nullable, field.metadata)

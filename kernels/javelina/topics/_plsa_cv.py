@@ -89,7 +89,7 @@ class PLSACV(CountsTransformer, MetaEstimator):
         )
         template = clone(template).set_params(random_state=seed % 2**32, n_jobs=self.n_jobs)
 
-        needed = 28 * corpus.nnz + 48 * corpus.shape[0]  # SciPy widens the indices too
+        needed = 28 * corpus.nnz + 48 * corpus.shape[0]  # SciPy widens the indices too.
         require_memory(needed, "Holding out documents", "Choose on a sample of them.")
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(np.diff(corpus.indptr)))
         is_held = np.zeros(corpus.shape[0], bool)

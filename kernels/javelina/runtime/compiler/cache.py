@@ -43,7 +43,7 @@ def source_digest(module: ModuleType) -> str:
     is_zipped = not os.path.isfile(path)
     key = (path, 0 if is_zipped else os.stat(path).st_mtime_ns)
     if key not in _source_digests:
-        _source_digests[key] = ""  # ends import cycles
+        _source_digests[key] = ""  # This entry ends an import cycle.
         loader: Any = module.__loader__
         parts: list[object] = [loader.get_data(path) if is_zipped else Path(path).read_bytes()]
         for name, value in sorted(vars(module).items()):
@@ -123,7 +123,7 @@ class KernelCache:
                 return
 
     def _remove_outdated(self, folder: Path) -> None:
-        if folder.parent != self._source.parent:  # other installs may share any other folder
+        if folder.parent != self._source.parent:  # Other installs may share any other folder.
             return
         for path in folder.glob(f"{self._name}-*.kernel"):
             if not path.name.startswith(f"{self._name}-{self._digest}-"):

@@ -27,7 +27,7 @@ _STATUS = ir.IntType(32)
 _TEXT = ir.IntType(8).as_pointer()
 _ENTRY = ir.FunctionType(_STATUS, [_WORD.as_pointer(), _WORD.as_pointer(), _TEXT.as_pointer()])
 _HOST_PREFIXES = ("numba_", "NRT_", "Py", "_Py", ".numba")
-_IN_LIBM = {"numba_nextafter": "nextafter"}  # Numba's helpers that only call the C library
+_IN_LIBM = {"numba_nextafter": "nextafter"}  # These helpers of Numba's only call the C library.
 
 
 def _skip(*arguments: object, **keywords: object) -> None:
@@ -41,7 +41,7 @@ def stop_running_code() -> None:
     codegen = import_module("numba.core.codegen")
     codegen.JITCPUCodegen._add_module = _skip
     codegen.JITCodeLibrary._finalize_specific = _skip
-    type(context).get_executable = lambda *args: [].append  # a new built-in
+    type(context).get_executable = lambda *args: [].append  # Numba expects a new built-in.
     type(context).create_cfunc_wrapper = type(context).create_cpython_wrapper = _skip
     Kernel._cached_dispatcher = staticmethod(without_wrapper)  # type: ignore[method-assign,assignment]
 
@@ -111,7 +111,7 @@ def _entry(compiled: Any, symbol: str) -> Any:
         [_read(context, builder, kind, words) for kind in signature.args],
     )
     with builder.if_then(status.is_error, likely=False):
-        exception = builder.load(status.excinfoptr)  # a pickle, and its size
+        exception = builder.load(status.excinfoptr)  # It holds a pickle and its size.
         builder.store(builder.extract_value(exception, 0), text)
         builder.ret(builder.extract_value(exception, 1))
     form = _write(context, builder, signature.return_type, result, results)

@@ -13,7 +13,7 @@ from javelina.runtime.compiler import internals
 try:
     from javelina._ext.kernel_call import Caller as Caller
     from javelina._ext.kernel_call import cpu_runs
-except ModuleNotFoundError:  # Python loads no extension from a zip, so Numba serves every call
+except ModuleNotFoundError:  # Python loads no extension from a zip, so Numba serves every call.
 
     class Caller:  # type: ignore[no-redef]
         def __call__(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -36,8 +36,8 @@ class Level(NamedTuple):
     """A level with a `base` holds only the kernels whose source differs from that level's."""
 
     name: str
-    cpu: str  # LLVM's name
-    features: str  # those that the name leaves out, and those that our source asks about
+    cpu: str  # This is LLVM's name for it.
+    features: str  # It lists what the name leaves out, and what our source asks about.
     base: str | None = None
 
     @property
@@ -45,7 +45,7 @@ class Level(NamedTuple):
         return f"kernels-{self.name}.so"
 
 
-LEVELS = (  # the best first
+LEVELS = (  # The best level comes first.
     Level("x86-64-v4-vnni", "x86-64-v4", f"{_V4},+avx512vnni", base="x86-64-v4"),
     Level("x86-64-v4", "x86-64-v4", _V4),
     Level("x86-64-v3-vnni", "x86-64-v3", f"{_V3},+avxvnni", base="x86-64-v3"),

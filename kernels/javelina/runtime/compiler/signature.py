@@ -29,7 +29,7 @@ class Declared(NamedTuple):
 
     kernel: str
     signature: str
-    users: str  # the families, dtypes and layouts that reach it, and "demo" if the demo does
+    users: str  # These families, dtypes and layouts reach it. The demo counts as "demo".
 
 
 @cache

@@ -23,11 +23,11 @@ from javelina.runtime.parallel.team import thread_count
 
 class _Libraries(NamedTuple):
     blas: Any
-    per_thread: Any  # the pools whose limit belongs to the calling thread
+    per_thread: Any  # The limit of these pools belongs to the calling thread.
 
 
 def _libraries() -> _Libraries:
-    import_whole("scipy.linalg")  # SciPy loads a BLAS of its own
+    import_whole("scipy.linalg")  # SciPy loads a BLAS of its own.
     return _scan(len(sys.modules))
 
 
@@ -72,7 +72,7 @@ class _Guard:
         wanted = min(self.requests.values(), default=None)
         if wanted == self._applied:
             return
-        self._applied = wanted  # first, so that Ctrl-C below still leads to a restore
+        self._applied = wanted  # This comes first, so that Ctrl-C below still leads to a restore.
         if self._keeper is None:
             self.libraries = _libraries()
             self.original = [(lib, lib.num_threads) for lib in self.libraries.blas.lib_controllers]
@@ -99,7 +99,7 @@ class _Guard:
             limit, done = orders.get()
             try:
                 for library, threads in self.original:
-                    wanted = min(limit or threads, threads)  # the host's own cap holds
+                    wanted = min(limit or threads, threads)  # The host's own cap holds.
                     # What we never changed may be another thread's passing limit: leave it be.
                     if wanted != left_at[library]:
                         library.set_num_threads(wanted)
@@ -124,7 +124,7 @@ def blas_threads(threads: int) -> Iterator[None]:
         with thread_local_limit(threads), _host_thread_limit(threads):
             yield
     finally:
-        if guard is _guard:  # a fork inside the block has already let go of it
+        if guard is _guard:  # A fork inside the block has already let go of it.
             with guard.lock:
                 guard.requests.pop(ticket, None)
                 guard.apply_limit()

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from javelina.runtime.memory import require_memory
 
 IDLE_SECONDS = 0.2
-_THREAD_BYTES = 72 << 20  # of address space under glibc: a stack, and an arena for malloc
+_THREAD_BYTES = 72 << 20  # Under glibc, a stack and an arena for malloc take this address space.
 
 # Whoever removes a helper from this list owns it. The list's own methods are atomic.
 _idle: list["Helper"] = []
@@ -27,13 +27,13 @@ class Helper:
     def hire(cls) -> "Helper":
         """The helper that worked last, whose cache is the warmest, or else a new one."""
         with suppress(IndexError):
-            while not (helper := _idle.pop())._thread.is_alive():  # as after a fork
+            while not (helper := _idle.pop())._thread.is_alive():  # A fork leaves dead ones.
                 pass
             return helper
         return cls()
 
     def run(self, job: Callable[[], None]) -> None:
-        self._inbox.put(job)  # first, or a new thread would go to sleep and have to be woken
+        self._inbox.put(job)  # This comes first, or a new thread would sleep and have to be woken.
         if self._thread.ident is None:
             try:
                 self._thread.start()
@@ -55,14 +55,14 @@ class Helper:
             try:
                 job = self._inbox.get(timeout=IDLE_SECONDS)
             except Empty:
-                with suppress(ValueError):  # a team still has it
+                with suppress(ValueError):  # A team still has it.
                     _idle.remove(self)
                     return
                 continue
             if job is None:
                 return
             job()
-            del job  # a sleeping helper must not keep the last job's arrays alive
+            del job  # A sleeping helper must not keep the last job's arrays alive.
 
 
 def dismiss_idle() -> None:
@@ -71,5 +71,5 @@ def dismiss_idle() -> None:
             _idle.pop().dismiss()
 
 
-if hasattr(os, "register_at_fork"):  # Python warns of a fork while other threads live
+if hasattr(os, "register_at_fork"):  # Python warns of a fork while other threads live.
     os.register_at_fork(before=dismiss_idle)

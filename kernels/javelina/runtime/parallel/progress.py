@@ -17,10 +17,10 @@ def progress(total: int | None, label: str, verbose: int) -> Iterator[Callable[[
     tqdm = import_whole("tqdm.auto").tqdm  # Quiet fits should not pay for the import.
 
     class Bar(tqdm):  # type: ignore[misc, valid-type]
-        monitor_interval = 0  # tqdm's monitor thread would outlive the fit
+        monitor_interval = 0  # tqdm's monitor thread would outlive the fit.
 
     lock = threading.RLock()
-    Bar.set_lock(lock)  # tqdm's own would fix the host's multiprocessing start method
+    Bar.set_lock(lock)  # tqdm's own would fix the host's multiprocessing start method.
 
     with Bar(total=total, desc=label) as bar:
 

@@ -28,8 +28,8 @@ class Shard:
     X: Matrix
     y: Any = None
     sample_weight: Array | None = None
-    index: int = 0  # among the shards, in row order
-    first_row: int = 0  # among the rows of all shards
+    index: int = 0  # The shards are numbered in the order of their rows.
+    first_row: int = 0  # The rows are numbered over all shards.
     state: Any = None
 
 
@@ -48,9 +48,9 @@ class Peers(Protocol):
     All must make the same calls in the same order; `purpose` names a call in an error.
     """
 
-    shard: Shard | None  # this process's rows
+    shard: Shard | None  # It holds this process's rows.
     team: Team
-    are_copies: bool  # every process holds all rows
+    are_copies: bool  # Every process holds all rows.
 
     def gather(self, purpose: str, part: Part) -> list[Part]:
         """Every process's part, in order."""

@@ -23,10 +23,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Work is counted in multiply-adds on data that streams from memory.
-INLINE_WORK = 400_000  # less than waking a thread costs
-SHARD_WORK = 20_000_000  # about 10 ms, so that Ctrl-C is prompt
-_FEW_SHARDS = 16  # for balance, as soon as each is worth a thread
-_MANY_SHARDS = 128  # for many cores, once each is several times that
+INLINE_WORK = 400_000  # Less work does not pay for waking a thread.
+SHARD_WORK = 20_000_000  # This takes about 10 ms, so Ctrl-C is prompt.
+_FEW_SHARDS = 16  # So many balance the load, as soon as each is worth a thread.
+_MANY_SHARDS = 128  # So many serve many cores, once each is worth several threads.
 
 
 class Cancelled(BaseException):
@@ -36,10 +36,10 @@ class Cancelled(BaseException):
 class _Seat(NamedTuple):
     """What a worker inherits from the teams above it."""
 
-    budget: int | None = None  # its part of the threads
-    assured: int | None = None  # the least part that any worker in its place could have got
+    budget: int | None = None  # The worker may use so many threads.
+    assured: int | None = None  # Any worker in its place would have got at least so many.
     failures: tuple[list[BaseException], ...] = ()
-    spare: tuple[list[None], ...] = ()  # an element for each thread that is idle in a team above
+    spare: tuple[list[None], ...] = ()  # Each idle thread of a team above has an element here.
 
 
 _OUTSIDE = _Seat()
@@ -98,7 +98,7 @@ def stop_if_cancelled() -> None:
 def shard_ranges(n_rows: int, work: float, *, most: int | None = None) -> list[tuple[int, int]]:
     """Cut rows into ranges by the job's size alone, so that sums ignore the thread count."""
     count = int(work // INLINE_WORK)
-    if count > _FEW_SHARDS:  # a power of two divides evenly among the usual numbers of cores
+    if count > _FEW_SHARDS:  # A power of two divides evenly among the usual numbers of cores.
         many = min(1 << count.bit_length() - 4, _MANY_SHARDS)
         count = max(_FEW_SHARDS, many, int(work // SHARD_WORK))
     count = max(1, min(count, n_rows, n_rows if most is None else most))
@@ -131,7 +131,7 @@ class Team:
     def __exit__(self, error_type: object, *_: object) -> None:
         while self._helpers:
             self._helpers.pop().release()
-        if error_type is not None:  # a failed call leaves no thread behind
+        if error_type is not None:  # A failed call leaves no thread behind.
             dismiss_idle()
 
     def each(self, work: Callable[[int], Result], workers: int | None = None) -> list[Result]:
@@ -163,7 +163,7 @@ class Team:
         def serve(worker: int) -> None:
             try:
                 _seat.set(seats[worker])
-                if not is_abandoned:  # a thread whose start was interrupted is not joined
+                if not is_abandoned:  # A thread whose start was interrupted is not joined.
                     results[worker] = work(worker)
                 spare.extend([None] * (seats[worker].budget or 1))
             except BaseException as error:
@@ -186,20 +186,20 @@ class Team:
         except BaseException as error:
             failures.append(error)
             is_abandoned = True
-            while self._helpers:  # no helper may still write into the caller's buffers
+            while self._helpers:  # No helper may still write into the caller's buffers.
                 self._helpers.pop().dismiss()
         if failures:
             try:
                 raise _most_telling(failures)
             finally:
-                failures.clear()  # a cycle through the traceback would keep the job's arrays
+                failures.clear()  # A cycle through the traceback would keep the job's arrays.
         return [results[worker] for worker in range(workers)]
 
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], *, workers: int | None = None
     ) -> list[Result]:
         """Hand the items, in order, to whichever worker is idle. Results keep that order."""
-        if len(items) <= 1 and self._n_jobs in (None, -1):  # no cap to hand to an inner team
+        if len(items) <= 1 and self._n_jobs in (None, -1):  # An inner team needs no cap.
             stop_if_cancelled()
             return [work(item) for item in items]
         results: dict[int, Result] = {}

@@ -44,12 +44,12 @@ class ShardState:
     edges: tuple[Array, Array]
     doc_tokens: Array
     word_tokens: Array
-    blocks: Blocks | None = None  # the tokens that EM steps on
+    blocks: Blocks | None = None  # EM steps on these tokens.
     held_out: Blocks | None = None
-    doc_likelihood: float = 0.0  # these documents' `margin_likelihood`
+    doc_likelihood: float = 0.0  # This is these documents' `margin_likelihood`.
     docs: Array | None = None  # P(d, z), padded
-    doc_given_topic: Array | None = None  # of the best finished run
-    saved: dict[str, Array] = field(default_factory=dict)  # the best model's "docs" and "words"
+    doc_given_topic: Array | None = None  # It comes from the best finished run.
+    saved: dict[str, Array] = field(default_factory=dict)  # It has the best "docs" and "words".
     scratch: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
@@ -84,7 +84,7 @@ class ShardState:
         self._train_on(counts, n_tokens, team)
 
     def _train_on(self, counts: Csr, n_tokens: float, team: Team) -> None:
-        self.blocks = None  # free the old before the new is made
+        self.blocks = None  # The old blocks are freed before the new ones are made.
         self.blocks = build_blocks(counts, n_tokens, self.edges, team)
 
     def start_at_random(self, first_row: int, corpus: Corpus, seed: int, team: Team) -> Array:

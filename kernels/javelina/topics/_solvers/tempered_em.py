@@ -59,7 +59,7 @@ def solve(
         state.best = _end_run(shards, corpus, schedule, run, state.best)
         state.finished_runs += 1
         state.run = None
-        del run  # the next run needs the room
+        del run  # The next run needs the room.
     own = shards.own()
     no_docs = np.empty((0, layout.n_topics), np.float32)
     return state.best, own.state.doc_given_topic if own else no_docs, corpus.n_tokens
