@@ -62,7 +62,7 @@ def fit(
     Parameters
     ----------
     estimator : estimator
-        Pegasos, SGD, naive Bayes (alone or under `BinaryRelevance`) and PLSA take sharded rows.
+        `Ridge`, Pegasos, SGD, naive Bayes (alone or under `BinaryRelevance`) and PLSA take shards.
         `RVC`, `RVCEnsemble`, and the multi-label learners in any other form, but for `MLkNN`,
         are divided into tasks, and need all rows on every rank. `RVR` and `RVC(parallel="matop")`
         spread each problem over the ranks, for which `solver="reestimate"` needs ScaLAPACK.

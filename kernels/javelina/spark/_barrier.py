@@ -49,7 +49,7 @@ def check_barrier_fit(estimator: Any, checkpoint: Any, checkpoint_every: Any) ->
     if not isinstance(division, ByRows):
         raise ValueError(
             f"barrier=True does not support this {type(estimator).__name__}. It fits PegasosSVC, "
-            'PLSA, naive Bayes, and SGD with any strategy but "serial"; their rows stay sharded.'
+            'Ridge, PLSA, naive Bayes, and SGD with any strategy but "serial", on sharded rows.'
         )
     check_checkpoint(estimator, division, checkpoint, checkpoint_every)
     if checkpoint is not None and "://" in os.fspath(checkpoint):

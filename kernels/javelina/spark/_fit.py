@@ -47,7 +47,7 @@ def fit(
     Parameters
     ----------
     estimator : estimator
-        With sharded rows: `PegasosSVC`, synchronous SGD, naive Bayes alone or under
+        With sharded rows: `Ridge`, `PegasosSVC`, synchronous SGD, naive Bayes alone or under
         `BinaryRelevance`, and `PLSA`. As tasks on broadcast rows: `RVC`, `RVR`, `RVCEnsemble`,
         any other `BinaryRelevance`, and the other multi-label learners but `MLkNN`.
     df : pyspark.sql.DataFrame
