@@ -34,7 +34,7 @@ def cases(family, *, is_quick=False):
     if family == "neighbors":
         rare += sweep.of_services()
     if family == "multilabel":
-        rare += [*sweep.of_measures(), *sweep.of_readers()]
+        rare += [*sweep.of_measures(), *sweep.of_operations(), *sweep.of_readers()]
     for label, call in rare:
         yield Case(str(label), ("float32", "float64", "dense", "sparse"), call)
 

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, Options
 
 import javelina
-from javelina import io, multilabel
+from javelina import io, multilabel, ops
 from javelina.neighbors._metrics import METRICS
 from tests import estimators, forms
 
@@ -57,6 +57,8 @@ _SETTINGS = [
     *({"average": True, "strategy": way} for way in ("elastic", "hogwild", "sync")),
 ]
 _LEARNERS = ("BernoulliNB", "GaussianNB", "MultinomialNB", "LogisticRegression", "SGDClassifier")
+# One column is in both of NumPy's orders, and needs no preconditioner. So many rows are sampled.
+_ONE_COLUMN = (150, 1)
 _NO_KERNELS = ("n_jobs", "random_state", "scoring", "verbose")
 
 
@@ -99,7 +101,7 @@ def _odd_numbers(model):
 
 
 def _ask(model, X):
-    """Call every public method that needs nothing but rows."""
+    """Call every public method that needs nothing but rows, and again with each flag reversed."""
     for name in dir(type(model)):
         method = inspect.getattr_static(model, name)
         if name.startswith(("_", "fit", "partial")) or name.endswith("_") or name == "get_params":
@@ -108,11 +110,16 @@ def _ask(model, X):
             parameters = inspect.signature(method).parameters
             needed = [key for key, one in parameters.items() if one.default is one.empty]
             if "X" in parameters and set(needed) <= {"X"}:
-                method(X, **({"k": 2} if "k" in parameters else {}))
+                call = partial(method, X, **({"k": 2} if "k" in parameters else {}))
+                call()
+                for key, one in parameters.items():
+                    if isinstance(one.default, bool):
+                        with suppress(ValueError):  # Some flags suit only some models.
+                            call(**{key: not one.default})
 
 
-def _exercise(name, setting, form, asked=()):
-    model, (X, y) = estimators.make(name, **setting), estimators.problem(name)
+def _exercise(name, setting, form, asked=(), shape=()):
+    model, (X, y) = estimators.make(name, **setting), estimators.problem(name, *shape)
     if setting.get("metric") == "haversine":
         X = X[:, :2].clip(0, 1)
     if "precomputed" in (setting.get("metric"), setting.get("kernel")):
@@ -126,10 +133,13 @@ def _exercise(name, setting, form, asked=()):
     return model, rows, y
 
 
-def _unless_refused(*arguments):
+def _unless_refused(name, setting, form):
     """Some options suit only some data, or only go with other options."""
-    with suppress(ValueError, TypeError):
-        _exercise(*arguments)
+    for shape in [(), _ONE_COLUMN][: 1 if name in estimators.KERNEL_MACHINES else 2]:
+        with suppress(ValueError, TypeError):
+            model, X, y = _exercise(name, setting, form, shape=shape)
+            if hasattr(model, "partial_fit"):
+                model.partial_fit(X, y)
 
 
 def _weigh_and_go_on(name, form):
@@ -223,6 +233,35 @@ def of_measures():
             yield label, partial(_tag, "BinaryRelevance", lambda Y, form=form: form(Y * 1.0))
     for label, form in usual.items():
         yield label, partial(_explain_and_validate, form)
+
+
+def _operate(form):
+    X, Y = estimators.problem("BinaryRelevance")
+    rows, signs, dense = form(X), 2 * Y[:, 0] - 1, sp.csr_array(form(X)).toarray()
+    topics, documents = np.full((2, X.shape[1]), 1 / X.shape[1]), np.full((len(X), 2), 1 / len(X))
+    ops.to_dense(rows)
+    ops.to_sparse(rows)
+    ops.top_labels(dense, 2)
+    ops.label_sums(rows, Y)
+    ops.label_auc(Y, dense[:, : Y.shape[1]])
+    ops.stratified_folds(Y, 2)
+    ops.linear_scores(rows, dense[:1])
+    ops.linear_scores(rows, dense)
+    ops.fit_linear(rows, Y)
+    ops.hinge_gradient(rows, signs, dense[0], 0)
+    ops.sgd_epoch(rows, signs, dense[0], rate=1e-3)
+    ops.rbf_matrix(dense, dense, 1)
+    ops.couple_pairs(dense[:, :3], 3)
+    ops.logistic_posterior(dense, Y[:, 0], np.ones(X.shape[1]))
+    ops.fair_divide(rows, 2)
+    ops.plsa_fold_in(rows, topics, [0.5, 0.5])
+    ops.plsa_step(rows, topics, documents, [0.5, 0.5])
+
+
+def of_operations():
+    for dtype, layout in INPUTS:
+        form = partial(as_input, dtype=dtype, layout=layout)
+        yield f"ops on {dtype}, {layout}", partial(_operate, form)
 
 
 _FILES = {

@@ -32,7 +32,8 @@ from javelina.runtime.memory import require_memory
 
 def _joined(X: Matrix, columns: Any) -> Any:
     if isinstance(X, np.ndarray):
-        return np.hstack([X, columns.toarray() if sp.issparse(columns) else columns], dtype=X.dtype)
+        parts = [X, columns.toarray() if sp.issparse(columns) else columns]
+        return np.ascontiguousarray(np.hstack(parts, dtype=X.dtype))
     # A matrix narrows its indices, where an array would widen those of `X`.
     return sp.hstack([X, sp.csr_matrix(columns).astype(X.dtype)], format="csr")
 
