@@ -114,6 +114,7 @@ def test_little_but_the_part_is_read(tmp_path):
     assert bytes_read() - before < 0.16 * path.stat().st_size
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_what_cannot_be_divided_says_why(tmp_path):
     plain = write(tmp_path / "file", "1 0:1\n")
     packed = write(tmp_path / "file.gz", gzip.compress(b"1 0:1\n"))
