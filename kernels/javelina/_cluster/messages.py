@@ -17,9 +17,7 @@ class Message(NamedTuple):
     buffers: list[memoryview]
 
 
-def pack(
-    value: object, *, inline_bytes: int, dumps: Callable[..., bytes] = pickle.dumps
-) -> Message:
+def pack(value: object, *, inline_bytes: int, dumps: Callable[..., bytes]) -> Message:
     """Buffers of up to `inline_bytes` are copied into the pickle; larger ones are not copied."""
     buffers: list[memoryview] = []
 

@@ -19,9 +19,8 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 
 def checked_part(part: Any) -> Part:
     is_pair = isinstance(part, tuple | list) and len(part) == 2
-    if not (
-        is_pair and all(isinstance(each, Integral) for each in part) and 0 <= part[0] < part[1]
-    ):
+    is_whole = is_pair and all(isinstance(each, Integral) for each in part)
+    if not (is_whole and 0 <= part[0] < part[1]):
         raise ValueError(f"part must be (index, count) with 0 <= index < count, got {part!r}.")
     return int(part[0]), int(part[1])
 

@@ -295,9 +295,8 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
     def _check_shard(self, X: Any, y: Any = None, sample_weight: Any = None) -> Shard:
         if sample_weight is not None:
             raise ValueError("PLSA takes no sample_weight; scale the rows of X instead.")
-        return Shard(
-            csr_from(*self._training_counts(self._check_counts(X, reset=not self._is_warm())))
-        )
+        counts = self._check_counts(X, reset=not self._is_warm())
+        return Shard(csr_from(*self._training_counts(counts)))
 
     def _fit_shards(self, shards: Shards) -> None:
         start = self._start() if self._is_warm() else None
