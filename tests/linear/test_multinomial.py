@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from javelina import LinearSVC, LogisticRegression
+from javelina.linear._exact.newton import objective as newton_objective
 from javelina.linear._exact.newton import solver as newton
 from javelina.linear._exact.proximal import quadratic
 from tests.contract import assert_same_bits
@@ -91,3 +92,20 @@ def test_the_hinge_converges_on_nearly_separable_rows_of_a_huge_scale(scale):
     X, y = X[:200], X[:200, :15].sum(axis=1) + 0.1 * rng.normal(size=200) > 0
     model = LinearSVC(loss="hinge").fit(sp.csr_array(X * scale), y)
     assert ((2 * y - 1) * model.decision_function(X * scale)).min() > 0.999
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_newtons_products_leave_out_the_rows_that_are_certain(n_classes, monkeypatch):
+    X, _ = documents(1500, 400, n_classes)
+    y = (X @ np.random.default_rng(1).normal(size=(400, n_classes))).argmax(axis=1)
+    model, kept = LogisticRegression(C=1e5), []
+    least = fitted_objective(X, y, clone(model).set_params(tol=1e-9).fit(X.toarray(), y))
+    real = newton_objective.Objective.newton_direction
+
+    def counting(self, *arguments):
+        kept.append(sum(self._curvature_ends) - sum(first for first, _ in self._shards))
+        return real(self, *arguments)
+
+    monkeypatch.setattr(newton_objective.Objective, "newton_direction", counting)
+    assert fitted_objective(X, y, model.fit(X, y)) <= 1.001 * least
+    assert kept[0] == len(y) > 1.2 * kept[-1]

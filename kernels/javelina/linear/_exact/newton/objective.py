@@ -73,14 +73,12 @@ class Objective:
         self.is_smoothed = problem.block.loss.properties.has_corner
         centres, duals = aligned_zeros((2, n_rows * self.is_smoothed, lanes), np.float64)
         self.smoothing = Smoothing(centres, duals, sharpness=1 / problem.constant.spread)
-        self._curvature = Curvature(
-            np.empty(n_rows, np.int64), aligned_zeros((n_rows, width), np.float64)
-        )
+        terms = aligned_zeros((n_rows, width), np.float64)
+        self._curvature = Curvature(np.empty(n_rows, np.int64), terms, 1 / (problem.mean_norm + 1))
         intercept_penalty = float(not problem.penalty.has_free_intercept)
         self._is_penalised = np.ones((height, 1))
         self._is_penalised[-1] = intercept_penalty
-        step, residual, direction, product, means, inverse = aligned_zeros((6, *shape), np.float64)
-        vectors = step, residual, direction, product, means, inverse
+        vectors: Any = aligned_zeros((6, *shape), np.float64)
         curvature, loss = intercept_penalty, problem.block.loss.properties
         if not curvature and (loss.has_corner or loss.has_flat_part):  # no row may curve it
             curvature = _INTERCEPT_DAMPING * problem.hessian * problem.mean_cost

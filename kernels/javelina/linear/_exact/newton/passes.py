@@ -18,12 +18,15 @@ from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
+_NEGLIGIBLE = 1e-3  # A row is left out if it curves this little beside the penalty and the mean.
+
 
 class Curvature(NamedTuple):
-    """The rows with a nonzero Hessian, packed at the front of the range that they came from."""
+    """The rows that curve the loss, packed at the front of the range that they came from."""
 
     rows: Array
     terms: Array  # (rows, panels × lanes): cost × loss″, or cost × probability if multinomial
+    penalty: float  # A usual row with this cost × loss″ curves as much as the penalty does.
 
 
 class Smoothing(NamedTuple):
@@ -117,23 +120,24 @@ def _pass_kernels(lanes: int) -> tuple[Any, Any]:
         `work` is (2, panels × lanes). Returns where the range's `curvature` ends.
         """
         loss_sum = true_loss_sum = gap_sum = simd.full(0, np.float64, lanes)
-        slot = first
+        slot, share = first, 1 / max(last - first, 1)
         for index in range(first, last):
-            row = read(block.rows, index)
+            row, curved = read(block.rows, index), 0
             scores(block.X, row, weights, work)
             if block.targets.n_classes:
                 loss_sum += softmax(block, index, work, curvature.terms[slot])
-                is_curved = class_of(block.targets, index)[1] > 0
             else:
                 loss, true_loss, gap = independent(block, index, work, smoothing)
                 loss_sum += loss
                 true_loss_sum += true_loss
                 gap_sum += gap
-                hessian = simd.load(work, lanes, lanes)
-                simd.store(curvature.terms, slot * lanes, hessian)
-                is_curved = simd.to_bits(hessian > 0) != 0
+                simd.store(curvature.terms, slot * lanes, simd.load(work, lanes, lanes))
+            for panel in range(len(weights)):
+                mean = simd.load(moments[1, panel, -1], 0, lanes) * share
+                least = simd.minimum(mean, curvature.penalty) * _NEGLIGIBLE
+                curved |= simd.to_bits(simd.load(work[1], panel * lanes, lanes) > least)
             write(curvature.rows, slot, row)
-            slot += is_curved
+            slot += curved != 0
             for power in range(len(moments)):
                 axpys(block.X, row, work[min(power, 1)], moments[power], power == 2)
         simd.store(losses, 0, loss_sum)
