@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.optimize import linprog
 from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine, make_classification
 
 from javelina import BinaryRelevance, LinearSVC, LogisticRegression
 from tests.contract import assert_same_bits, check_scikit_learn_contract
+from tests.linear.test_lbfgs import raw_table
 from tests.reference.linear import elastic_net_objective, elastic_net_violation
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -139,3 +141,12 @@ def test_the_thread_count_changes_no_bit(form):
     model = LogisticRegression(l1_ratio=1, C=0.01, tol=0.03)
     one, three = (clone(model).set_params(n_jobs=n).fit(form(X), y) for n in (1, 3))
     assert_same_bits(one.coef_, three.coef_)
+
+
+@pytest.mark.parametrize("shape", [(60, 40), (80, 60)], ids=str)
+def test_columns_of_millions_reach_the_hard_margins_optimum(shape):
+    X, y = raw_table(*shape, 2)
+    model = LinearSVC("l1").fit(X * 1e6, y)
+    signed = X * (2 * y - 1)[:, np.newaxis]
+    hard = linprog(np.ones(2 * shape[1]), np.hstack([-signed, signed]), -np.ones(len(y)))
+    assert 1e6 * measured(elastic_net_objective, model, X * 1e6, y) == pytest.approx(hard.fun, 2e-3)

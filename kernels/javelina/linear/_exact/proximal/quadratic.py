@@ -12,7 +12,7 @@ from javelina.runtime.parallel.team import SHARD_WORK, stop_if_cancelled
 
 _SWEEPS_PER_ROUND = 4
 _MAX_ROUNDS = 3  # Beyond them the model is better renewed than refined.
-_CONJUGATE_STEPS = 10, 30  # The more there is in a step, the fewer a call may take.
+_LEAST_STEPS = 10  # A call of conjugate gradients may take these, however large the table.
 _CRAWLING = 0.5  # a sweep's progress beside the last one's
 _MAX_FACES = 3  # in a round; each has fewer nonzero weights than the last
 _MAX_BACKTRACKS = 4
@@ -24,11 +24,14 @@ def dot(left: Array, right: Array) -> float:
     return float((left * right).sum())
 
 
-def minimise(model: Quadratic, penalty: Penalty, forcing: float, seed: int) -> None:
-    """Improve the model's weights until their squared residual is `forcing` times the first."""
+def minimise(model: Quadratic, penalty: Penalty, forcing: float, most: int, seed: int) -> None:
+    """Improve the model's weights until their squared residual is `forcing` times the first.
+
+    A run of conjugate gradients takes at `most` so many steps.
+    """
     members, progress = model.members, []
     work = stored_entries(model.matrix) * len(model.hessian)
-    most = int(np.clip(20 * SHARD_WORK // work, *_CONJUGATE_STEPS))
+    most = min(max(20 * SHARD_WORK // work, _LEAST_STEPS), most)
     for count in range(_MAX_ROUNDS * _SWEEPS_PER_ROUND + 1):
         stop_if_cancelled()
         shuffle_in_place(members, len(members), seed + count)

@@ -31,6 +31,7 @@ _TIGHTEST_FORCING = 1e-6
 # Far on the wrong side, a loss may be a straight line. This least Hessian, as a proportion of the
 # gradient, keeps Newton's step within what a line search can take back.
 _LEAST_HESSIAN = 1e-4
+_CONJUGATE_STEPS = 30  # Each Newton step adds one, since a slow fit has ill-conditioned columns.
 _MAX_IDLE_STEPS = 3  # steps that promise less than rounding hides are the last that can help
 _ROW_VECTORS = 10  # float64, for each output
 _FEATURE_VECTORS = 20
@@ -169,7 +170,8 @@ def _iterate(problem: Problem, iterate: _Iterate, state: State, control: Control
         coordinates = iterate.working_set()
         model = iterate.model(coordinates)
         forcing = min(max(gap / iterate.value, _TIGHTEST_FORCING), _LOOSEST_FORCING)
-        minimise(model, problem.penalty.strengths, forcing, control.seed + (count << 32))
+        steps = _CONJUGATE_STEPS + int(state.n_iter[0])
+        minimise(model, problem.penalty.strengths, forcing, steps, control.seed + (count << 32))
         idle_steps += iterate.search_line(coordinates, model)
         state.n_iter += 1
         control.on_step()
