@@ -88,6 +88,9 @@ def test_a_pass_and_its_factors_are_numpys(n_features, intercept):
     ridge = np.diag([1.0] * n_features + [penalty.penalize_intercept])
     for output, probability in enumerate(probabilities.T):
         hessian = ridge + (0.5 * probability * (1 - probability) * rows.T) @ rows
+        centred = np.diag(hessian - ridge)[:-1].copy()
+        centred -= penalty.fit_intercept * hessian[-1, :-1] ** 2 / hessian[-1, -1]
+        hessian[:-1, :-1] += np.diag(np.minimum(lbfgs_objective._CAUTION, centred / 10))
         expected = np.linalg.solve(hessian[:used, :used], right_sides[output, :used])
         precondition(objective.preconditioner, output, output + 1, vectors[np.newaxis])
         np.testing.assert_allclose(vectors[output, :used], expected, rtol=1e-5, atol=1e-8)

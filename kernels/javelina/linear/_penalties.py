@@ -62,11 +62,6 @@ class Regulariser(NamedTuple):
         (l2, l1), sizes = self.strengths, np.abs(weights)
         return strength * float((sizes * (l2 / 2 * sizes + l1) if l2 else l1 * sizes).sum())
 
-    def shape(self) -> tuple[float, float, float]:
-        """The curvature, and the slopes just below and just above zero, for `proximal_step`."""
-        l2, l1 = self.strengths
-        return l2, -l1, l1
-
     def violations(self, gradient: Array) -> Array:
         """By how much the loss's pull on a weight of zero exceeds what holds it there."""
         return np.maximum(np.abs(gradient) - self.strengths.l1, 0)

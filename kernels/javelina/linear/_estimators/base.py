@@ -173,6 +173,8 @@ class LabelLearner(ExactClassifier):
         self, X: Matrix, codes: Array, factors: Array, weights: Array | None
     ) -> LinearFit:
         """One class against the rest. As in liblinear, a mixed rest has no class weight."""
+        if self.class_weight is None:
+            return self._fit_each_class(X, codes, None, weights)
         is_binary = len(factors) == 2
         table = factors[:, np.newaxis] if is_binary else np.stack([np.ones_like(factors), factors])
         return self._fit_each_class(X, codes, lambda labels, totals: table[:, labels], weights)

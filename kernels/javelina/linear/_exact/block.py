@@ -44,9 +44,13 @@ AXPY = {1: _single_axpy, LANES: row_algebra.lane_axpy}
 
 
 @kernel
-def squared_norms(X: Rows, rows: Array, first: int, last: int, out: Array) -> None:
+def squared_norms(X: Rows, rows: Array, first: int, last: int, out: Array) -> float:
+    """Fill `out[first:last]`, and return its sum."""
+    total = 0.0
     for index in range(first, last):
         ahead = read(rows, min(index + _AHEAD, last - 1))
         row_algebra.prefetch_rows(X, ahead, ahead, 64)
         start, stop = span(X, read(rows, index))
         out[index] = row_algebra.squared_norm(X, start, stop, out)
+        total += out[index]
+    return total

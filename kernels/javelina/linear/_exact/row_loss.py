@@ -142,10 +142,8 @@ class RowLoss:
     def scores_of(self, models: Array) -> Array:
         """For (outputs, features + 1), by the kernel that prediction has compiled."""
         X, rows = self._block.X, self._block.rows
-        parts = (
-            read_only(np.array(part, float, order="C")) for part in (models[:, :-1], models[:, -1])
-        )
-        coef, intercept = parts
+        coef = read_only(np.array(models[:, :-1], float, order="C"))
+        intercept = read_only(np.array(models[:, -1], float))
         every_row, scores = np.empty((X.shape[0], len(models))), np.zeros(self.shape)
         self._team.map_rows(
             lambda a, b: linear_scores_kernel(X, coef, intercept, a, b, every_row),

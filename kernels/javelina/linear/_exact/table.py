@@ -24,7 +24,8 @@ from javelina.runtime.parallel.team import Team
 # Renumbering copies 4 bytes an entry, and a column costs a solver 64 bytes or more.
 _ENTRIES_PER_COLUMN = 16
 _NARROW = 4096  # so few columns stay in cache, used or not
-_LARGEST_SCALE = 1e100  # of cost × ‖x‖²: its square must not overflow
+_LARGEST_SCALE = 1e100  # The square of cost × Σ ‖x‖² must not overflow.
+_SURELY_FITS = 100_000  # With fewer cells × outputs, the estimate of memory would show in the time.
 
 
 def _narrowed(X: Matrix, rows: Array | None, team: Team) -> tuple[Matrix, Array | None]:
@@ -58,24 +59,21 @@ def costs_and_norms(
     listed = np.empty(X.shape[0], np.int64) if rows is None else rows
     costs, norms = np.empty(len(listed)), np.empty(len(listed))
 
-    def fill(first: int, last: int) -> tuple[float, float, float]:
+    def fill(first: int, last: int) -> float:
         own = slice(first, last)
         if rows is None:
             listed[own] = np.arange(first, last)
         costs[own] = C if sample_weight is None else C * sample_weight[listed[own]]
-        squared_norms(X, read_only(listed), first, last, norms)
-        with np.errstate(over="ignore"):
-            return costs[own].max(initial=0), norms[own].max(initial=0), norms[own].sum()
+        return squared_norms(X, read_only(listed), first, last, norms)
 
-    parts = team.map_rows(fill, len(listed), stored_entries(X) / X.shape[0] * len(listed))
-    max_costs, max_norms, sums = zip(*parts, strict=True)
-    if not float(max(max_costs)) * float(max(max_norms) + 1) < _LARGEST_SCALE:
+    total = sum(team.map_rows(fill, len(listed), stored_entries(X) / X.shape[0] * len(listed)))
+    heaviest = C if sample_weight is None else costs.max(initial=0)
+    if not float(heaviest) * (total + 1) < _LARGEST_SCALE:
         raise ValueError(
             "X, C or sample_weight holds values so large that the fit would overflow. "
             "Scale them down."
         )
-    mean = float(sum(sums)) / max(len(listed), 1)
-    return read_only(listed), read_only(costs), read_only(norms), mean
+    return read_only(listed), read_only(costs), read_only(norms), total / max(len(listed), 1)
 
 
 def working_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: bool) -> int:
@@ -99,11 +97,13 @@ class Table:
         n_jobs: int | None = None,
     ) -> None:
         self._targets, self._scale, self._width = targets, settings.intercept_scaling, X.shape[1]
+        is_multinomial = isinstance(targets, Classes)
         with Team(n_jobs) as team:
             X, self.columns = _narrowed(X, rows, team)
             X, self.settings = _divided(X, settings)
+            is_large = X.shape[0] * X.shape[1] * targets.n_outputs > _SURELY_FITS
             require_memory(
-                block_memory(X, targets.n_outputs, settings, isinstance(targets, Classes)),
+                is_large and block_memory(X, targets.n_outputs, settings, is_multinomial),
                 f"Fitting linear models of {X.shape[1]:,} features to {X.shape[0]:,} rows",
                 "Drop rare features, or use SGDClassifier or SGDRegressor.",
             )

@@ -105,10 +105,8 @@ def along_rows(targets: BlockTargets, lane: int, first: int, count: int) -> tupl
         return simd.cast(codes, np.float64), cost
     positive, known = codes & (1 << lane) != 0, codes & (1 << (lane + _KNOWN_SHIFT)) != 0
     cost = simd.where(positive, cost * targets.factors[1, lane], cost * targets.factors[0, lane])
-    target, cost = (
-        simd.where(positive, simd.full(1, np.float64), -1.0),
-        simd.where(known, cost, 0.0),
-    )
+    cost = simd.where(known, cost, 0.0)
+    target = simd.where(positive, simd.full(1, np.float64), -1.0)
     if len(targets.values) and targets.values.shape[1] == 1:
         return simd.load_first(targets.values, first, count), cost
     for row in range(min(count, LANES) if len(targets.values) else 0):
@@ -163,10 +161,8 @@ def _class_totals(offsets: Array, codes: Array, costs: Array, out: Array) -> Non
         start, stop = offsets[block], offsets[block + 1]
         if lanes == 1:  # sixteen rows at a time, in place of sixteen lanes
             for first in range(start, stop, LANES):
-                bits, cost = (
-                    simd.load_first(codes, first, stop - first),
-                    simd.load_first(costs, first, stop - first),
-                )
+                bits = simd.load_first(codes, first, stop - first)
+                cost = simd.load_first(costs, first, stop - first)
                 negatives += simd.where(bits == 1 << _KNOWN_SHIFT, cost, zero)
                 positives += simd.where(bits == 1 | 1 << _KNOWN_SHIFT, cost, zero)
             out[0, block, 0], out[1, block, 0] = simd.sum(negatives), simd.sum(positives)
@@ -290,10 +286,8 @@ class Values(NamedTuple):
             values = values.take(rows, axis=0)
         if len(group) < lanes:
             values = np.hstack([values, np.zeros((len(rows), lanes - len(group)))])
-        values, codes = (
-            read_only(np.ascontiguousarray(values, float)),
-            np.empty(len(rows), np.uint32),
-        )
+        values = read_only(np.ascontiguousarray(values, float))
+        codes = np.empty(len(rows), np.uint32)
         targets = BlockTargets(codes, costs, np.ones((2, lanes)), values)
         best, used = np.zeros(lanes), values.T[: len(group)]
         best[is_used] = [loss.properties.best_constant(own, costs) for own in used]

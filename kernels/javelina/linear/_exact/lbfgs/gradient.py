@@ -6,8 +6,7 @@ tile width), with the intercept after the features. An output's sums begin with 
 
 from typing import Any
 
-from javelina._data.row_algebra import prefetch_rows
-from javelina._data.rows import Array
+from javelina._data.rows import Array, Rows
 from javelina.linear._exact.block import Block
 from javelina.linear._exact.lbfgs import tiles
 from javelina.linear._exact.row_loss import independent_terms, multinomial_terms
@@ -16,7 +15,12 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
-_AHEAD = 16  # rows
+
+@kernel
+def _fill_tile(X: Rows, rows: Array, count: int, tile: Array) -> None:
+    for row in range(count):
+        tiles.fetch_row(X, rows, row, len(rows) - 1, tile, row * tile.shape[1])
+        write(tile, row * tile.shape[1] + X.shape[1], 1)
 
 
 @kernel
@@ -82,11 +86,7 @@ def evaluate(
             write(sums, at, 0)
     for start in range(first, last, height):
         count = min(height, last - start)
-        for row in range(count):
-            ahead = read(block.rows, min(start + row + _AHEAD, last - 1))
-            prefetch_rows(X, ahead, ahead, 64)
-            tiles.copy_row(X, read(block.rows, start + row), tile, row * width)
-            write(tile, row * width + X.shape[1], 1)
+        _fill_tile(X, block.rows[start:last], count, tile)
         depth = count + -count % LANES
         tiles.rescale(0.0, tile, count * width, tile, count * width, (depth - count) * width)
         _tile_scores(tile, depth, weights, outputs, scores)

@@ -12,23 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, Rows
-from javelina.linear._exact.lbfgs.tiles import (
-    WIDTH,
-    add,
-    add_gram,
-    axpy,
-    copy_row,
-    dot,
-    load,
-    rescale,
-)
+from javelina.linear._exact.lbfgs import tiles
+from javelina.linear._exact.lbfgs.tiles import WIDTH, add, add_gram, axpy, dot, load, rescale
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd.machine import read, write
 
-_AHEAD = 8  # rows
 _CHANCE_BITS = 24  # chances are summed in fixed point, so that no row is drawn twice
 _CERTAIN = 1 << _CHANCE_BITS
 _LONG = 2.0  # times the mean squared length
@@ -59,6 +49,13 @@ class Preconditioner(NamedTuple):
     intercept_penalty: float
 
 
+@inline
+def _stress(norms: Array, index: int, mean_norm: float) -> float:
+    """A long row is the likelier by its length, since it may be all that curves a rare column."""
+    length: float = read(norms, index) * (1 / mean_norm)
+    return length if length > _LONG else 1.0
+
+
 @kernel
 def draw_rows(
     rows: Array,
@@ -68,26 +65,28 @@ def draw_rows(
     thresholds: Array,
     sample: Sample,
     shard: int,
-) -> None:
+) -> int:
     """Systematic sampling in proportion to curvature. A row above the threshold is certain.
 
-    A long row is the likelier by its length, since it may be all that curves some rare column.
+    Returns the rows drawn from this shard, for all the outputs.
     """
-    first, last = sample.shards[shard], sample.shards[shard + 1]
+    first, last, total = sample.shards[shard], sample.shards[shard + 1], 0
     for output in outputs:
         origin, credit = output * sample.weights.shape[1], _CERTAIN // 2
         threshold = max(thresholds[output], _LEAST_MASS)
+        scale = _CERTAIN / threshold
         for index in range(first, last):
-            curvature = read(sample.weights, origin + index)
-            chance, weight = curvature * (_CERTAIN / threshold), threshold
-            if read(norms, index) > _LONG * mean_norm:
-                length = read(norms, index) / mean_norm
-                chance, weight = chance * length, weight / length
-            at = origin + first + (credit >> _CHANCE_BITS)
-            write(sample.rows, at, read(rows, index))
-            write(sample.weights, at, max(curvature, weight))
+            chance = read(sample.weights, origin + index) * _stress(norms, index, mean_norm) * scale
+            write(sample.rows, origin + first + (credit >> _CHANCE_BITS), index)
             credit += int(chance if chance < _CERTAIN else _CERTAIN)
-        sample.drawn[shard, output] = credit >> _CHANCE_BITS
+        sample.drawn[shard, output] = count = credit >> _CHANCE_BITS
+        for at in range(origin + first, origin + first + count):
+            index = read(sample.rows, at)
+            weight = threshold / _stress(norms, index, mean_norm)
+            write(sample.weights, at, max(read(sample.weights, origin + index), weight))
+            write(sample.rows, at, read(rows, index))
+        total += count
+    return total
 
 
 @inline
@@ -104,9 +103,7 @@ def _join_shards(sample: Sample, output: int) -> None:
 def _sampled_row(X: Rows, sample: Sample, output: int, index: int, tile: Array, at: int) -> float:
     """Copy a row of the sample into the tile, and return its weight."""
     origin, last = output * sample.rows.shape[1], read(sample.sizes, output) - 1
-    near = int(read(sample.rows, origin + min(index + _AHEAD, last)))
-    prefetch_rows(X, near, int(read(sample.rows, origin + min(index + 2 * _AHEAD, last))), 128)
-    copy_row(X, int(read(sample.rows, origin + index)), tile, at)
+    tiles.fetch_row(X, sample.rows, origin + index, origin + last, tile, at)
     return read(sample.weights, origin + index)  # type: ignore[no-any-return]
 
 
@@ -142,11 +139,11 @@ def form_diagonals(
 def form_hessians(
     X: Rows,
     outputs: Array,
-    first: int,
-    last: int,
     sample: Sample,
     preconditioner: Preconditioner,
     tile: Array,
+    first: int,
+    last: int,
 ) -> None:
     """Write rows `first` to `last` of Σ h (x − mean)(x − mean)ᵀ into some outputs' `factors`."""
     means, (height, width) = preconditioner.means, tile.shape
@@ -169,14 +166,17 @@ def form_hessians(
 
 
 @kernel
-def factorise(outputs: Array, preconditioner: Preconditioner) -> None:
-    """Add the penalty to some outputs' Hessians, and replace them by their Cholesky factors."""
+def factorise(outputs: Array, preconditioner: Preconditioner, caution: float) -> None:
+    """Add the penalty to some outputs' Hessians, and replace them by their Cholesky factors.
+
+    Up to `caution` more stands for the rows that will curve the loss before the next Hessian.
+    """
     n_features, width = preconditioner.n_features, preconditioner.means.shape[1]
     for output in outputs:
         factor, inverse = preconditioner.factors[output], preconditioner.inverse[output]
         preconditioner.is_factored[output] = True
-        for row in range(n_features):
-            inverse[row] = 1 + _DAMPING * factor[row, row]  # until it is used: the least pivot
+        for row in range(n_features):  # Until it is used, this holds the least pivot.
+            inverse[row] = 1 + _DAMPING * factor[row, row] + min(caution, factor[row, row] / 10)
         for top in range(0, n_features, _PANEL):
             for row in range(top, min(top + _PANEL, n_features)):
                 start = row - row % WIDTH

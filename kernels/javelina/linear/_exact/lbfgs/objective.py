@@ -20,11 +20,12 @@ from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd import LANES
 
-Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _WIDEST_FACTOR = 3000  # One call factors it, and Ctrl-C waits for that.
 _FACTOR_BYTES = 128 << 20  # Factors may take this much, or 8 bytes for each entry of `X`.
 _NARROWEST_BAND = 64  # Each band of a Hessian copies the rows again.
+_CAUTION = 4.0  # One factor serves many steps of a multinomial model, as rows enter its Hessian.
 
 
 class Costs(NamedTuple):
@@ -66,6 +67,14 @@ def row_shards(n_rows: int, n_features: int, n_outputs: int) -> tuple[tuple[int,
     return tuple((first * LANES, min(last * LANES, n_rows)) for first, last in ranges)
 
 
+def _bands(width: int, work: float, n_threads: int) -> list[tuple[int, int]]:
+    """Ranges of a Hessian's rows with about equal parts of its upper triangle."""
+    count = min(width // _NARROWEST_BAND, int(2 * work // _costs.THREADED_PASS), n_threads)
+    count = max(1, count, int(work // _costs.LONGEST_BAND))
+    parts = (1 - math.sqrt(band / count) for band in range(count + 1))
+    return list(pairwise(sorted({round(part * width / WIDTH) * WIDTH for part in parts})))
+
+
 class TiledObjective:
     """Holds the sums of the last pass, and the preconditioner."""
 
@@ -75,7 +84,7 @@ class TiledObjective:
         self._masks, self._masked = problem.masks.T, problem.masked_columns
         n_rows, n_features = len(problem.block.rows), problem.block.X.shape[1]
         n_outputs, width = weights.shape
-        self._costs = costs
+        self._costs, self._caution = costs, _CAUTION * bool(problem.n_classes)
         shards = row_shards(n_rows, n_features, n_outputs)
         height = tile_shape(n_features)[0]
         tiles = aligned_zeros((len(shards), height, width), np.float64)
@@ -110,13 +119,11 @@ class TiledObjective:
         self.preconditioner = self.preconditioner._replace(factors=factors)
         self.uses_factors = True
 
-    def _each(self, work: Callable[[Item], None], items: Sequence[Item], cost: float) -> None:
+    def _each(self, work: Callable[..., Result], items: Sequence[Any], cost: float) -> list[Result]:
         if cost >= _costs.THREADED_PASS:
-            self._team.map(work, items)
-            return
+            return self._team.map(work, items)
         stop_if_cancelled()
-        for item in items:
-            work(item)
+        return list(map(work, items))
 
     def evaluate(self, outputs: Array) -> None:
         block, weights = self._block, self._weights
@@ -125,51 +132,39 @@ class TiledObjective:
         if self._masks.size:
             self.sums[:, :, self._masked] *= self._masks
 
-    def _factorise(self, outputs: Array) -> None:
-        """Masked weights, which have no gradient, are first cut loose from the others."""
-        for output in outputs if self._masks.size else ():
-            self.preconditioner.factors[output, :, self._masked] *= self._masks[output]
-            self.preconditioner.factors[output, self._masked] *= self._masks[output, :, np.newaxis]
-        hessian.factorise(outputs, self.preconditioner)
-
     def estimate_hessians(self, outputs: Array, thresholds: Array) -> None:
         """At the point last evaluated. No entry's sum depends on how the work is divided."""
-        X, rows, costs = self._block.X, self._block.rows, self._costs
-        sample, preconditioner, width = self.sample, self.preconditioner, self._tile.shape[1]
+        rows, costs, count = self._block.rows, self._costs, len(outputs)
+        draw = partial(hessian.draw_rows, rows, *self._lengths, outputs, thresholds, self.sample)
+        drawn = self._each(draw, range(len(self._passes)), count * len(rows) * _costs.DRAWN_ROW)
+        factored = sum(drawn) * costs.sampled_row + count * costs.factor
+        work = factored if self.uses_factors else count * costs.one_pass
+        if work < _costs.THREADED_PASS:
+            self._estimate(outputs, self._tile, work)
+            return
+        self._team.map(
+            lambda group: self._estimate(group, self._new_tile(), work * len(group) / count),
+            [outputs[first:last] for first, last in shard_ranges(count, work)],
+        )
 
-        def with_tile(form: Callable[..., None], task: Sequence[Any]) -> None:
-            form(X, *task, sample, preconditioner, aligned_zeros(self._tile.shape, np.float64))
+    def _new_tile(self) -> Array:
+        return aligned_zeros(self._tile.shape, np.float64)
 
-        draw = partial(hessian.draw_rows, rows, *self._lengths, outputs, thresholds, sample)
-        self._each(draw, range(len(self._passes)), len(outputs) * len(rows) * _costs.DRAWN_ROW)
-        if costs.one_pass * len(outputs) < _costs.THREADED_PASS:
-            hessian.form_diagonals(X, outputs, sample, preconditioner, self._tile)
-        else:
-            self._team.map(
-                partial(with_tile, hessian.form_diagonals), list(outputs.reshape(-1, 1, 1))
-            )
+    def _estimate(self, outputs: Array, tile: Array, work: float) -> None:
+        preconditioner, width = self.preconditioner, tile.shape[1]
+        given = self._block.X, outputs, self.sample, preconditioner
+        hessian.form_diagonals(*given, tile)
         if self._masks.size:
-            preconditioner.means[:, self._masked] *= self._masks
+            preconditioner.means[outputs, self._masked] *= self._masks[outputs]
         if not self.uses_factors:
             return
-        n_sampled = sum(sample.sizes[outputs].tolist())
-        if n_sampled * costs.sampled_row + len(outputs) * costs.factor < _costs.THREADED_PASS:
-            hessian.form_hessians(X, outputs, 0, width, sample, preconditioner, self._tile)
-            self._factorise(outputs)
-            return
-        singles = list(outputs[:, np.newaxis])
-        tasks = [(one, *band) for one in singles for band in self._bands(one[0], len(singles))]
-        self._team.map(partial(with_tile, hessian.form_hessians), tasks)
-        cost = len(outputs) * _costs.CHOLESKY * width**3
-        self._each(self._factorise, singles, cost)
-
-    def _bands(self, output: int, n_outputs: int) -> list[tuple[int, int]]:
-        """Ranges of a Hessian's rows with about equal parts of its upper triangle."""
-        width = self._tile.shape[1]
-        work = self.sample.sizes[output] * self._costs.sampled_row
-        count = min(width // _NARROWEST_BAND, int(2 * work // _costs.THREADED_PASS))
-        if count > 1:  # Counting the cores would show in the time of a small fit.
-            count = min(count, -(-self._team.size // n_outputs))
-        count = max(1, count, int(work // _costs.LONGEST_BAND))
-        parts = (1 - math.sqrt(band / count) for band in range(count + 1))
-        return list(pairwise(sorted({round(part * width / WIDTH) * WIDTH for part in parts})))
+        if work < _costs.THREADED_PASS:
+            hessian.form_hessians(*given, tile, 0, width)
+        else:
+            with Team(None) as team:
+                bands = _bands(width, work, team.size)
+                team.map(lambda band: hessian.form_hessians(*given, self._new_tile(), *band), bands)
+        for output in outputs if self._masks.size else ():  # Masked weights are cut loose.
+            preconditioner.factors[output, :, self._masked] *= self._masks[output]
+            preconditioner.factors[output, self._masked] *= self._masks[output, :, np.newaxis]
+        hessian.factorise(outputs, preconditioner, self._caution)

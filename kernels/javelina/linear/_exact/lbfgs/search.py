@@ -22,19 +22,12 @@ from javelina.runtime.simd.machine import read, write
 # What a model waits for.
 FIRST_PASS, PASS, HESSIAN, CONVERGED, STOPPED = range(5)
 
+_COUNTS = "status", "n_iter", "pairs", "oldest", "trials", "idle_steps"
+_SINCE_HESSIAN = "steps", "passes", "has_backtracked"  # A new Hessian resets these.
 MODEL = np.dtype(
     [
-        *(
-            (name, np.int64)
-            for name in ("status", "n_iter", "pairs", "oldest", "trials", "idle_steps")
-        ),
-        ("steps", np.int64),  # with the present Hessian
-        ("passes", np.int64),  # likewise
-        ("has_backtracked", np.int64),  # likewise
-        ("sample_size", np.float64),  # for the next Hessian
-        ("baseline", np.float64),
-        ("decrease", np.float64),
-        ("least_gain", np.float64),
+        *((name, np.int64) for name in (*_COUNTS, *_SINCE_HESSIAN)),
+        *((name, np.float64) for name in ("sample_size", "baseline", "decrease", "least_gain")),
         *LINE,
     ]
 )
@@ -65,10 +58,13 @@ class Policy(NamedTuple):
     tol: float
     max_iter: int
     last_decrease: float  # the most, as a part of `tol`, after which a small gain ends the search
-    # What a new Hessian costs, in passes.
+    stretch: (
+        float  # A step is first tried this much longer, for each part of the value it promises.
+    )
+    # A new Hessian costs this many passes for each row of its sample, and some more.
     cost_of_a_row: float
     fixed_cost: float
-    most_rows: int  # that its sample will have
+    most_rows: int
 
 
 @inline
@@ -98,7 +94,7 @@ def _merge(
 def _choose_direction(
     search: Search, preconditioner: Preconditioner, index: int, first: int, last: int
 ) -> None:
-    """The two-loop recursion, and the start of a line search along its result."""
+    """The two-loop recursion, and the slope along its result."""
     model, (_, memory, n_outputs, width) = search.models[index], search.history.shape
     steps, changes = search.history[0], search.history[1]
     rho, alpha = search.scalars[index, 0], search.scalars[index, 1]
@@ -126,9 +122,6 @@ def _choose_direction(
         beta = rho[slot] * dot(changes, at, direction, origin, size)
         axpy(alpha[slot] - beta, steps, at, direction, origin, size)
     model.slope = dot(gradient, origin, direction, origin, size)
-    model.low = model.high = 0.0
-    model.length = 1.0
-    model.trials = 0
 
 
 @inline
@@ -255,6 +248,8 @@ def advance(
         if has_moved:
             last_gain = -model.slope / 2
             _choose_direction(search, preconditioner, index, first, last)
+            model.low = model.high = model.trials = 0
+            model.length = 1 + policy.stretch * min(-model.slope / (2 * model.value), 1.0)
             measures = _measure(vectors, preconditioner, first, last)
             model.status = _next_status(model, policy, measures, last_gain, is_factored)
         if model.status == PASS:

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from javelina._data.random import stratified_rows
-from javelina._data.rows import Array, Matrix, Rows, read_only, stored_entries
+from javelina._data.rows import Matrix, Rows, read_only, stored_entries
 from javelina.linear._exact.lbfgs.objective import (
     Costs,
     TiledObjective,
@@ -50,13 +50,14 @@ _MOST_PASSES_PER_DIAGONAL = 24.0
 _USUAL = 0.6, 1.0
 _COUPLED = 1.5, 1e-3  # A class's own Hessian is only a part of the whole.
 _PARTLY_FLAT = 0.3, 0.0  # Rows about to leave the Hessian make a step's gain no guide.
+_STRETCH = 0.7  # The logistic loss flattens as the classes part, so Newton's steps fall short.
 # A tall problem starts from the rough optimum of one row in `_THINNING`, if enough remain.
 _THINNING = 10
 _THIN_RUN = 8  # Neighbouring rows share their cache misses.
 _THIN_ROWS = 2000
 _THIN_ROWS_PER_WEIGHT = 10, 1500  # the least and the most, in the rarest class
-_THIN_TOL = 0.1
-_THIN_ITERATIONS = 10
+_ROUGH_TOL = 0.1
+_ROUGH_ITERATIONS = 10
 # A sparse row is worth expanding up to this many columns for each entry, and some more.
 _COLUMNS_PER_ENTRY = 16
 _FREE_COLUMNS = 64
@@ -109,12 +110,12 @@ def expected_cost(problem: Problem, state: State, sweeps: float) -> float:
     return cost * _SLOWDOWN_IF_SEPARABLE if problem.may_separate else cost
 
 
-def _thinned(problem: Problem, active: Array) -> Problem | None:
-    """The problem on a part of its rows, which stand for all; None if too few would remain."""
+def _thinned(problem: Problem, state: State) -> Problem | None:
+    """The problem on a part of its rows, which stand for all, for a cold start on enough."""
     block, count = problem.block, len(problem.block.rows) // _THINNING
-    if count < _THIN_ROWS:
+    if count < _THIN_ROWS or state.weights[:, :-1].any():
         return None
-    by_class = problem.constant.class_costs[:, problem.open_lanes(active)]
+    by_class = problem.constant.class_costs[:, problem.open_lanes(state.active)]
     rarest = (by_class / by_class.sum(axis=0)).min() / (block.X.shape[1] + 1)
     if count * rarest < _THIN_ROWS_PER_WEIGHT[0]:
         return None
@@ -148,14 +149,16 @@ def _start(problem: Problem, state: State, n_outputs: int, costs: Costs) -> Sear
 
 def _policy(problem: Problem, control: Control, costs: Costs, until_factors: float) -> Policy:
     """For factored Hessians, or for diagonal ones if those are still some passes away."""
-    alone = _PARTLY_FLAT if problem.block.loss.properties.has_flat_part else _USUAL
+    loss, n_rows = problem.block.loss.properties, len(problem.norms)
+    alone = _PARTLY_FLAT if loss.has_flat_part else _USUAL
     price, last_decrease = _COUPLED if problem.n_classes else alone
+    stretch = _STRETCH * (loss.scores_are_log_odds and not problem.n_classes)
     a_row, fixed = price * costs.sampled_row / costs.one_pass, price * costs.factor / costs.one_pass
     if until_factors:
         # A new diagonal misleads the pairs that couple the classes, so they wait for the factors.
         wait = min(until_factors, _MOST_PASSES_PER_DIAGONAL) * bool(problem.n_classes)
         a_row, fixed = 0.0, max(wait, _PASSES_PER_DIAGONAL)
-    return Policy(control.tol, control.max_iter, last_decrease, a_row, fixed, len(problem.norms))
+    return Policy(control.tol, control.max_iter, last_decrease, stretch, a_row, fixed, n_rows)
 
 
 def solve(problem: Problem, state: State, control: Control) -> None:
@@ -164,20 +167,12 @@ def solve(problem: Problem, state: State, control: Control) -> None:
     An iteration is up to ten steps with one Hessian. A lane stays active before `max_iter` only if
     rounding has left it no way down.
     """
-    with Team(control.n_jobs) as team:
-        _solve(problem, state, control, team)
-
-
-def _solve(problem: Problem, state: State, control: Control, team: Team) -> None:
-    is_cold = not state.weights[:, :-1].any()
-    if is_cold and (thinned := _thinned(problem, state.active)) is not None:
-        rough = State(state.weights, state.active, np.zeros_like(state.n_iter))
-        _solve(thinned, rough, Control(_THIN_TOL, _THIN_ITERATIONS), team)
-        state.weights = rough.weights
-
+    if (thinned := _thinned(problem, state)) is not None:
+        start_roughly(thinned, state, control)
     n_rows, n_outputs = len(problem.block.rows), problem.n_classes or len(state.active)
     costs = costs_of(n_rows, problem.block.X.shape[1], n_outputs)
     search = _start(problem, state, n_outputs, costs)
+    team = Team(control.n_jobs)
     objective = TiledObjective(problem, search.vectors[TRIAL], costs, team)
     until_factors = _hessian_cost(problem, costs, n_outputs) / costs.one_pass - _PASSES_SAVED
     policy = _policy(problem, control, costs, max(until_factors, 1))
@@ -188,21 +183,29 @@ def _solve(problem: Problem, state: State, control: Control, team: Team) -> None
         return advance(search, preconditioner, policy, sums, has_new_hessians, waiting)
 
     outputs = np.arange(n_outputs) if problem.n_classes else state.active.nonzero()[0]
-    while len(outputs):
-        objective.evaluate(outputs)
-        for_pass, for_hessian = take_in(False)
-        if for_hessian:
-            if not objective.uses_factors and until_factors <= 0:
-                objective.use_factors()
-                policy = _policy(problem, control, costs, 0)
-            objective.estimate_hessians(waiting[1, :for_hessian], search.thresholds)
-            if problem.n_classes:  # As they separate, few rows curve each, and samples stay small.
-                drawn = int(SAMPLE_GROWTH * objective.sample.sizes.sum() / n_outputs)
-                policy = policy._replace(most_rows=min(drawn, n_rows))
-            for_pass, _ = take_in(True)
-            control.on_step()
-        outputs = waiting[0, :for_pass]
-        until_factors -= 1
+    with team:
+        while len(outputs):
+            objective.evaluate(outputs)
+            for_pass, for_hessian = take_in(False)
+            if for_hessian:
+                if not objective.uses_factors and until_factors <= 0:
+                    objective.use_factors()
+                    policy = _policy(problem, control, costs, 0)
+                objective.estimate_hessians(waiting[1, :for_hessian], search.thresholds)
+                if problem.n_classes:  # As they part, few rows curve each, so samples are small.
+                    drawn = int(SAMPLE_GROWTH * objective.sample.sizes.sum() / n_outputs)
+                    policy = policy._replace(most_rows=min(drawn, n_rows))
+                for_pass, _ = take_in(True)
+                control.on_step()
+            outputs = waiting[0, :for_pass]
+            until_factors -= 1
     state.put(0, search.vectors[WEIGHTS, :, : state.weights.shape[1]])
     state.n_iter += search.models["n_iter"]
     state.active = state.active & (search.models["status"] == STOPPED)
+
+
+def start_roughly(problem: Problem, state: State, control: Control) -> None:
+    """Move the weights near this problem's optimum, and count no iteration."""
+    rough = State(state.weights, state.active, np.zeros_like(state.n_iter))
+    solve(problem, rough, Control(_ROUGH_TOL, _ROUGH_ITERATIONS, n_jobs=control.n_jobs))
+    state.weights = rough.weights

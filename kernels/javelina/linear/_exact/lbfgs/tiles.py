@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from javelina._data.row_algebra import prefetch_rows
 from javelina._data.rows import Array, Rows, entry, is_dense, span, values
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -21,13 +22,17 @@ WIDTH = 8  # four sums of this many float64 keep two AVX2 multiply-add units bus
 STRIP = max(WIDTH, REGISTER_LANES)  # AVX-512 needs twice as many
 _REGISTER = STRIP // 2
 _TILE_ENTRIES = 16_384  # a quarter of a 512 kB cache
-_MOST_ROWS = 64
+_USUAL_ROWS = 64
+_LEAST_ENTRIES = 2048  # A smaller tile would be mostly calls.
+_CACHED_ENTRIES = 1 << 17  # A smaller table's rows take longer to prefetch than to copy.
+_AHEAD = 16  # rows
 
 
 def tile_shape(n_features: int) -> tuple[int, int]:
     """The rows and the width of a tile, which has a column for the intercept."""
     width = round_up(n_features + 1, WIDTH)
-    return min(_MOST_ROWS, round_up(_TILE_ENTRIES // width + 1, LANES)), width
+    height = min(max(_USUAL_ROWS, _LEAST_ENTRIES // width), _TILE_ENTRIES // width + 1)
+    return round_up(height, LANES), width
 
 
 @inline
@@ -56,6 +61,15 @@ def copy_row(X: Rows, row: int, tile: Array, at: int) -> None:
         for position in range(start, stop):
             column, value = entry(X, start, position)
             write(tile, at + column, value)
+
+
+@inline
+def fetch_row(X: Rows, rows: Array, index: int, last: int, tile: Array, at: int) -> None:
+    """Copy the row that is listed at `index`, and prefetch a later one, up to that at `last`."""
+    if values(X).size > _CACHED_ENTRIES:
+        near, far = read(rows, min(index + _AHEAD, last)), read(rows, min(index + 2 * _AHEAD, last))
+        prefetch_rows(X, int(near), int(far), 64)
+    copy_row(X, int(read(rows, index)), tile, at)
 
 
 @inline
