@@ -38,6 +38,7 @@ from javelina.runtime.simd.integer_dot import HAS_BYTE_DOT
 _MIN_DIRECT_PANEL = 24
 _MIN_TILED_PANEL = 256
 _MIN_KEPT_PANEL = 17
+_MIN_SPARSE_PANEL = 4 * STRIP
 _PANEL_QUERIES = 1024
 _PANEL_VALUES = 1 << 20  # A panel's queries hold at most so many, as float64.
 _PANEL_NEIGHBORS = 1 << 18
@@ -47,6 +48,7 @@ _KEPT_ROOM = 1.5  # Once the rows have grown, the codes get room for this many t
 _KEPT_MEMORY = 0.25  # The codes take at most this part of what is available.
 _TILED_ROWS_PER_NEIGHBOR = 8  # With fewer, the filter has too little to rule out.
 _RANGES_PER_THREAD = 16  # The threads then finish together.
+_REPEATED_PAIRS = 1 << 19  # A call on no more pairs is soon repeated.
 _SAMPLE_QUERIES = 4  # Their distances to their neighbours set the quantiser's step.
 _SAMPLE_NEIGHBORS = 16
 _MAX_SAMPLE_NEIGHBORS = 64  # More would only allow a coarser step.
@@ -88,7 +90,7 @@ def _sparse_plan(X: Csr, metric: Metric, selection: Selection, queries: Rows) ->
         pair_cost = _costs.SPARSE_PAIR + merged * entry_cost
     else:
         pair_cost = (_costs.SPARSE_PAIR + _costs.POSTED_ENTRY * entries) / min(n_queries, 2 * STRIP)
-    return _Plan(partial(sparse_scan, X, metric, selection), pair_cost, STRIP)
+    return _Plan(partial(sparse_scan, X, metric, selection), pair_cost, _MIN_SPARSE_PANEL)
 
 
 def _boundless_plan(
@@ -279,6 +281,8 @@ def _run(team: Team, plan: _Plan, X: Rows, queries: Rows, collector: Collector) 
         if threads_per_panel > 1:
             per_thread = int(min(max(cost / threads // _costs.LEAST_RANGE, 1), _RANGES_PER_THREAD))
             step = min(step, -(-n_rows // (per_thread * threads)))
+        if not collector.shrinks:  # A call that finds more than there is room for is repeated.
+            step = min(step, max(n_rows // _RANGES_PER_THREAD, _REPEATED_PAIRS // (stop - start)))
         step = round_up(step, plan.row_multiple)
         firsts = range(0, n_rows, step)
         result = collector if n_queries <= panel_size else collector.for_queries(start, stop)
