@@ -28,6 +28,7 @@ _SHARES = (0.0, 0.25, 0.5, 0.75)  # These parts of the noise may follow the nove
 _MIN_FACTOR = 1e-3  # An exact fit's errors are rounding, and have no shape.
 _MIN_SIZED_ROWS = 100
 _MIN_EXPLAINED = 0.01  # A model of the errors' size must explain this part of its variance.
+_SIZE_STEP = -4  # The sizes are mostly noise, so the search for its ridge starts at a firm one.
 _STRETCHES = (1.0, 1.15, 1.3, 1.5)  # One of these undoes the shrinking by that model's ridge.
 _MIN_SIZE = 0.3  # It predicts at least this part of the mean root of an error.
 _WINDOW_ROWS, _WINDOW_SHARE = 300, 0.15  # At least so many rows share their quantiles.
@@ -111,7 +112,7 @@ def _size_model(
     y[rows], weights[rows] = roots / np.average(roots, weights=costs) - 1, costs
     sizes = targets._replace(y=y, weights=weights, groups=[rows])
     order = np.append(anchors.rows, np.setdiff1d(rows, anchors.rows))
-    ridge = fit_ridge(data, sizes, order, len(anchors.rows), team, step=-1)
+    ridge = fit_ridge(data, sizes, order, len(anchors.rows), team, _SIZE_STEP)
     if ridge.error > (1 - _MIN_EXPLAINED) * np.average(np.square(y[rows]), weights=costs):
         return None, np.ones(len(rows))
     y[ridge.rows] = ridge.held_out

@@ -26,6 +26,7 @@ _FUNCTIONS_PER_FREEDOM = (4, 6)  # The first is enough, and a sample with fewer 
 _PROBED_ROWS = 4096  # So many rows get their leave-one-out errors.
 _FIRST_PENALTY, _PENALTY_RATIO, _MAX_STEPS = 0.05, 3.0, 18
 _FREEDOM_COST = 0.15  # Weights add to the error, so that in a near tie the smoother model wins.
+_SPENT_FREEDOM = 0.5  # With fewer effective weights, a firmer penalty has nothing left to shrink.
 _MIN_FREEDOM = 1e-9  # Rounding can take 1 − leverage to zero.
 _NOISE_SHARE = 0.6  # A noise below this part of the held-out error is not believed.
 _ERROR_PER_MEDIAN = 4.0  # The few large squared errors at a design's edges are not noise.
@@ -47,8 +48,8 @@ class Ridge(NamedTuple):
     fitted: Array  # and under the whole model
     variances: Array  # of the held-out outputs, over the noise's
     error: float  # their mean squared error
-    min_noise: float
     freedom: float  # the effective number of weights
+    min_noise: float = MIN_NOISE
 
     def outputs(self, values: Array) -> Array:
         return np.asarray(self.weights[:-1] @ values + self.weights[-1])
@@ -68,29 +69,30 @@ def fit_ridge(
     prior[:-1, :-1] = basis[:-1, :size] if data.is_radial else positive_part(basis[:-1, :size])
     unit = abs(prior).max() or 1.0
     prior[-1, -1] = 1 / unit
-    fits: dict[int, Ridge] = {}
+    parts = np.array_split(basis, 1 << (len(rows) // 512).bit_length(), axis=1)
+    shares, fits = capped(costs), dict[int, Ridge]()
 
     def error_at(offset: int) -> float:
         end_step()
+        if offset < 0 and fits[offset + 1].freedom < _SPENT_FREEDOM:
+            return math.inf
         penalty = prior * (_FIRST_PENALTY * unit * _PENALTY_RATIO ** -(step + offset))
         hessian = moments[:-1, :-1] + penalty
         factor = inverse_cholesky(hessian, ridge_for(hessian))
         weights = factor @ moments[-1, :-1] @ factor
-        parts = np.array_split(basis, 1 << (len(rows) // 512).bit_length(), axis=1)
         variances = np.concatenate(team.map(lambda part: column_norms(factor @ part), parts))
         free = np.maximum(1 - costs * variances, _MIN_FREEDOM)
         fitted = weights @ basis
         errors = (y - fitted) / free
-        error = float(np.average(np.square(errors), weights=capped(costs)))
-        usual = min(error, _ERROR_PER_MEDIAN * float(np.median(np.square(errors[costs > 0]))))
+        error = float(shares @ np.square(errors) / shares.sum())
         freedom = float(costs @ variances * targets.weights.sum() / costs.sum())
-        held_out = y - errors, fitted, variances / free, error, max(_NOISE_SHARE * usual, MIN_NOISE)
-        fits[offset] = Ridge(
-            centres, weights, penalty, moments, step + offset, rows, *held_out, freedom
-        )
+        held_out = y - errors, fitted, variances / free, error, freedom
+        fits[offset] = Ridge(centres, weights, penalty, moments, step + offset, rows, *held_out)
         return error * (1 + _FREEDOM_COST * freedom / len(targets.groups[0]))
 
-    return fits[descend(error_at, _MAX_STEPS)]
+    best = fits[descend(error_at, _MAX_STEPS)]
+    usual = _ERROR_PER_MEDIAN * float(np.median(np.square(y - best.held_out)[costs > 0]))
+    return best._replace(min_noise=max(_NOISE_SHARE * min(best.error, usual), MIN_NOISE))
 
 
 def large_enough_ridge(
