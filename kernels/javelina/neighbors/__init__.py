@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.neighbors._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
         NearestNeighbors,
         RadiusNeighborsTransformer,
     )
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = [
     "KNeighborsClassifier",
@@ -22,17 +24,3 @@ __all__ = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
 ]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__,
-        submod_attrs={
-            "_unsupervised": [
-                "KNeighborsTransformer",
-                "NearestNeighbors",
-                "RadiusNeighborsTransformer",
-            ],
-            "_radius": ["RadiusNeighborsClassifier", "RadiusNeighborsRegressor"],
-            "_supervised": ["KNeighborsClassifier", "KNeighborsRegressor"],
-        },
-    )
