@@ -101,10 +101,19 @@ def test_a_callable_gets_its_keywords_and_survives_a_pickle():
     assert model.effective_metric_ is minkowski
 
 
-@pytest.mark.parametrize("value", [np.nan, None, "1", np.ones(2)])
+@pytest.mark.parametrize("value", [np.nan, -np.inf, None, "1", np.ones(2)])
 def test_a_callable_must_return_a_number(value):
     with pytest.raises(ValueError, match="must return a number"):
         NearestNeighbors(metric=lambda a, b: value).fit(np.eye(6)).kneighbors()
+
+
+def test_a_row_at_infinity_by_a_callable_is_no_neighbor():
+    X = np.array([[0, 0], [1, 1], [0, 2], [1, 3], [0, 5]])
+    model = NearestNeighbors(metric=lambda a, b: abs(a - b)[1] if a[0] == b[0] else np.inf).fit(X)
+    np.testing.assert_equal(model.kneighbors(X[:1], 3), ([[0, 2, 5]], [[0, 2, 4]]))
+    assert list(model.radius_neighbors(X[1:2], np.inf)[1][0]) == [1, 3]
+    with pytest.raises(ValueError, match=r"row 1 has only 2: no other .* finite distance"):
+        model.kneighbors(X[:2], 3)
 
 
 @pytest.mark.parametrize("metric", ["hamming", "jaccard", "correlation", minkowski])

@@ -37,9 +37,9 @@ def _nan_euclidean(query: Array, row: Array) -> float:
 def callable_metric(function: Callable[..., Any], keywords: dict[str, Any]) -> Metric:
     def distance(query: Array, row: Array) -> float:
         value: Any = function(query, row, **keywords)
-        if getattr(value, "ndim", 0) or not hasattr(value, "__float__") or math.isnan(value):
+        if getattr(value, "ndim", 0) or not (hasattr(value, "__float__") and value > -math.inf):
             raise ValueError(f"metric must return a number for two rows, but returned {value!r}.")
-        return float(value)
+        return float(value) if value < math.inf else math.nan  # Such a row is no neighbour.
 
     return Metric(CALLABLE, plain=distance)
 
