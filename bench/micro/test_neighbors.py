@@ -8,7 +8,7 @@ from javelina._data.rows import as_rows
 from javelina.neighbors._brute.direct import direct_scan, round_queries
 from javelina.neighbors._brute.quantizer import encode_rows, lossless_quantizer, scalar_quantizer
 from javelina.neighbors._brute.scores import encode_queries
-from javelina.neighbors._brute.sparse import columns_ascend, sparse_scan
+from javelina.neighbors._brute.sparse import sparse_scan
 from javelina.neighbors._brute.tile import seed_sample, tile_scan
 from javelina.neighbors._collectors import TopK, merge_neighbors_kernel
 from javelina.neighbors._metrics import METRICS
@@ -93,11 +93,6 @@ def test_encode_rows(benchmark):
 def test_sparse_scan(benchmark, metric):
     X = sparse(5000)
     run(benchmark, lambda *args: sparse_scan(X, METRICS[metric], ALL_ROWS, *args), X, sparse(64, 1))
-
-
-def test_columns_ascend(benchmark):
-    X = sparse(5000)
-    assert benchmark(columns_ascend, X.indptr, X.indices, 0, 5000)
 
 
 def sorted_lists(seed):

@@ -166,6 +166,15 @@ def test_a_pickle_holds_nothing_of_removed_rows(model, form, removed):
         np.testing.assert_array_equal(opened.predict(queries), model.predict(queries))
 
 
+def test_a_pickle_of_mlknn_holds_no_removed_row_or_label():
+    X = np.random.default_rng(4).normal(size=(60, 4))
+    Y = X[:, :3] > 0
+    X[7], Y[:, 2] = SECRET, np.arange(60) == 7
+    stored = pickle.dumps(MLkNN(3).fit(X, Y).remove(7))
+    assert np.float64(SECRET).tobytes() not in stored
+    assert set(pickle.loads(stored)._positives[1]) == {0, 1}
+
+
 def test_a_removed_outlier_does_not_stop_a_leave_one_out_score():
     X, y = np.array([[0], [1], [9], [10], [99]]), [0, 0, 1, 1, 0]
     assert javelina.RadiusNeighborsClassifier().fit(X, y).remove(4).score(None, y) == 1

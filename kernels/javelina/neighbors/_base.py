@@ -1,6 +1,7 @@
 """The stored rows, their metric and their index, which every neighbour estimator builds on."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -175,7 +176,7 @@ class StoredRows(Estimator):
         return _metric(*_resolved_metric(self.metric, self.p, self.metric_params))
 
     def _checked_matrix(self, X: Any, metric: Metric | None, *, reset: bool) -> Matrix:
-        if hasattr(X, "kneighbors") or type(X).__name__ in ("KDTree", "BallTree", "cKDTree"):
+        if reset and (hasattr(X, "kneighbors") or type(X).__name__.endswith("Tree")):
             raise TypeError(
                 f"X must be rows, not a {type(X).__name__}. Pass the rows that it holds."
             )
@@ -259,6 +260,11 @@ class StoredRows(Estimator):
         if "_index" not in vars(self):
             check_is_fitted(self, "_index")
         return self._index
+
+    def _index_for(self, queries: Rows | None) -> ChosenIndex | Precomputed:
+        """Removed rows are no queries. A copy has erased them, as an opened model has."""
+        model = copy(self) if queries is None and self._selection.n_excluded else self
+        return model._fitted_index()
 
     def _checked_queries(self, X: Any) -> Rows | None:
         return None if X is None else self._rows_like_fitted(X)

@@ -22,7 +22,7 @@ from javelina.neighbors._collectors import Collector, Search, TopK
 from javelina.neighbors._many_nearest import many_nearest, sampling_that_pays
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._selection import ALL_ROWS, Selection
-from javelina.neighbors._tree.index import KDTree, step_costs
+from javelina.neighbors._tree.index import KDTree
 from javelina.runtime.parallel.team import Team
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -47,7 +47,7 @@ _UNCACHED_FACTOR = 1.7  # A step that misses the cache takes this many times as 
 
 def _typical_cost(width: int, k: int) -> float:
     """Of a query to a tree over narrow rows, and at best over wide ones."""
-    costs = step_costs(width, k)
+    costs = _costs.step_costs(width, k)
     return 20 * costs.node + 10 * costs.vector + k * costs.exact
 
 
@@ -57,7 +57,7 @@ def _grown_cost(cost: float, n_sampled: int, n_rows: int, width: int, k: int) ->
     The walk grows as a power of the row count, which on uniform rows of 6 to 32 columns followed
     the proportion of the sample's tree that it visits.
     """
-    costs = step_costs(width, k)
+    costs = _costs.step_costs(width, k)
     walk = max(0, cost - k * costs.exact)
     visited = min(1, walk / n_sampled / (costs.vector / 13 + costs.node / 40))
     return float(cost + walk * ((n_rows / n_sampled) ** (0.15 + 0.8 * visited**3) - 1))
@@ -183,8 +183,8 @@ class ChosenIndex:
         X, n_queries = self.rows, queries.shape[0]
         if not (self._may_build and self.metric.tree and isinstance(X, np.ndarray) and n_queries):
             return None
-        share = selection.share(len(X))
-        scan = (scan_cost(X, self.metric, n_queries, share) + scan_extra) / weight
+        share, is_kept = selection.share(len(X)), self._codes.encoding is not None
+        scan = scan_cost(X, self.metric, n_queries, share, scan_extra, is_kept) / weight
         scan += k * _costs.NEIGHBOR
         tree = self._tree_by_now(X, n_queries * weight, k, scan, team)
         if tree is None:
@@ -226,7 +226,7 @@ class ChosenIndex:
         """A query's cost by a tree that is not built yet. Infinite while not worth finding out."""
         n_rows, width = X.shape
         n_sampled = min(n_rows, max(_TRIAL_ROWS, n_rows // _TRIAL_STRIDE, 8 * k))
-        probes_cost = _PROBES * _PROBED_PER_NEIGHBOR * k * step_costs(width, k).exact
+        probes_cost = _PROBES * _PROBED_PER_NEIGHBOR * k * _costs.step_costs(width, k).exact
         trial_cost = _costs.build_cost(n_sampled, width) + probes_cost
         if self._hoped < max(trial_cost / _TRIAL_PROPORTION, _costs.build_cost(n_rows, width)):
             return math.inf

@@ -36,6 +36,7 @@ HEAP_LEVEL = 6.7
 SAMPLING = 500_000  # A search pays this once to take its radii from a sample.
 BUILD = 133_000
 BUILT_VALUE = 0.83  # Building a tree moves each value once at each level.
+MAX_K = 512  # An insertion into a tree's shortlist moves k / 2 keys, so for more a heap is quicker.
 
 
 class TreeCosts(NamedTuple):
@@ -44,9 +45,8 @@ class TreeCosts(NamedTuple):
     exact: int  # a row's distance, and its place among the neighbours
 
 
-def tree_costs(width: int, shortlisted: int | None) -> TreeCosts:
-    """For so many neighbours in the tree's own shortlist, or None for a heap."""
-    ranking = 33 if shortlisted is None else shortlisted // 5
+def step_costs(width: int, k: int) -> TreeCosts:
+    ranking = k // 5 if k <= MAX_K else 33
     return TreeCosts(17 + 5 * width // 3, 5 + 5 * width // 3, 60 + width // 6 + ranking)
 
 

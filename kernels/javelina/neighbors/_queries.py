@@ -88,7 +88,7 @@ class NeighborSearch(StoredRows):
         return self._nearest(self._checked_queries(X), k, self._selected(where))
 
     def _nearest(self, queries: Rows | None, k: int, selection: Selection) -> tuple[Array, Array]:
-        index = self._fitted_index()
+        index = self._index_for(queries)
         n_rows = index.rows.shape[0]
         if selection.n_excluded and k + (queries is None) > n_rows - selection.n_excluded:
             raise ValueError(
@@ -101,7 +101,7 @@ class NeighborSearch(StoredRows):
                 f"but n_neighbors = {k} and fit was given {n_rows} sample(s)."
             )
         require_enough_rows(k, n_rows)
-        return k_nearest(index, queries, k, self.n_jobs, selection, self._selection)
+        return k_nearest(index, queries, k, self.n_jobs, selection)
 
     def kneighbors(
         self,
@@ -166,12 +166,11 @@ class RadiusSearch(StoredRows):
         return n_rows
 
     def _neighborhoods(self, X: Any, radius: Any = None, where: Any = None) -> Lists:
-        index = self._fitted_index()
         queries = self._checked_queries(X)
+        index = self._index_for(queries)
         n_queries = (index.rows if queries is None else queries).shape[0]
         radii = check_radius(self.radius if radius is None else radius, n_queries, index.metric)
-        selection = self._selected(where)
-        return neighborhoods(index, queries, radii, self.n_jobs, selection, self._selection)
+        return neighborhoods(index, queries, radii, self.n_jobs, self._selected(where))
 
     def radius_neighbors(
         self,

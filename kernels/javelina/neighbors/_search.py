@@ -4,22 +4,21 @@ For each query q, the k nearest are the first k rows i in the order of (distance
 Every index pushes the metric's exact distances, so the choice of one never changes a result.
 """
 
+import math
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
-import scipy.sparse as sp
 
+from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix, Rows, as_rows
-from javelina.neighbors._brute.sparse import columns_ascend
 from javelina.neighbors._collectors import NO_ROW, Collector, TopK, require_finite
 from javelina.neighbors._metrics.definition import Metric
 from javelina.neighbors._order import Lists
 from javelina.neighbors._selection import ALL_ROWS, Selection
-from javelina.neighbors._store import overwritten
 from javelina.neighbors._within_radius import within_radius
 from javelina.runtime.memory import require_memory
-from javelina.runtime.parallel.team import Team, shard_ranges
+from javelina.runtime.parallel.team import Team
 
 
 class Index(Protocol):
@@ -44,15 +43,10 @@ class Index(Protocol):
 def searchable(X: Matrix) -> Rows:
     """A checked matrix in the form that an index takes. Only unsorted sparse rows are copied."""
     rows = as_rows(X)
-    if isinstance(rows, np.ndarray) or all(
-        columns_ascend(rows.indptr, rows.indices, start, stop)
-        for start, stop in shard_ranges(rows.shape[0], int(rows.indptr[-1]))
-    ):
+    if isinstance(rows, np.ndarray):
         return rows
-    ordered = sp.csr_array(X, copy=True)
-    ordered.has_sorted_indices = False
-    ordered.sort_indices()
-    return as_rows(ordered)
+    fresh: Any = csr_from(*rows)  # The caller's matrix may have a stale flag.
+    return rows if fresh.has_sorted_indices else as_rows(fresh.sorted_indices())
 
 
 def reported(metric: Metric | None, values: Array) -> Array:
@@ -60,24 +54,14 @@ def reported(metric: Metric | None, values: Array) -> Array:
     return 0.0 - values if metric is not None and metric.is_similarity else values
 
 
-def _own_rows(index: Index, remaining: Selection) -> Rows:
-    """As a stored model has them, so that it answers alike."""
-    return overwritten(index.rows, remaining.excluded()) if remaining.n_excluded else index.rows
-
-
 def k_nearest(
-    index: Index,
-    queries: Rows | None,
-    k: int,
-    n_jobs: int | None,
-    selection: Selection = ALL_ROWS,
-    remaining: Selection = ALL_ROWS,
+    index: Index, queries: Rows | None, k: int, n_jobs: int | None, selection: Selection = ALL_ROWS
 ) -> tuple[Array, Array]:
     """Each query's `k` nearest rows as (distances, row numbers). That many must be selected.
 
     With None the index's rows are the queries, and none is its own neighbour.
     """
-    asked, n_listed = (_own_rows(index, remaining), k + 1) if queries is None else (queries, k)
+    asked, n_listed = (index.rows, k + 1) if queries is None else (queries, k)
     needed = 16 * asked.shape[0] * n_listed
     require_memory(needed, "The lists of neighbors", "Pass fewer queries at a time.")
     with Team(n_jobs) as team:
@@ -87,7 +71,9 @@ def k_nearest(
         is_other[is_other.all(axis=1), -1] = False  # Others, such as its copies, filled the list.
         distances, rows = distances[is_other].reshape(-1, k), rows[is_other].reshape(-1, k)
     try:
-        require_finite(distances)
+        # A list ascends, and its two ends are far quicker to test than an array.
+        if len(distances) != 1 or not math.isfinite(distances.item(0) + distances.item(-1)):
+            require_finite(distances)
     except ValueError:
         counts = (rows != NO_ROW).sum(axis=1)
         if counts.min() == k or (index.metric and not index.metric.plain):
@@ -102,16 +88,11 @@ def k_nearest(
 
 
 def neighborhoods(
-    index: Index,
-    queries: Rows | None,
-    radii: Array,
-    n_jobs: int | None,
-    selection: Selection,
-    remaining: Selection,
+    index: Index, queries: Rows | None, radii: Array, n_jobs: int | None, selection: Selection
 ) -> Lists:
     """The rows within each query's radius. With None, the others around each of the index's."""
-    asked = _own_rows(index, remaining) if queries is None else queries
-    search, radii = partial(index.search, selection=selection), reported(index.metric, radii)
+    asked, radii = index.rows if queries is None else queries, reported(index.metric, radii)
+    search = partial(index.search, selection=selection)
     with Team(n_jobs) as team:
         distances, rows, indptr = within_radius(search, index.rows.shape[0], asked, radii, team)
     if queries is None:

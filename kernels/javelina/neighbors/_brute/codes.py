@@ -52,16 +52,13 @@ class Encoding(NamedTuple):
 
 
 class KeptCodes:
-    """What the searches of one model, under one metric, keep. A pickle or a deep copy is empty."""
+    """What the searches of one model, under one metric, keep."""
 
     def __init__(self) -> None:
         self.encoding: Encoding | None = None
         self.lost_time = 0.0  # that kept codes would have saved so far
         self.declined_rows = 0  # how many there were when codes were found not to suit them
         self.packed: tuple[Array, int] | None = None  # the rows' bits, and how many rows they hold
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return KeptCodes, ()
 
     def for_rows(self, X: Array) -> Encoding | None:
         """The encoding, if it has room for every whole chunk of `X`."""

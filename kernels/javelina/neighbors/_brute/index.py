@@ -44,6 +44,7 @@ _PANEL_VALUES = 1 << 20  # A panel's queries hold at most so many, as float64.
 _PANEL_NEIGHBORS = 1 << 18
 _CACHED_NEIGHBORS = 1 << 16  # A panel has no more, unless a pass over the rows costs more.
 _GROUPED_SHARE = 0.5  # A term in a group of the direct scan costs this part of one alone.
+_LED_ROWS, _LED_SHARE = 4096, 0.4  # Among few rows, tiles find the best first, and so push fewer.
 _KEPT_ROOM = 1.5  # Once the rows have grown, the codes get room for this many times as many.
 _KEPT_MEMORY = 0.25  # The codes take at most this part of what is available.
 _TILED_ROWS_PER_NEIGHBOR = 8  # With fewer, the filter has too little to rule out.
@@ -59,7 +60,8 @@ class _Plan(NamedTuple):
     pair_cost: float  # of one row and one query
     min_panel: int  # With fewer queries for each thread, the threads split the rows.
     prepare: Callable[[Any], Any] = lambda queries: queries  # a panel, once for all threads
-    row_multiple: int = 1  # of the start of a range
+    row_multiple: int = 1  # A range starts at a multiple of this.
+    thread_cost: int = 1  # A further thread takes this many times the usual work to repay.
 
 
 class BruteForce(NamedTuple):
@@ -157,7 +159,7 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
     encoding = n_rows * round_up(width, LANES) * _costs.ENCODED_VALUE
     reading = X.size * _costs.KEPT_CODE
-    lanes_used = min(1, 1.5 * n_queries * (1 + 256 / width) / HALF_TILE)  # See `tile._are_few`.
+    lanes_used = min(1, n_queries * (1 + 192 / width) / HALF_TILE)  # See `tile._are_few`.
     return _Costs(
         direct=n_queries * one_query,
         tiled=tiles + encoding + _costs.QUANTIZER + _SAMPLE_QUERIES * one_query,
@@ -165,10 +167,13 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float)
     )
 
 
-def scan_cost(X: Array, metric: Metric, n_queries: int, share: float) -> float:
-    """The cost of a query in a dense scan that starts without codes, before any push."""
-    costs = _dense_costs(X, metric, n_queries, 0, share)
-    return min(costs.direct, costs.tiled) / n_queries
+def scan_cost(
+    X: Array, metric: Metric, n_queries: int, share: float, pushes: float = 0, is_kept: bool = False
+) -> float:
+    """The cost of a query in a dense scan, where `pushes` is that of the rows that it pushes."""
+    direct, tiled, kept = (one / n_queries for one in _dense_costs(X, metric, n_queries, 0, share))
+    tiled_pushes = pushes * (_LED_SHARE if len(X) < _LED_ROWS else 1)
+    return min(direct + pushes, (kept if is_kept else tiled) + tiled_pushes)
 
 
 def _dense_plan(
@@ -194,8 +199,8 @@ def _dense_plan(
     prepare = partial(encode_queries, quantizer, metric.p)
     if encoding is None:
         return _Plan(scan_for, _tile_pair_cost(X), _MIN_TILED_PANEL, prepare)
-    scan_for = partial(scan_for, kept=encoding.codes)
-    return _Plan(scan_for, costs.kept / n_queries / len(X), _MIN_KEPT_PANEL, prepare, chunk_rows(X))
+    scan_for, pair_cost = partial(scan_for, kept=encoding.codes), costs.kept / n_queries / len(X)
+    return _Plan(scan_for, pair_cost, _MIN_KEPT_PANEL, prepare, chunk_rows(X), thread_cost=3)
 
 
 def _start_keeping(
@@ -264,7 +269,7 @@ def _run(team: Team, plan: _Plan, X: Rows, queries: Rows, collector: Collector) 
     n_rows, width = X.shape
     k = collector.n_neighbors
     cost = n_queries * (n_rows * plan.pair_cost + _costs.NEIGHBOR * k)
-    threads = team.size if cost > WORTH_THREADS else 1
+    threads = team.size if cost > plan.thread_cost * WORTH_THREADS else 1
     threads_per_panel = 1 if n_queries >= threads * plan.min_panel else threads
 
     n_neighbors = min(max(stored_entries(X), _CACHED_NEIGHBORS), _PANEL_NEIGHBORS)

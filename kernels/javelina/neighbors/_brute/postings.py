@@ -43,18 +43,6 @@ class Postings(NamedTuple):
 
 
 @kernel
-def _number_lists(columns: Array, lists: Array, counts: Array) -> int:
-    used = 1
-    for position in range(len(columns)):
-        column = read(columns, position)
-        if read(lists, column) == 0:
-            write(lists, column, used)
-            used += 1
-        counts[read(lists, column)] += 1
-    return used
-
-
-@kernel
 def _fill_lists(queries: Csr, postings: Postings, cursors: Array) -> None:
     for query in range(queries.shape[0]):
         start, stop = span(queries, query)
@@ -77,9 +65,9 @@ def postings_of(queries: Csr) -> Postings:
     require_memory(
         4 * width + 100 * n_entries, "Each thread of this search", "Drop the unused columns."
     )
-    lists = np.zeros(width, np.int32)
-    counts = np.zeros(1 + min(width, n_entries), np.int64)
-    counts = counts[: _number_lists(queries.indices, lists, counts)]
+    columns, counts = np.unique(queries.indices, return_counts=True)
+    lists, counts = np.zeros(width, np.int32), np.append(0, counts)
+    lists[columns] = np.arange(1, len(counts))
     dense_length = round_up(n_queries, STRIP)
     lengths = np.where(
         counts * _DENSE_ONE_IN > dense_length, dense_length, -(-counts // _QUAD) * _QUAD

@@ -165,7 +165,7 @@ def encode_queries(quantizer: ScalarQuantizer, p: float, queries: Array) -> Pane
     n_queries, width = queries.shape
     n_blocks = -(-n_queries // TILE_QUERIES)
     dtype = np.uint8 if uses_bytes(quantizer) else np.int16
-    codes = np.zeros((n_blocks * TILE_QUERIES, len(quantizer.origin)), dtype)
+    codes = aligned_zeros((n_blocks * TILE_QUERIES, len(quantizer.origin)), dtype)
     encode = _encode_for_inner_product if quantizer.norm == NO_NORM else _encode_for_norm
     terms = encode(queries, quantizer, codes)
     depth = -(-width * codes.itemsize // 4)

@@ -47,15 +47,6 @@ class _State(NamedTuple):
     p: float
 
 
-@kernel
-def columns_ascend(indptr: Array, indices: Array, start: int, stop: int) -> bool:
-    descents = 0
-    for row in range(start, stop):
-        for position in range(read(indptr, row) + 1, read(indptr, row + 1)):
-            descents += read(indices, position) < read(indices, position - 1)
-    return descents == 0
-
-
 @inline
 def _length(size: float) -> float:
     return math.sqrt(size) if size == 0 or _MIN_SIZE < size < _MAX_SIZE else math.nan

@@ -37,9 +37,11 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.memory import CACHE_LINE, round_up
 from javelina.runtime.simd import LANES
+from javelina.runtime.simd.lanes import quad
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
 HALF_TILE = TILE_QUERIES // 2  # for a last block that has no more queries
+GROUP = 4  # A few queries are scored in groups of this many.
 _SEEDS_PER_NEIGHBOR = 128  # About one row in 128 is then within the seeds' radius.
 _MIN_SEEDED_NEIGHBORS = 8
 _ROWS_PER_SEED = 32  # The seeds then add at most 3% to a scan.
@@ -132,32 +134,42 @@ def _tile_logger(add: Callable[..., Vector], lanes: int) -> Callable[..., int]:
 
 @inline
 def _are_few(n_queries: int, n_words: int) -> bool:
-    """A query's sum across the lanes costs as much as 64 words, and half a tile as 8 queries."""
-    return n_queries * (n_words + 64) < HALF_TILE // 2 * n_words
+    """A query's sum across the lanes costs as much as 48 words, and half a tile as 16 queries."""
+    return -(-n_queries // GROUP) * GROUP * (n_words + 48) < HALF_TILE * n_words
 
 
 def _row_logger(add: Callable[..., Vector]) -> Callable[..., int]:
     @inline
-    def log_rows(panel: Panel, rows: Codes, run: _Run, scratch: _Scratch) -> int:
-        n_logged, stride = 0, rows.words.shape[1]
+    def group_scores(panel: Panel, query: int, rows: Codes, at: int) -> Vector:
+        """Of a row and `GROUP` queries, which share its loads."""
+        stride, codes = rows.words.shape[1], panel.by_query
+        a = b = c = d = simd.full(0, np.int32)
+        for word in range(0, stride, LANES):
+            there, left = query * stride + word, stride - word
+            own = load_up_to(rows.words, at * stride + word, left)
+            a = add(a, own, load_up_to(codes, there, left))
+            if len(panel.exact) - query > 1:
+                b = add(b, own, load_up_to(codes, there + stride, left))
+                c = add(c, own, load_up_to(codes, there + 2 * stride, left))
+                d = add(d, own, load_up_to(codes, there + 3 * stride, left))
+        return quad(simd.sum(a), simd.sum(b), simd.sum(c), simd.sum(d)) + read(rows.offsets, at)
+
+    @inline
+    def log_rows(panel: Panel, base: int, rows: Codes, run: _Run, scratch: _Scratch) -> int:
+        n_logged = 0
         for row in range(run.start, run.stop, TILE_ROWS):
-            at, passes = row if run.is_kept else row - run.start, False
-            for query in range(len(panel.exact)):
-                best = ALL_PASS
+            at, passing = row if run.is_kept else row - run.start, 0
+            for query in range(0, len(panel.exact) - base, GROUP):
+                best = simd.full(ALL_PASS, np.int32, GROUP)
                 for member in range(TILE_ROWS):
-                    sums = simd.full(0, np.int32)
-                    for word in range(0, stride, LANES):
-                        own = load_up_to(rows.words, (at + member) * stride + word, stride - word)
-                        other = load_up_to(panel.by_query, query * stride + word, stride - word)
-                        sums = add(sums, own, other)
-                    score = simd.cast(simd.sum(sums) + read(rows.offsets, at + member), np.int32)
+                    scores = group_scores(panel, base + query, rows, at + member)
                     place = n_logged * TILE_ROWS + member
-                    write(scratch.scores, place * TILE_QUERIES + query, score)
-                    best = max(best, score)
-                write(scratch.bests, n_logged * TILE_QUERIES + query, best)
-                passes |= best >= read(scratch.thresholds, query)
+                    simd.store(scratch.scores, place * TILE_QUERIES + query, scores)
+                    best = simd.maximum(best, scores)
+                simd.store(scratch.bests, n_logged * TILE_QUERIES + query, best)
+                passing |= simd.to_bits(best >= simd.load(scratch.thresholds, query, GROUP))
             write(scratch.tiles, n_logged, row)
-            n_logged += passes
+            n_logged += passing != 0
         return n_logged
 
     return log_rows
@@ -293,8 +305,8 @@ def _scan_kernel(metric: str, in_bytes: bool) -> Callable[..., None]:
                 else:  # The first blocks each read a part of the next chunk.
                     ahead = run.stop + block * (run.stop - start) // parts
                     coming = raw, ahead * raw.shape[1], tile_bytes // parts * (block < parts)
-                if _are_few(len(panel.exact), rows.words.shape[1]):
-                    n_logged = log_rows(panel, rows, run, scratch)
+                if _are_few(len(panel.exact) - base, rows.words.shape[1]):
+                    n_logged = log_rows(panel, base, rows, run, scratch)
                 elif len(panel.exact) - base <= HALF_TILE:
                     n_logged = log_half_tiles(panel, block, rows, run, scratch, coming)
                 else:

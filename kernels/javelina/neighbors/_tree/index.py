@@ -7,9 +7,9 @@ import numpy as np
 
 from javelina._data.costs import WORTH_THREADS
 from javelina._data.rows import Array, Rows, read_only
-from javelina.neighbors import _costs
 from javelina.neighbors._brute.index import BruteForce, panel
 from javelina.neighbors._collectors import Collector, TopK
+from javelina.neighbors._costs import MAX_K, step_costs
 from javelina.neighbors._metrics.definition import Metric, TreeBound
 from javelina.neighbors._metrics.dtypes import Dense, as_dense
 from javelina.neighbors._selection import Selection
@@ -26,7 +26,7 @@ from javelina.neighbors._tree.build import (
     build_tree,
     empty_columns,
 )
-from javelina.neighbors._tree.shortlist import MAX_K, MAX_POINTS, Shortlist
+from javelina.neighbors._tree.shortlist import MAX_POINTS, Shortlist
 from javelina.neighbors._tree.traversal import Panel, Scratch, search_kernel, sort_by_leaf
 from javelina.runtime.memory import require_memory, round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
@@ -37,10 +37,6 @@ _PANEL_NEIGHBORS = 1 << 19  # Sorting them takes about 10 ms.
 _PANEL_PAIRS = 1 << 17  # Within fixed radii, a larger buffer would be fresh pages each time.
 _SORTED_QUERIES = 256  # Fewer share too few leaves to repay sorting.
 _COPIED_VALUES = 1 << 15  # So many are transposed at once, within L2.
-
-
-def step_costs(width: int, k: int) -> _costs.TreeCosts:
-    return _costs.tree_costs(width, k if k <= MAX_K else None)
 
 
 def _points(bound: TreeBound, rows: Array) -> Array:

@@ -22,7 +22,6 @@ from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
 MAX_POINTS = 1 << 32
-MAX_K = 512  # An insertion moves about k / 2 keys, so for more a heap is quicker.
 
 _POSITION = MAX_POINTS - 1
 _SLACK = 1 + 2.0**-17  # A key keeps 20 bits of its sum.
