@@ -100,7 +100,7 @@ class StoredRows(Estimator):
     copy: bool = True
     n_jobs: int | None = None
 
-    _selection = ALL_ROWS  # until a row is removed
+    _selection = ALL_ROWS  # An instance has its own once a row is removed.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

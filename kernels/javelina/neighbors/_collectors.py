@@ -62,7 +62,7 @@ class Collector(Protocol):
         """Take in what `other` found among other rows. Both must be finished."""
 
 
-Search: TypeAlias = Callable[[Rows, Collector, Team], object]  # as an index's method
+Search: TypeAlias = Callable[[Rows, Collector, Team], object]  # An index's `search` is one.
 
 
 def scan_by(kernel: Callable[..., None], collector: Collector, *arguments: Any) -> Scan:
@@ -156,7 +156,7 @@ class Pairs(NamedTuple):
     """
 
     limits: TopK
-    n_pushed: Array  # one int64, which goes on counting when the next three are full
+    n_pushed: Array  # This one int64 goes on counting when the next three are full.
     queries: Array
     distances: Array
     rows: Array

@@ -41,8 +41,8 @@ MAX_K = 512  # An insertion into a tree's shortlist moves k / 2 keys, so for mor
 
 class TreeCosts(NamedTuple):
     node: int
-    vector: int  # of a leaf's points
-    exact: int  # a row's distance, and its place among the neighbours
+    vector: int  # A leaf's points are measured a vector at a time.
+    exact: int  # A row is measured exactly and placed among the neighbours.
 
 
 def step_costs(width: int, k: int) -> TreeCosts:

@@ -30,14 +30,14 @@ from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import read, write
 
-_RESCANNED = 0.05  # of the scan's cost, for the queries that are searched again
-_FEW_NEIGHBORS = 1000  # in all lists together, which cannot repay the set-up
-_DEVIATIONS = 2.5  # of the count within a radius above k: one query in 160 is searched again
+_RESCANNED = 0.05  # The queries that are searched again add this part of the scan's cost.
+_FEW_NEIGHBORS = 1000  # Fewer neighbours in all lists together cannot repay the set-up.
+_DEVIATIONS = 2.5  # A radius holds so many deviations more than k, and falls short once in 160.
 
 
 class Sampling(NamedTuple):
-    rank: int  # of the sampled row that gives the radius
-    n_within: int  # rows that the radius holds on average
+    rank: int  # The sampled row of this rank gives the radius.
+    n_within: int  # The radius holds this many rows on average.
 
     @staticmethod
     def of(n_rows: int, k: int) -> "Sampling":

@@ -47,10 +47,10 @@ class Lists(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    keys: Array  # a neighbour's key above its position
+    keys: Array  # Each holds a neighbour's key above its position.
     distances: Array
     rows: Array
-    counts: Array  # of the low digits, and then of the high ones
+    counts: Array  # The low digits' counts come first, and then the high ones'.
 
 
 @inline

@@ -18,7 +18,7 @@ from javelina._data.rows import Array, Csr, Matrix, Rows, as_rows, read_only
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team
 
-Stored: TypeAlias = Array | tuple[Array, Array, Array]  # dense, or CSR's (data, indices, indptr)
+Stored: TypeAlias = Array | tuple[Array, Array, Array]  # CSR is kept as (data, indices, indptr).
 
 _GROWTH = 1.5  # A row is then copied about three times, and at most a third of a buffer is spare.
 _FLOATS = (np.float64, np.float32)  # A dtype that is not listed becomes the first.
@@ -125,7 +125,7 @@ def _storable(stored: Array, more: Array) -> Array:
         narrowed = more.astype(stored.dtype)
     if np.array_equal(narrowed, more):
         return narrowed
-    return more.astype(np.result_type(more, np.float16), copy=False)  # int8 and uint8 make int16.
+    return more.astype(np.result_type(more, np.float16), copy=False)  # No search takes int16.
 
 
 def appended_rows(stored: Stored, rows: Rows) -> Stored:

@@ -21,11 +21,11 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
-_BUFFER_BYTES = 24  # of a pair
-_LIST_BYTES = 16  # of a neighbour in the result
-_PEAK_BYTES = 2 * _LIST_BYTES  # the parts' lists, and the result
+_BUFFER_BYTES = 24  # A pair takes this much in a buffer.
+_LIST_BYTES = 16  # A neighbour takes this much in a list.
+_PEAK_BYTES = 2 * _LIST_BYTES  # The parts' lists and the result exist at once.
 _MIN_CAPACITY = 1 << 17  # Few calls find more pairs, and pages that stay unused cost nothing.
-_USUAL_NEIGHBORS = 32  # of a query, until some have been counted
+_USUAL_NEIGHBORS = 32  # A query is expected to find this many, until some have been counted.
 _SAMPLE_QUERIES = 64
 
 
@@ -33,7 +33,7 @@ _SAMPLE_QUERIES = 64
 class Sink:
     """What all parts of one search share."""
 
-    take: Callable[[int, Lists], None]  # gets the number of a part's first query, and its lists
+    take: Callable[[int, Lists], None]  # It gets a part's first query's number, and its lists.
     n_neighbors: int = _USUAL_NEIGHBORS
     most_neighbors: int = NO_ROW // 2  # This is no limit, yet row numbers can be added to it.
     # Threads may lose an update of these two, which only guide allocations.
@@ -45,7 +45,7 @@ class WithinRadius:
     """A `Collector` of the rows that precede each query's limit."""
 
     shrinks = False
-    _n_added = 0  # by the last call
+    _n_added = 0  # The last call added this many pairs.
 
     def __init__(self, limits: TopK, sink: Sink, first: int = 0) -> None:
         self._pairs, self._sink, self._first = Pairs.empty(limits, 0), sink, first

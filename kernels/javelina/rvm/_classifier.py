@@ -199,7 +199,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def __javelina_division__(self) -> ByTasks | ByMatrices:
         tasks = ByTasks(one_at_a_time=self.parallel != "multiclass", is_random=False)
-        has_own_fit = type(self).fit is not RVC.fit  # a subclass's, which only tasks would call
+        has_own_fit = type(self).fit is not RVC.fit  # Only tasks would call a subclass's.
         return self._by_matrices(tasks) if self.parallel == "matop" and not has_own_fit else tasks
 
     @property
@@ -209,7 +209,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
 
     def _weight_matrix(self) -> Any:
         """Problems × vectors."""
-        try:  # as a whole: a check of each problem's arrays would outlast a one-row prediction
+        try:  # A check of each problem's arrays would outlast a one-row prediction.
             lengths = list(map(len, self.vector_indices_))
             is_paired = lengths == list(map(len, self.weights_))
             weights = np.concatenate(self.weights_, dtype=np.float64)

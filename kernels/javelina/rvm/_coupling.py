@@ -12,7 +12,7 @@ from javelina._data.rows import Array, read_only
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import require_result
 
-_MIN_PROBABILITY = 1e-15  # rounding in the solve hides a smaller probability
+_MIN_PROBABILITY = 1e-15  # Rounding in the solve hides a smaller probability.
 _MAX_LOG_ODDS = 30.0
 
 

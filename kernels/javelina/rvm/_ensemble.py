@@ -92,7 +92,7 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
         generator = np.random.default_rng(validation.draw_seed(self.random_state))
         weights = validation.check_sample_weight(sample_weight, len(y))
         groups = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
-        if weights is not None:  # a class without weight keeps its rows, so that members know it
+        if weights is not None:  # A class without weight keeps its rows, so that members know it.
             groups = [rows[weights[rows] > 0] if weights[rows].any() else rows for rows in groups]
 
         metric = None

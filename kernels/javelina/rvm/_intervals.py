@@ -41,12 +41,12 @@ class Calibration(NamedTuple):
     """Formats 1 and 2 have only the first three. All are in the unit of a scaled target."""
 
     noise: float
-    slope: float = 0.0  # the noise that a unit of novelty adds
-    far: float = 0.0  # the variance where the model knows only its bias
-    size_weights: Array | None = None  # on the anchors and 1: the fourth root of a factor on both
-    knots: Array | None = None  # predictions, ascending
-    factors: Array | None = None  # at each knot, on the deviation
-    quantiles: Array | None = None  # lower and upper × knots × `_SCORES`, in deviations
+    slope: float = 0.0  # A unit of novelty adds this noise.
+    far: float = 0.0  # This is the variance where the model knows only its bias.
+    size_weights: Array | None = None  # On the anchors and 1, they give a factor's fourth root.
+    knots: Array | None = None  # They are predictions, ascending.
+    factors: Array | None = None  # Each knot has one, which multiplies the deviation.
+    quantiles: Array | None = None  # (2 sides, knots, `_SCORES`), in deviations
 
     def deviations(self, anchors: Anchors, values: Array, means: Array, variances: Array) -> Array:
         """From the kernel's values at the anchors, and the posterior's means and variances."""

@@ -93,7 +93,7 @@ class Machine(Estimator):
         if version < 3:
             state["scale"] = False
             state["refit"] = state["refit"] != "auto" and state["refit"]
-        if version < 2 and "relevance_" in state:  # format 1 kept nothing but the posterior
+        if version < 2 and "relevance_" in state:  # Format 1 kept nothing but the posterior.
             state |= {
                 "_rescaling": None,
                 "_anchors": tuple(NO_ANCHORS),
@@ -309,7 +309,7 @@ class Machine(Estimator):
         is_small = n_rows * n_vectors * max(n_features, n_vectors) < INLINE_WORK
 
         def predict(block: Matrix) -> Array:
-            if not isinstance(block, np.ndarray):  # SciPy or a callable may sort it in place
+            if not isinstance(block, np.ndarray):  # SciPy or a callable may sort it in place.
                 block = block.astype(block.dtype, copy=True)
             block = self._rescaled(block)
             if at_anchors is None:

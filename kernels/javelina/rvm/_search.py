@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from javelina._data.rows import Array
 
-_MIN_GAIN = 3e-4  # of the loss, for which a walk goes on
+_MIN_GAIN = 3e-4  # A walk goes on while a step gains this part of the loss.
 _NEWTON_STEPS = 40
 _SCALE_TOLERANCE = 1e-3
 
@@ -43,7 +43,7 @@ def logistic_scale(margins: Array, weights: Array) -> tuple[float, float]:
     doubt = _doubt(margins, weights)
     weighted = weights * margins
     scale = 0.0
-    for _ in range(_NEWTON_STEPS):  # from zero, where the curvature is greatest, none overshoots
+    for _ in range(_NEWTON_STEPS):  # The curvature is greatest at zero, so no step overshoots.
         wrong = expit(-scale * margins)
         curvature = (weighted * margins) @ (wrong * (1 - wrong))
         step = weighted @ (wrong - doubt) / curvature if curvature > 0 else 0.0

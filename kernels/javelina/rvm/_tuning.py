@@ -75,11 +75,11 @@ class Metric(NamedTuple):
 
 class _Sample(NamedTuple):
     X: Matrix
-    Y: Array  # rows × outputs: the target, or one indicator a class
+    Y: Array  # Its columns are the target, or one indicator a class.
     weights: Array
     bias: float
     team: Team
-    spares: list[Array]  # Gram matrices to fill again: fresh pages cost as much as the kernel
+    spares: list[Array]  # Gram matrices are reused, since fresh pages cost as much as the kernel.
 
     def loss(self, outputs: Array) -> float:
         """Squared error; or for classes, the log-loss of the margin over the best wrong one."""
@@ -105,9 +105,9 @@ class _Search:
         self.distances = squared_distances(self.X)
         some = self.distances[:: 1 + len(self.distances) // 16]
         self.usual = float(np.median(some[some > 1e-300])) if some.max() > 1e-300 else 2.0
-        self.losses: dict[_Step, float] = {}  # of the steps that the search has asked for
-        self.measured: dict[_Step, float] = {}  # also of those that idle threads took in advance
-        self.fits: dict[_Step, tuple[Array, Array]] = {}  # the coefficients and held-out errors
+        self.losses: dict[_Step, float] = {}  # It has the steps that the search has asked for.
+        self.measured: dict[_Step, float] = {}  # It also has those that idle threads took ahead.
+        self.fits: dict[_Step, tuple[Array, Array]] = {}  # Each is (coefficients, held-out errors).
 
     @property
     def best(self) -> _Step:
@@ -118,7 +118,7 @@ class _Search:
         return self.losses[self.best]
 
     def gamma(self, step: float) -> float:
-        return float(2 / self.usual * _GAMMA_RATIO**step)  # at 0, about what "scale" gives
+        return float(2 / self.usual * _GAMMA_RATIO**step)  # At 0 it is about what "scale" gives.
 
     def ridges(self, step: _Step) -> Array:
         """A wide kernel is nearly linear, and so keeps its fit if the ridge shrinks with γ."""
@@ -313,6 +313,6 @@ def tuned_metric(
     if targets.positives is not None:
         # Ridge regression has a function at every row, and a classifier's few must reach further.
         decay = gamma * float(np.median(np.partition(best.distances, 1)[:, 1]))
-        allowed = _MAX_DECAY * max(_FEW_ROWS / len(rows), 1)  # of few rows, many are vectors
+        allowed = _MAX_DECAY * max(_FEW_ROWS / len(rows), 1)  # Of few rows, many are vectors.
         gamma /= max(decay / allowed, 1) ** _DECAY_POWER
     return Metric(best.rescaling, gamma)

@@ -99,7 +99,7 @@ def find_wild_rows(
     errors, is_ordinary = y[rows] - judged[0], y[rows] == targets.y[rows]
     harm = np.square(errors) - np.square(y[rows] - plain)
     if np.average(harm[is_ordinary], weights=targets.weights[rows[is_ordinary]]) > _MAX_HARM:
-        is_wild &= ~is_ordinary  # the noise has two modes, say, and its mean lies between them
+        is_wild &= ~is_ordinary  # The noise may have two modes, with its mean between them.
     if is_wild.any():
         pull = held_out(fit_without(rows[:0]))[0] - judged[0]
         is_wild[is_wild] = pull[is_wild] / errors[is_wild] < _SUPPORTED

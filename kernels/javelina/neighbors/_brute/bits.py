@@ -28,10 +28,10 @@ _SLACK = 1 + 1e-5  # The filter computes in float32.
 
 
 class _Panel(NamedTuple):
-    words: Array  # the packed queries, and then one of zeros
-    sizes: Array  # their set bits
-    width: int  # zero for Jaccard's distance
-    row_sizes: Array  # scratch for the set bits of a chunk's rows
+    words: Array  # A query of zeros follows the packed ones.
+    sizes: Array  # They count each query's set bits.
+    width: int  # It is zero for Jaccard's distance.
+    row_sizes: Array  # The set bits of a chunk's rows are counted here.
 
 
 def is_boolean(values: Array) -> bool:

@@ -20,16 +20,16 @@ from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.simd.machine import read_relaxed, write_relaxed
 
 TILE_ROWS = 6
-_CHUNK_BYTES = 128 << 10  # of stored rows, which survivors read again from L2
-_MIN_CHUNK_ROWS = 8 * TILE_ROWS  # over which a block's thresholds are amortised
+_CHUNK_BYTES = 128 << 10  # The rows that pass the filter are then read again from L2.
+_MIN_CHUNK_ROWS = 8 * TILE_ROWS  # Fewer would not repay setting a block's thresholds.
 
 
 class Codes(NamedTuple):
     codes: Array  # (chunks × rows of a chunk, padded width)
-    words: Array  # the same memory as int32
-    offsets: Array  # each row's own term of a tile's score
-    errors: Array  # each chunk's largest
-    is_encoded: Array  # of each chunk
+    words: Array  # It shows the same memory as int32.
+    offsets: Array  # Each row adds this to a tile's score.
+    errors: Array  # Each chunk keeps its rows' largest.
+    is_encoded: Array  # (chunks,)
 
 
 def chunk_rows(X: Array) -> int:
@@ -48,7 +48,7 @@ def empty_codes(quantizer: ScalarQuantizer, n_chunks: int, chunk: int) -> Codes:
 class Encoding(NamedTuple):
     quantizer: ScalarQuantizer
     codes: Codes
-    dtype: np.dtype[Any]  # of the rows
+    dtype: np.dtype[Any]  # The rows had it when they were encoded.
 
 
 class KeptCodes:
@@ -56,9 +56,9 @@ class KeptCodes:
 
     def __init__(self) -> None:
         self.encoding: Encoding | None = None
-        self.lost_time = 0.0  # that kept codes would have saved so far
-        self.declined_rows = 0  # how many there were when codes were found not to suit them
-        self.packed: tuple[Array, int] | None = None  # the rows' bits, and how many rows they hold
+        self.lost_time = 0.0  # Kept codes would have saved this much so far.
+        self.declined_rows = 0  # There were this many when codes were found not to suit them.
+        self.packed: tuple[Array, int] | None = None  # It has the rows' bits, and the rows' count.
 
     def for_rows(self, X: Array) -> Encoding | None:
         """The encoding, if it has room for every whole chunk of `X`."""

@@ -23,8 +23,8 @@ from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read
 
-GROUP = 4  # queries that share the loads of a row, and whose sums hide each other's latency
-_CHUNK_BYTES = 16 << 10  # rows that stay in L1 while every query passes over them
+GROUP = 4  # So many queries share the loads of a row, and their sums hide each other's latency.
+_CHUNK_BYTES = 16 << 10  # These rows stay in L1 while every query passes over them.
 _MIN_CHUNK_ROWS = 4
 _SCATTERED_BYTES = 128 << 10  # Only the rows within a chunk are known to a prefetch.
 _LEAD_BYTES = 2048  # Among scattered rows, the prefetch runs this far ahead.
@@ -33,10 +33,10 @@ _EPSILON = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 
 class _Panel(NamedTuple):
     exact: Array  # (queries, features) float64
-    rounded: Array  # padded with zeros to whole groups and whole vectors
-    errors: Array  # of that rounding
+    rounded: Array  # Zeros pad them to whole groups and whole vectors.
+    errors: Array  # Rounding changed each query by this much.
     lengths: Array
-    rounding: float  # the relative error of a sum
+    rounding: float  # A sum has at most this relative error.
     p: float
 
 

@@ -56,10 +56,10 @@ _MAX_SAMPLE_NEIGHBORS = 64  # More would only allow a coarser step.
 
 
 class _Plan(NamedTuple):
-    scan_for: Callable[[Any, Collector], Scan]  # of a prepared panel and a thread's collector
-    pair_cost: float  # of one row and one query
+    scan_for: Callable[[Any, Collector], Scan]  # It takes a prepared panel and a collector.
+    pair_cost: float  # One row and one query cost this.
     min_panel: int  # With fewer queries for each thread, the threads split the rows.
-    prepare: Callable[[Any], Any] = lambda queries: queries  # a panel, once for all threads
+    prepare: Callable[[Any], Any] = lambda queries: queries  # One call serves all threads.
     row_multiple: int = 1  # A range starts at a multiple of this.
     thread_cost: int = 1  # A further thread takes this many times the usual work to repay.
 
@@ -147,8 +147,8 @@ def _sampled_k(k: int) -> int:
 
 class _Costs(NamedTuple):
     direct: float
-    tiled: float  # with a new quantiser, and the rows encoded on the way
-    kept: float  # tiled, with kept codes
+    tiled: float  # This includes a new quantiser, and encoding the rows on the way.
+    kept: float  # A tiled scan of kept codes costs this.
 
 
 def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float) -> _Costs:

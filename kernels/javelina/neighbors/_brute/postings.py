@@ -20,19 +20,19 @@ from javelina.runtime.memory import aligned_zeros, require_memory, round_up
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import prefetch, read, write
 
-STRIP = 32  # queries whose sums stay in registers while the dense lists are added
+STRIP = 32  # This many queries' sums stay in registers while the dense lists are added.
 _QUAD = 4
-_MIN_VALUE = 2.0**-126  # of a normal float32
-_BATCH = 256  # entries of a row, which bounds the scratch arrays
+_MIN_VALUE = 2.0**-126  # A smaller float32 is subnormal.
+_BATCH = 256  # A row's entries go this many at a time, which bounds the scratch arrays.
 _PREFETCH_QUADS = 24
 _QUAD_OFFSETS = _QUAD * np.arange(LANES, dtype=np.int32)
 _DENSE_ONE_IN = 7  # A column that more than one in this many queries use gets a dense list.
 
 
 class Postings(NamedTuple):
-    lists: Array  # each column's list
-    starts: Array  # by list, into the next two
-    query_ids: Array  # the query of each listed value
+    lists: Array  # It maps a column to its list.
+    starts: Array  # Each list starts here in the next two.
+    query_ids: Array  # Each listed value belongs to this query.
     values: Array
     overlaps: Array  # Each query's result begins as −0.0, which only a nonzero term changes.
     # Scratch for a batch of a row's entries: where their dense lists and their quads start.

@@ -34,21 +34,21 @@ from javelina.runtime.simd.integer_dot import HAS_BYTE_DOT
 from javelina.runtime.simd.machine import write
 
 MAX_BYTE = 255
-_SAMPLE_VALUES = 1 << 17  # from which the data's extent is estimated
+_SAMPLE_VALUES = 1 << 17  # The data's extent is estimated from this many values.
 _MIN_SAMPLE_ROWS = 64
 _MAX_SAMPLE_ROWS = 1024
 _ROWS_PER_SAMPLED_ROW = 8
 _TO_INTEGER = 1.5 * 2.0**52  # Adding and subtracting it rounds to the nearest integer.
-_PAIR_ERROR = 0.6  # in steps, a coordinate: two roundings, each with a deviation of 1 / √12
-_LOG_OVERSHOOT = 0.7  # ln 2: a step is fine enough if it lets twice the needed rows through
+_PAIR_ERROR = 0.6  # Two roundings of deviation 1 / √12 move a coordinate by up to so many steps.
+_LOG_OVERSHOOT = 0.7  # A step is fine enough if it lets twice (ln 2) the needed rows through.
 _RANGE_IN_GAPS = 16  # The codes span this many of a neighbour's typical gaps, so few are folded.
-_INNER_PRODUCT_EXTENTS = 4  # that the codes span, so that rows longer than the sample's fit too
+_INNER_PRODUCT_EXTENTS = 4  # The codes span so many, so that rows longer than the sample's fit too.
 _MAX_EXPONENT = 50  # This keeps exp finite, and far less already rules bytes out.
 
 
 class ScalarQuantizer(NamedTuple):
-    origin: Array  # float64, padded with zeros to whole vectors
-    scale: float  # one over the step
+    origin: Array  # Zeros pad it to whole vectors.
+    scale: float  # It is one over the step.
     max_code: int
     norm: int  # These two are the embedding's. As values, they let all metrics use one encoder.
     normalizes: bool
@@ -110,7 +110,7 @@ def fit_quantizer(
 
 def _intrinsic_dimension(radii: Array, width: int) -> float:
     """The power of a radius with which the rows within it grow, from the sorted `radii`."""
-    growth = np.log(radii[-1] / radii[len(radii) // 4])  # over which the rows grow fourfold
+    growth = np.log(radii[-1] / radii[len(radii) // 4])  # The rows grow fourfold over this.
     return float(np.clip(np.nan_to_num(math.log(4) / growth, nan=1), 1, width))
 
 
@@ -143,7 +143,7 @@ def _choose_step_and_max_code(
 
 def _bytes_pay(n_rows: int, width: int, k: int, dimension: float, widening: float) -> bool:
     """Bytes halve a tile's cost, but let more rows through to the exact distance."""
-    pushes = k * math.log(n_rows / k)  # that a query expects from rows in random order
+    pushes = k * math.log(n_rows / k)  # A query expects so many from rows in random order.
     false_positives = pushes * math.expm1(min(_MAX_EXPONENT, dimension * math.log1p(widening)))
     wasted = false_positives * (_costs.NEIGHBOR / 2 + 2 * _costs.TERM * width)
     return wasted < n_rows * width * _costs.TILED_TERM / 2

@@ -33,9 +33,9 @@ NONE_PASS = 2**31 - 1
 
 class Panel(NamedTuple):
     exact: Array  # (queries, features) float64
-    words: Array  # (blocks, words a row, TILE_QUERIES) int32: the packed codes
-    by_query: Array  # (queries, words a row): the same
-    terms: Array  # (queries, 3): what each query's least score is made of
+    words: Array  # (blocks, words a row, TILE_QUERIES) int32
+    by_query: Array  # (queries, words a row) int32
+    terms: Array  # Each query's least score is made of three terms.
     p: float
 
 
@@ -43,7 +43,7 @@ class Panel(NamedTuple):
 def _add_gaps(scores: Vector, row: Vector, queries: Vector) -> Vector:
     gaps = simd.reinterpret(row, np.int16) - simd.reinterpret(queries, np.int16)
     absolute = simd.reinterpret(simd.maximum(gaps, -gaps), np.int32)
-    return dot_pairs(scores, absolute, row | -1)  # times pairs of -1
+    return dot_pairs(scores, absolute, row | -1)  # Each word of `row | -1` is a pair of -1.
 
 
 @inline

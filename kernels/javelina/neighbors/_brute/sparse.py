@@ -29,20 +29,20 @@ from javelina.runtime.simd.machine import lowest_bit, read, write
 _ROUNDING = 2.0**-22  # Times (terms + 16), it exceeds the relative error of the overlaps.
 _MIN_SIZE = 1e-20  # Between these two, float32 holds all of a row's terms but negligible ones.
 _MAX_SIZE = 1e36
-_MAX_ENTRIES = 1 << 18  # of a row whose rounding is still small
-_UNTOUCHED = -(2**63)  # the bits of −0.0
+_MAX_ENTRIES = 1 << 18  # A longer row's rounding is no longer small.
+_UNTOUCHED = -(2**63)  # These are the bits of −0.0.
 _CANDIDATES_PER_QUERY = 64
 
 
 class _State(NamedTuple):
-    sizes: Array  # of each query
-    lengths: Array  # their roots; NaN where the bounds do not hold
+    sizes: Array  # (queries,)
+    lengths: Array  # They are the sizes' roots, or NaN where the bounds do not hold.
     radii: Array
     upper_bounds: Collector
-    candidates: Array  # pairs of a row and a query
-    lower_bounds: Array  # of each pair
-    row: Array  # a row's values by posting list; zero between rows
-    partials: Array  # of one distance
+    candidates: Array  # Each is a row and a query.
+    lower_bounds: Array  # (candidates,)
+    row: Array  # It holds a row's values by posting list, and is zero between rows.
+    partials: Array  # One distance is summed here.
     selection: Selection
     p: float
 

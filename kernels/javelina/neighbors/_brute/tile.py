@@ -40,7 +40,7 @@ from javelina.runtime.simd import LANES
 from javelina.runtime.simd.lanes import quad
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
-HALF_TILE = TILE_QUERIES // 2  # for a last block that has no more queries
+HALF_TILE = TILE_QUERIES // 2  # It serves a last block that has no more queries.
 GROUP = 4  # A few queries are scored in groups of this many.
 _SEEDS_PER_NEIGHBOR = 128  # About one row in 128 is then within the seeds' radius.
 _MIN_SEEDED_NEIGHBORS = 8
@@ -55,13 +55,13 @@ _RUN_ROWS = 20_000  # This bounds the log.
 
 
 class _Scratch(NamedTuple):
-    chunk: Codes  # for rows whose codes are not kept
-    thresholds: Array  # of one block of queries
-    tiles: Array  # the first row of each logged tile
+    chunk: Codes  # Rows whose codes are not kept are encoded here.
+    thresholds: Array  # (TILE_QUERIES,)
+    tiles: Array  # Each logged tile starts at this row.
     scores: Array  # (tiles, TILE_ROWS, TILE_QUERIES)
     bests: Array  # (tiles, TILE_QUERIES)
-    leaders: Array  # (k, TILE_QUERIES): the best scores, descending. Fixed radii have none.
-    places: Array  # in `scores`, of the rows to measure
+    leaders: Array  # Its k rows hold the best scores, descending. Fixed radii have none.
+    places: Array  # The rows to measure are at these places in `scores`.
 
 
 class _Run(NamedTuple):

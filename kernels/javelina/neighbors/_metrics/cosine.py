@@ -46,7 +46,7 @@ def _finish(partials: Vector, row_square: float, query_square: float, p: float) 
     if low == 0:
         return 1.0
     if low > UNDERFLOW and high < 1 / UNDERFLOW:
-        lengths = math.sqrt(low * high)  # one root, so that a row is at 0 from itself
+        lengths = math.sqrt(low * high)  # With one root, a row is at 0 from itself.
     else:
         lengths = math.sqrt(low) * math.sqrt(high)
     return min(max(1 - dot / lengths, 0.0), 2.0)

@@ -16,14 +16,14 @@ import numpy as np
 
 from javelina._data.rows import Array, Rows
 
-Vector: TypeAlias = Any  # of `runtime.simd`, which exists only in compiled code
+Vector: TypeAlias = Any  # The type of `runtime.simd` exists only in compiled code.
 Accumulate: TypeAlias = Callable[[Vector, Vector, Vector, Any], Vector]  # (partials, row, query, p)
 
 UNDERFLOW = 1e-145  # The square of a length below this loses digits in float64.
 FLOAT32_SMALL = 1e-30  # Between these two, a float32 sum neither underflows nor overflows.
 FLOAT32_LARGE = 1e30
 ROUNDING = 2.0**-48  # Times (terms + 16), it is well above the relative error of a float64 sum.
-NO_NORM: Literal[0] = 0  # of an `Embedding` that is compared by inner product
+NO_NORM: Literal[0] = 0  # An `Embedding` with this norm is compared by inner product.
 
 
 class ExactDistance(NamedTuple):
@@ -34,7 +34,7 @@ class ExactDistance(NamedTuple):
     # Only the columns in which both rows are nonzero count. Only then may `finish` read the
     # squared lengths, and `SparseBound.exceeds` which rows are disjoint. `size_term` is the square.
     is_inner_product: bool = False
-    # Two more passes for a pair whose `finish` is NaN. The first gives a unit, and the second,
+    # A pair whose `finish` is NaN gets two more passes. The first gives a unit, and the second,
     # which gets (p, unit) in place of p, the distance.
     rescue: tuple[Any, Any] | None = None
 
@@ -58,7 +58,7 @@ class Embedding(NamedTuple):
 
     norm: Literal[0, 1, 2]
     normalizes: bool  # The rows are first scaled to length one.
-    # (distance, the distance's rounding error, p). Not decorated: NumPy calls it too.
+    # It takes (distance, the distance's rounding error, p). NumPy calls it too, so it is plain.
     radius: Callable[[Any, float, float], Any]
 
 
@@ -70,12 +70,12 @@ class SparseBound(NamedTuple):
     """
 
     size_term: Callable[[float], float]
-    overlap_term: Callable[[Vector, float], Vector]  # (queries' values, the row's); 0 at a zero
-    # (overlap, queries' lengths, the row's length) to (estimate, scale), as vectors or as floats
+    overlap_term: Callable[[Vector, float], Vector]  # A query's zero must give zero.
+    # It maps (overlap, queries' lengths, the row's length) to (estimate, scale), in any lanes.
     estimate: Callable[[Any, Any, float], tuple[Any, Any]]
-    # (lowest estimates, scales, radii, whether no column is in common, p) to a mask, false at NaN
+    # It maps (lowest estimates, scales, radii, which are disjoint, p) to a mask, false at NaN.
     exceeds: Callable[[Vector, Vector, Vector, Vector, float], Vector]
-    to_distance: Callable[[float, float, float], float]  # (estimate, scale > 0, p); never falls
+    to_distance: Callable[[float, float, float], float]  # It rises with (estimate, scale > 0, p).
 
 
 class TreeBound(NamedTuple):
@@ -95,7 +95,7 @@ class TreeBound(NamedTuple):
 class Metric:
     """A metric without one of the bounds is searched without the scan or the tree that needs it."""
 
-    name: str  # of its kernels, which a variant may share
+    name: str  # It names the kernels, which a variant may share.
     exact: ExactDistance | None = None  # A metric has this and `rounded`, or else `plain`.
     rounded: RoundedBound | None = None
     embedding: Embedding | None = None
@@ -104,13 +104,13 @@ class Metric:
     plain: Callable[[Array, Array], float] | None = None  # It gives NaN for no distance.
     counts_bits: bool = False  # Boolean rows are packed. Without `plain`, all rows count as such.
     allows_nan: bool = False
-    transform: Callable[[Any], Any] | None = None  # of checked rows, before they are stored
+    transform: Callable[[Any], Any] | None = None  # Checked rows pass through it to be stored.
     aliases: tuple[str, ...] = ()
-    p: float = 0.0  # of a Minkowski distance
+    p: float = 0.0  # This is a Minkowski distance's exponent.
     is_similarity: bool = False  # Users see minus the distance, and so the largest first.
-    columns: tuple[str, ...] = ()  # what they must hold, if the rows have a fixed form
+    columns: tuple[str, ...] = ()  # Rows of a fixed form must hold these.
     check_values: Callable[[Rows], None] | None = None  # It raises for rows outside the domain.
-    slowness: float = 1  # of a term in `rounded`, beside the Euclidean metric's
+    slowness: float = 1  # A term in `rounded` takes this many times a Euclidean one's time.
 
     def check_rows(self, rows: Rows) -> None:
         if self.columns and not (

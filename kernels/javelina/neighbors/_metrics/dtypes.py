@@ -26,7 +26,7 @@ class Dense(NamedTuple):
     doubles: Array
     halves: Array
     signed: Array
-    raw: Array  # the rows' bytes, whatever their dtype
+    raw: Array  # These are the rows' bytes, whatever their dtype.
     itemsize: int
     shape: tuple[int, ...]
 

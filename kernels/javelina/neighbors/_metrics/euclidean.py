@@ -24,7 +24,7 @@ from javelina.neighbors._metrics.definition import (
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 
-_SQUARED = 0.0  # as `p`
+_SQUARED = 0.0  # As `p`, it asks for the squared distance.
 
 
 def _length(distance: Any, rounding: float, p: float) -> Any:

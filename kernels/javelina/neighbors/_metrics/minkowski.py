@@ -29,7 +29,7 @@ _MIN_NORMAL = 2.0**-1022
 _MIN_NORMAL_FLOAT32 = 2.0**-126
 # A logarithm is at most 710, or 89 in float32, and multiplies the error of a power or a root.
 _LOG_RANGE = 710
-_LOG_RANGE_IN_SUMS = 8  # twice 89 roundings, in errors of the shortest sum (68 roundings)
+_LOG_RANGE_IN_SUMS = 8  # Twice 89 roundings are within this many of the shortest sum's 68.
 
 
 @inline

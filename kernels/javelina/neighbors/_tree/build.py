@@ -31,10 +31,10 @@ _CALL_VALUES = 1 << 23  # Moving this many takes about 10 ms, between checks for
 
 
 class Tree(NamedTuple):
-    columns: Array  # (width, n_points + padding) float64: the points in the leaves' order
-    rows: Array  # (n_points,) int64: the row at each position
+    columns: Array  # It holds the points in the leaves' order, as (width, n_points + padding).
+    rows: Array  # Each position holds this row.
     nodes: Array  # (n_nodes, FIELDS) int64
-    boxes: Array  # (n_nodes, 2, width) float64: the low and the high corner
+    boxes: Array  # Each node has a low and a high corner, as (n_nodes, 2, width).
 
 
 class _Buffers(NamedTuple):
@@ -42,7 +42,7 @@ class _Buffers(NamedTuple):
 
     goes_right: Array
     values: Array
-    rows: Array  # the same memory as `values`
+    rows: Array  # It shares the memory of `values`.
 
 
 @inline

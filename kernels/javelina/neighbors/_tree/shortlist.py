@@ -33,9 +33,9 @@ _LOGGED = 1024
 
 class Shortlist(NamedTuple):
     keys: Array
-    log: Array  # every key that was inserted, as far as there is room; then the candidates
-    distances: Array  # the candidates'
-    lanes: Array  # one vector of keys
+    log: Array  # It holds the inserted keys as far as there is room, and later the candidates.
+    distances: Array  # (candidates,)
+    lanes: Array  # (LANES,)
     k: int
 
     @staticmethod

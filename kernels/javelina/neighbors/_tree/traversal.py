@@ -37,27 +37,27 @@ from javelina.runtime.memory import CACHE_LINE
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
-_LINE = 8  # float64 or int64 values in a cache line
-_LOCATED = 64  # queries that descend in step, so that their loads overlap
+_LINE = 8  # A cache line holds this many float64 or int64 values.
+_LOCATED = 64  # So many queries descend in step, so that their loads overlap.
 
 
 class Scratch(NamedTuple):
     """One thread's buffers."""
 
-    waiting: Array  # (depth,) int64: the farther children that are still to be visited
-    waiting_sums: Array  # the sums of their boxes
+    waiting: Array  # These farther children are still to be visited.
+    waiting_sums: Array  # Their boxes have these sums.
     shortlist: Shortlist  # It is unused if its k is zero.
-    progress: Array  # what a call returns: the next place in `order`, and the cost
+    progress: Array  # A call writes the next place in `order`, and the cost.
     costs: _costs.TreeCosts
 
 
 class Panel(NamedTuple):
     queries: Array  # (n_queries, n_features) float64
-    points: Array  # the same in the tree's coordinates
+    points: Array  # They are the queries in the tree's coordinates.
     order: Array  # Queries of one leaf follow each other, and find its surroundings in the cache.
     selection: Selection
-    most: int  # rows that a query can keep
-    p: float  # the metric's
+    most: int  # A query can keep this many rows.
+    p: float  # This is the metric's exponent.
     scratch: Scratch
 
 
@@ -219,7 +219,7 @@ def search_kernel(metric: str) -> Callable[..., None]:
             first = read(rows, position_of(shortlist, candidate)) * X.raw.shape[1]
             prefetch(X.raw, first)
             prefetch(X.raw, first + CACHE_LINE)
-        farthest = 0.0  # of the last k, and so at least the k-th distance
+        farthest = 0.0  # Taken over the last k, it is at least the k-th distance.
         for candidate in range(count):
             row = read(rows, position_of(shortlist, candidate))
             measured = distance(X, row, panel.queries, query, p)

@@ -19,8 +19,8 @@ from javelina.rvm._gram.rescaling import column_ranges
 from javelina.rvm._gram.table import Table
 
 PRECOMPUTED = "precomputed"
-AnyKernel: TypeAlias = Kernel | Callable[..., Any] | str  # the one string is PRECOMPUTED
-_RESOLUTION = 3e-3  # of a row's length: the Hessian holds its fourth power
+AnyKernel: TypeAlias = Kernel | Callable[..., Any] | str  # The only string is PRECOMPUTED.
+_RESOLUTION = 3e-3  # The Hessian holds fourth powers, so it loses a smaller part of a row's length.
 
 
 def _moments(X: Matrix) -> tuple[int, float, float]:
@@ -92,7 +92,7 @@ def basis_functions(
     centred = as_points(centres, origin)
 
     def evaluate(X: Matrix) -> Array:
-        if sp.issparse(X):  # which a shift would fill
+        if sp.issparse(X):  # A shift would fill it.
             return kernel_values(kernel, as_points(centres), as_points(X), team)
         return kernel_values(kernel, centred, as_points(X, origin), team)
 

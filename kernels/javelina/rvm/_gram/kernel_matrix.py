@@ -125,7 +125,7 @@ def _finish_by_differences(gamma: float, left: Points, right: Points, block: Arr
     near = np.argwhere(is_far & (lower_bound < -_MIN_EXPONENT / gamma))
     finish_rbf(block, read_only(left.norms), read_only(right.norms), gamma)
     block[is_far] = 0
-    first: Any = left.given  # both dense, or both made sparse below
+    first: Any = left.given  # Both are dense, or both are made sparse below.
     second: Any = right.given
     width = first.shape[1]
     if sp.issparse(first) or sp.issparse(second):
@@ -158,9 +158,9 @@ def _finish_polynomial(spec: Kernel, left: Points, right: Points, block: Array) 
 class KernelKind(NamedTuple):
     """All that the family knows of a built-in kernel."""
 
-    finish: Callable[[Kernel, Points, Points, Array], None]  # inner products become its values
-    is_radial: bool = False  # it depends on distances alone, and so its width can be tuned
-    is_linear: bool = False  # it has no `gamma_`, and its model has a `coef_`
+    finish: Callable[[Kernel, Points, Points, Array], None]  # It turns products into values.
+    is_radial: bool = False  # It depends on distances alone, and so its width can be tuned.
+    is_linear: bool = False  # It has no `gamma_`, and its model has a `coef_`.
 
 
 KERNELS = {

@@ -91,7 +91,7 @@ def standardising(sample: Matrix) -> Rescaling:
         sizes = np.sort(abs(cells), axis=0)
         reach = sizes[int(_TAME_SHARE * (n_rows - 1))]
         reach = np.where(reach > 0, reach, sizes[-1])
-        reach[reach < 1e-290] = np.inf  # its inverse would overflow
+        reach[reach < 1e-290] = np.inf  # Its inverse would overflow.
         is_tame = abs(cells) / _WILD_REACHES <= reach
         spread = (np.where(is_tame, cells, 0) / reach).std(axis=0)
         factors[columns] = 1 / np.where(spread > 0, spread, 1) / reach

@@ -42,13 +42,13 @@ class Ridge(NamedTuple):
     weights: Array
     prior: Array  # λK
     moments: Array
-    step: int  # of the search for λ
-    rows: Array  # the probed ones, which begin with the centres
-    held_out: Array  # each one's output under the model without it
-    fitted: Array  # and under the whole model
-    variances: Array  # of the held-out outputs, over the noise's
-    error: float  # their mean squared error
-    freedom: float  # the effective number of weights
+    step: int  # The search for λ ended here.
+    rows: Array  # The probed rows begin with the centres.
+    held_out: Array  # Each has this output under the model without it.
+    fitted: Array  # Each has this output under the whole model.
+    variances: Array  # They are the held-out outputs' variances, over the noise's.
+    error: float  # This is the held-out outputs' mean squared error.
+    freedom: float  # It is the effective number of weights.
     min_noise: float = MIN_NOISE
 
     def outputs(self, values: Array) -> Array:

@@ -42,11 +42,11 @@ _MIN_ACTIVE, _ROWS_PER_ACTIVE = 8, 6  # Each class starts with enough active row
 class _Binary(NamedTuple):
     rows: Array
     signs: Array  # ±1
-    margins: Array  # of the first stage
+    margins: Array  # The first stage gave them.
 
 
 class SecondStage(NamedTuple):
-    vectors: Array  # training rows, ascending
+    vectors: Array  # They are training rows, ascending.
     weights: Array  # problems × vectors
     intercepts: Array
 
@@ -82,7 +82,7 @@ def _fit_all(features: Array, problems: Sequence[_Binary], costs: Array, team: T
     # A far commoner class would also take all the weights, to hold its own rows at the margin.
     excess = leads - np.clip(leads, -_MAX_LEAD, _MAX_LEAD)
     active = [_first_active(problem) for problem in problems]
-    fits: dict[int, dict[int, HingeFit]] = {}  # by step of the search, then by problem
+    fits: dict[int, dict[int, HingeFit]] = {}  # The keys are the search's step, then the problem.
 
     def fit_at(step: int, indices: Sequence[int]) -> None:
         penalty = _FIRST_PENALTY * _PENALTY_RATIO**-step
@@ -167,7 +167,7 @@ def refit(
         costs = targets.weights[rows] / targets.weights[rows].mean()
 
         independent, factor = whitening(data.block(vectors, vectors, team))
-        padded = np.vstack([factor, np.zeros(len(independent))]).T  # leaves a column for the bias
+        padded = np.vstack([factor, np.zeros(len(independent))]).T  # It leaves the bias a column.
         features = data.each_row(vectors[independent], rows, lambda block: block.T @ padded, team)
         origin = costs @ features / costs.sum() * data.bias
         features -= origin

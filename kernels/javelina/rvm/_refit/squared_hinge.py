@@ -29,7 +29,7 @@ _CHUNKS_AT_ONCE = 8  # Each has a Hessian of its own.
 class HingeFit(NamedTuple):
     weights: Array
     margins: Array
-    held_out: Array  # each row's margin under the model without it
+    held_out: Array  # Each row has this margin under the model without it.
 
 
 class _Ridge:

@@ -102,7 +102,7 @@ def solve_among(
         first = sequential.reestimated(problem, basis, functions, fresh, stopping)
     else:
         first = Solution(functions, problem.solver(), start.n_iter, False)
-        weights = start.weights[is_kept] * is_kept[:-1].all()  # large ones may have lost a partner
+        weights = start.weights[is_kept] * is_kept[:-1].all()  # A large one needs its partners.
         first.solver.start_at(basis[functions], start.alpha[is_kept], weights, _START_TOLERANCE)
     return finish(problem, sequential.maximise(problem, basis, first, stopping))
 
@@ -141,5 +141,5 @@ def solve_in_batches(
         is_slight = model.log_evidence - before < _MIN_BATCH_GAIN * abs(before - null)
         if is_slight or not model.converged:
             break
-        n_fresh = 0 if targets.positives else n_fresh  # on moments it costs little
+        n_fresh = 0 if targets.positives else n_fresh  # On moments it costs little.
     return best or model

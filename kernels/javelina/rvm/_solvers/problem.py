@@ -14,8 +14,8 @@ from javelina.runtime.parallel.team import Team
 from javelina.rvm._gram.products import workers_of
 
 # A likelihood is known by the precision of its noise.
-BERNOULLI = 0.0  # P(t = 1) = σ(y)
-GAUSSIAN = 10.0  # t ~ N(y, σ²). A fit starts with σ² at a tenth of its target's variance
+BERNOULLI = 0.0  # It stands for P(t = 1) = σ(y).
+GAUSSIAN = 10.0  # In t ~ N(y, σ²), a fit starts with σ² at a tenth of its target's variance.
 MIN_NOISE = 1e-6  # The compiled solvers take σ² no lower.
 SAMPLE_SIZE = 256  # So many functions stand for all.
 _FINAL_TOLERANCE = 1e-12  # The last mode is found to so many nats.
@@ -24,14 +24,14 @@ _FINAL_TOLERANCE = 1e-12  # The last mode is found to so many nats.
 class Problem(NamedTuple):
     """Basis function `i` is the kernel at `centres[i]`; function `len(centres)` is the bias."""
 
-    centres: Array  # training rows; unless others are given, the problem's own
+    centres: Array  # They are training rows, by default the problem's own.
     target: Array
-    weights: Array  # positive; each multiplies its row's log-likelihood
-    precision: float  # from which a solver starts
-    evaluate: Callable[[], Array]  # all functions × the own rows
-    team: Team | None  # divides the products; without one, BLAS's threads may
-    processes: Processes | None  # share the rows; all that is collective must come in one order
-    own: Array | slice  # this process's rows
+    weights: Array  # Each is positive, and multiplies its row's log-likelihood.
+    precision: float  # A solver starts from it.
+    evaluate: Callable[[], Array]  # It gives all functions × the own rows.
+    team: Team | None  # It divides the products. Without one, BLAS's threads may.
+    processes: Processes | None  # They share the rows, so collective calls must come in one order.
+    own: Array | slice  # This process works on these rows.
 
     def solver(self, max_whole: int | None = None) -> Solver:
         """At the model with no basis function. The processes spread a Hessian above `max_whole`."""
@@ -55,7 +55,7 @@ class Stopping(NamedTuple):
 
 
 class Solution(NamedTuple):
-    functions: Array  # the problem's numbers of the solver's functions
+    functions: Array  # The solver's functions have these numbers in the problem.
     solver: Solver
     n_iter: int
     converged: bool
@@ -68,9 +68,9 @@ class SparseModel(NamedTuple):
     weights: Array
     alpha: Array
     covariance: Array
-    precision: float  # of the noise
+    precision: float  # It is the noise's.
     log_evidence: float
-    mean_square: float  # of its outputs
+    mean_square: float  # It is taken over the model's outputs.
     n_iter: int
     converged: bool
 

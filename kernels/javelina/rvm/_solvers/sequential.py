@@ -10,7 +10,7 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.rvm._solvers.problem import Problem, Solution, Stopping
 
-FULL_BASIS_ROWS = 2048  # up to here every row is a candidate at once
+FULL_BASIS_ROWS = 2048  # Up to here, every row is a candidate at once.
 _WARM_START_ITERATIONS = 10
 _MIN_SAMPLE = 40
 _ROWS_PER_SAMPLED_FUNCTION = 12

@@ -15,11 +15,11 @@ from javelina.rvm._gram.products import Result, end_step, in_parts
 from javelina.rvm._gram.table import Table
 from javelina.rvm._solvers.problem import BERNOULLI, Problem
 
-_MIN_VALUE = 1e-60  # the solvers take fourth powers of kernel values
+_MIN_VALUE = 1e-60  # The solvers take fourth powers of kernel values.
 _BLOCK_ROWS = 512
 _COPY_WORK = 8  # A value that is copied to a fresh page costs as much as so many multiply-adds.
-_HEAVY = 0.95  # the quantile of the weights from which a row is heavy
-_MAX_PARTS = 8  # of a sum over rows; each has a matrix of its own
+_HEAVY = 0.95  # A row is heavy from this quantile of the weights on.
+_MAX_PARTS = 8  # Each part of a sum over rows has a matrix of its own.
 
 
 def unit_weights(weights: Array) -> Array:
@@ -36,12 +36,12 @@ def capped(weights: Array) -> Array:
 class Targets(NamedTuple):
     """What is to be learnt. Rows come in groups, and a problem is one group or a pair of them."""
 
-    y: Array  # class numbers, or values of about unit variance
-    weights: Array  # of each row
-    groups: Sequence[Array]  # rows of positive weight
+    y: Array  # It holds class numbers, or values of about unit variance.
+    weights: Array  # (rows,)
+    groups: Sequence[Array]  # They hold only rows of positive weight.
     problems: Sequence[tuple[int, ...]]
-    positives: Sequence[int] | None  # each problem's positive class; None in regression
-    precision: float = BERNOULLI  # of the noise, at a solver's start
+    positives: Sequence[int] | None  # Each problem has a positive class, except in regression.
+    precision: float = BERNOULLI  # A solver starts with this precision of the noise.
 
     def rows(self, problem: int) -> Array:
         return np.concatenate([self.groups[group] for group in self.problems[problem]])
