@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from javelina import NearestNeighbors
 from javelina.neighbors._brute.codes import KeptCodes, chunk_rows
 from javelina.neighbors._store import appended
 from tests.neighbors.scans import assert_same_lists, search
@@ -33,7 +34,11 @@ def test_one_search_keeps_nothing_and_nor_does_a_pickle(X):
     codes = KeptCodes()
     search(X, X[:100], 5, codes=codes)
     assert codes.encoding is None
-    assert len(pickle.dumps(warm(X))) < 200
+    model = NearestNeighbors().fit(X)
+    for _ in range(10):
+        model.kneighbors(X[:64])
+    assert model._index._codes.encoding is not None
+    assert len(pickle.dumps(model)) < X.nbytes + 2000
 
 
 def test_kept_codes_are_read_and_not_written_again(X):

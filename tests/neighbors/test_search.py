@@ -106,7 +106,7 @@ def test_a_few_wide_queries_by_codes(max_code, metric):
     quantizer = scalar_quantizer(
         metric.embedding, np.full(333, -reach), 2 * reach / max_code, max_code
     )
-    for queries in (X[-1:], X[-3:]):
+    for queries in (X[-1:], X[-3:], X[-6:], X[-33:], X[-37:]):
         heaps = TopK.empty(len(queries), 2)
         panel = encode_queries(quantizer, metric.p, queries)
         tile_scan(X, metric, ALL_ROWS, quantizer, X[:0], panel, heaps)(0, 499)

@@ -78,7 +78,7 @@ class WithinRadius:
         self._n_added = count - before
 
     def _grow(self, kept: int, capacity: int) -> None:
-        _require_room(_BUFFER_BYTES * capacity)
+        _require_room(_BUFFER_BYTES * capacity + _LIST_BYTES * kept)
         old, new = self._pairs, Pairs.empty(self._pairs.limits, capacity)
         for earlier, later in zip(old[2:], new[2:], strict=True):
             later[:kept] = earlier[:kept]

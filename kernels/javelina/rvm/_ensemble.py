@@ -11,7 +11,6 @@ from javelina._core.base import MetaEstimator, all_or_nothing, validate_params
 from javelina._core.blocks import predict_in_blocks
 from javelina._core.division import ByTasks
 from javelina._core.public import public
-from javelina._data.classes import encode_classes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.tasks import run_tasks
@@ -81,8 +80,8 @@ class RVCEnsemble(ClassifierMixin, MetaEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the members, as tasks. They draw from the rows of positive `sample_weight`."""
         X = validation.check_features(self, X, reset=True)
-        y = validation.check_class_target(y, X.shape[0], self)
-        self.classes_, codes = encode_classes(y)
+        target = validation.check_classes(y, X.shape[0], self)
+        self.classes_, codes, y = target.classes, target.codes, target[:]
         validation.require_two_classes(self.classes_, self)
         template = RVC() if self.estimator is None else self.estimator
         is_precomputed = template.kernel == PRECOMPUTED

@@ -44,7 +44,7 @@ _PANEL_VALUES = 1 << 20  # A panel's queries hold at most so many, as float64.
 _PANEL_NEIGHBORS = 1 << 18
 _CACHED_NEIGHBORS = 1 << 16  # A panel has no more, unless a pass over the rows costs more.
 _GROUPED_SHARE = 0.5  # A term in a group of the direct scan costs this part of one alone.
-_LED_ROWS, _LED_SHARE = 4096, 0.4  # Among few rows, tiles find the best first, and so push fewer.
+_FEW_ROWS, _FEWER_PUSHES = 4096, 0.4  # Among few rows, tiles find the best first and push fewer.
 _KEPT_ROOM = 1.5  # Once the rows have grown, the codes get room for this many times as many.
 _KEPT_MEMORY = 0.25  # The codes take at most this part of what is available.
 _TILED_ROWS_PER_NEIGHBOR = 8  # With fewer, the filter has too little to rule out.
@@ -172,7 +172,7 @@ def scan_cost(
 ) -> float:
     """The cost of a query in a dense scan, where `pushes` is that of the rows that it pushes."""
     direct, tiled, kept = (one / n_queries for one in _dense_costs(X, metric, n_queries, 0, share))
-    tiled_pushes = pushes * (_LED_SHARE if len(X) < _LED_ROWS else 1)
+    tiled_pushes = pushes * (_FEWER_PUSHES if len(X) < _FEW_ROWS else 1)
     return min(direct + pushes, (kept if is_kept else tiled) + tiled_pushes)
 
 
