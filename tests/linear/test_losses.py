@@ -62,7 +62,7 @@ def test_scalars_and_vectors_match_the_formula_and_its_differences(name):
     assert vectors[2].max() <= COST * PROPERTIES[LOSSES[name]].max_hessian
 
 
-@pytest.mark.parametrize("name", [name for name in LOSSES if PROPERTIES[LOSSES[name]].has_dual])
+@pytest.mark.parametrize("name", LOSSES)
 def test_the_negative_gradient_is_the_dual_that_closes_the_gap(name):
     primal, dual = np.empty((2, 3, LANES))
     vector_terms(LOSSES[name], SCORES, np.ones(LANES), primal)

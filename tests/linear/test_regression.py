@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn
+from scipy.special import kl_div
 from sklearn import linear_model, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
+from javelina._data.rows import read_only
+from javelina.linear._exact.dual import solver as dual
 from javelina.linear._exact.least_squares import elastic_net
-from javelina.linear._exact.least_squares.moments import samples_of
-from javelina.linear._exact.least_squares.ridge import solve_sparse_dual
+from javelina.linear._exact.newton import solver as newton
 from tests.contract import check_scikit_learn_contract
 from tests.memory import peak_memory
 from tests.reference.regression import (
@@ -229,9 +231,86 @@ def test_ridge_on_wide_sparse_columns_of_one_scale(fit_intercept):
     X, y, weights = generated((400, 1500), density=0.03)
     X /= np.sqrt(weights @ X**2) + 1e-9
     ours = Ridge(fit_intercept=fit_intercept).fit(sp.csr_array(X), y, weights)
-    assert solve_sparse_dual(samples_of(sp.csr_array(X), y, weights, True), 1.0, 1e-8, 99)
+    assert ours.n_iter_ < 60
     theirs = linear_model.Ridge(fit_intercept=fit_intercept).fit(X, y, weights)
     assert_like(ours, theirs, tolerance=1e-3)
+
+
+def sparse_raw_table():
+    """Wide, with a few common columns and many rare ones, on scales a millionfold apart."""
+    rng = np.random.default_rng(0)
+    Z = rng.exponential(size=(200, 900)) * (rng.random((200, 900)) < 8 / np.arange(10, 910))
+    Y = Z @ rng.normal(size=(900, 3)) / 8
+    return Z * 10 ** rng.uniform(-4, 2, 900), Y, np.arange(200) % 4 / 2
+
+
+@INTERCEPTS
+@pytest.mark.parametrize("name", ["Ridge", "LinearSVR", "PoissonRegressor"])
+def test_descent_alone_fits_wide_sparse_columns_of_unlike_scales(name, fit_intercept, monkeypatch):
+    X, Y, weights = sparse_raw_table()
+    y = np.random.default_rng(0).poisson(np.exp(Y[:, 0] / 2)) if "Poisson" in name else Y[:, 0]
+    model = getattr(javelina, name)(fit_intercept=fit_intercept, tol=1e-3)
+    exact = sklearn.clone(model).set_params(tol=1e-7).fit(X, y, weights)
+    X[weights == 0, :5] = 1e30  # These rows do not count.
+    monkeypatch.setattr(newton, "solve", None)
+    model.fit(sp.csr_array(X), y, weights)
+    kept = np.repeat(np.arange(200), (2 * weights).astype(int))  # The weights are halves of these.
+
+    def reached(fitted):
+        scores = X[kept] @ fitted.coef_ + fitted.intercept_
+        if name == "PoissonRegressor":
+            loss = (kl_div(y[kept], np.exp(scores))).mean()
+        else:
+            errors = np.abs(scores - y[kept])
+            loss = (errors**2 / 2 if name == "Ridge" else errors).sum() / 2
+        squares = fitted.coef_ @ fitted.coef_ + np.sum(fitted.intercept_) ** 2 * ("SVR" in name)
+        return loss + squares / 2
+
+    assert reached(model) == pytest.approx(reached(exact), rel=2e-6 if name == "Ridge" else 1e-3)
+
+
+@pytest.mark.parametrize("offset", [0, 50])
+def test_wide_sparse_ridge_reaches_its_gap_beyond_float32(offset):
+    X, Y, weights = sparse_raw_table()
+    X, Y, weights = np.r_[X, X[:, ::-1]], np.r_[Y, Y] + offset, np.r_[weights, weights]
+    ours, exact = (Ridge().fit(rows, Y, weights) for rows in (sp.csr_array(X), X))
+    assert ours.solver_ == "sparse_cg"
+    assert np.linalg.norm(ours.coef_ - exact.coef_) < 2e-4 * np.linalg.norm(exact.coef_)
+
+
+def test_a_descent_that_diverges_is_dropped(monkeypatch):
+    X, Y, _ = sparse_raw_table()
+    X, model = sp.csr_array(X), LinearSVR(loss="squared_epsilon_insensitive")
+    expected = model.fit(X, Y[:, 0]).predict(X)
+    evened = dual._evened
+
+    def with_long_steps(*given):
+        problem, shares = evened(*given)
+        return problem._replace(norms=read_only(problem.norms / 50)), shares
+
+    monkeypatch.setattr(dual, "_evened", with_long_steps)
+    np.testing.assert_allclose(model.fit(X, Y[:, 0]).predict(X), expected, atol=0.05)
+
+
+def test_sparse_counts_too_close_for_float32_are_told_apart():
+    X = sp.csr_array(generated((60, 2000), density=0.01)[0])
+    y = 1e9 + 3 * X[:, [0]].toarray()[:, 0]
+    assert np.abs(javelina.PoissonRegressor().fit(X, y).predict(X) - y).max() < 0.01
+
+
+def test_svr_stops_at_a_vertex(monkeypatch):
+    """At so small a C every row pulls with all its cost, and the weights are the columns' sums."""
+    X = np.random.default_rng(0).normal(size=(500, 4)) / 4
+    monkeypatch.setattr(newton, "solve", None)
+    model = LinearSVR().fit(X, 1e5 + 3e4 * X[:, 0])
+    np.testing.assert_allclose(np.r_[model.coef_, model.intercept_], np.r_[X.sum(0), 500], 1e-4)
+
+
+def test_the_products_of_a_thin_table_with_a_column_far_from_zero():
+    X, Y, weights = generated((3000, 120), 2, density=0.01)
+    X[:, 0] += 1e6
+    model = Ridge().fit(sp.csr_array(X), Y, weights)
+    np.testing.assert_allclose(model.coef_, Ridge().fit(X, Y, weights).coef_, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(20_000, 8), (40, 4000)], ids=["tall", "wide"])
@@ -256,7 +335,9 @@ def test_the_support_vector_regression_is_scikit_learns(loss):
 def test_the_constructor_has_scikit_learns_names_and_takes_its_defaults(name):
     theirs = getattr(svm if name == "LinearSVR" else linear_model, name)
     X, y, _ = generated((120, 9))
-    model = getattr(javelina, name)(**theirs().get_params())
+    params = theirs().get_params().items()
+    current = {key: value for key, value in params if value not in ("deprecated", "warn")}
+    model = getattr(javelina, name)(**current)
     assert model.fit(X, y - y.min()).score(X, y - y.min()) > 0.1
 
 

@@ -78,6 +78,10 @@ def _linear(generate):
     javelina.LogisticRegression(l1_ratio=1).fit(iris.astype(X.dtype), species)
     javelina.LogisticRegressionCV(Cs=[1.0], cv=2, max_iter=3).fit(X, _classes(X, 2))
     javelina.Lasso(0.01).fit(X[: _FEATURES // 2], _classes(X)[: _FEATURES // 2])  # by columns
+    if sp.issparse(X):  # The products of a large, thin table are summed entry by entry.
+        thin = sp.csr_array((X.data[:400], X.indices[:400], np.r_[:401].astype(X.indptr.dtype)))
+        thin.resize(400, 380)
+        javelina.RidgeCV().fit(thin, np.arange(400.0))
     many = generate(_MANY_ROWS)  # only on more data does Python call each conjugate step
     for count in (2, _CLASSES):
         javelina.LinearSVC(C=10.0, loss="hinge", max_iter=1).fit(many, _classes(many, count))

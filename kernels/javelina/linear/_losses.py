@@ -2,7 +2,7 @@
 
 A loss is a run-time code, so that a new one adds no specialisation of a kernel. To add one, give it
 a code, a name and its `Properties`. Then give it a line in `_pieces` if it is piecewise quadratic,
-or else a case in `derivatives`. Its value must not be negative, since fits stop on relative gaps.
+or else cases in `derivatives` and `dual_step`. Fits stop on relative gaps, so no loss is negative.
 
 A loss function takes a row's score, its target (±1 for a class) and its cost. It returns the cost
 times each of the value, the negative gradient and the Hessian, as functions of the score. These are
@@ -44,8 +44,9 @@ def _mean(targets: Array, costs: Array) -> float:
 
 
 def _median(targets: Array, costs: Array) -> float:
-    weights = costs if np.ptp(costs) else None  # they need a whole sort
-    return float(np.quantile(targets, 0.5, weights=weights, method="inverted_cdf"))
+    if costs.min() < costs.max():  # Weights need a whole sort.
+        return float(np.quantile(targets, 0.5, weights=costs, method="inverted_cdf"))
+    return float(np.partition(targets, middle := (len(targets) - 1) // 2)[middle])
 
 
 class Properties(NamedTuple):
@@ -54,7 +55,6 @@ class Properties(NamedTuple):
     max_hessian: float  # infinite at a corner, or if there is no bound
     has_corner: bool = False
     has_flat_part: bool = False  # rows enter and leave the Hessian
-    has_dual: bool = True  # `dual_step` and `fenchel_gap` know it, for dual descent and for L1
     best_constant: Callable[[Array, Array], float] = _mean  # the score, for real targets
     scores_are_log_odds: bool = False
     scores_are_mean_signs: bool = False  # clipped to ±1, a score estimates 2 P(positive) − 1
@@ -76,7 +76,7 @@ PROPERTIES = {
     LOGISTIC: Properties(0.25, scores_are_log_odds=True),
     SQUARED_ERROR: Properties(1.0, has_unbounded_gradient=True),
     HUBER: Properties(1.0, has_flat_part=True, best_constant=_median),
-    POISSON: Properties(math.inf, has_dual=False, best_constant=lambda *y: math.log(_mean(*y))),
+    POISSON: Properties(math.inf, best_constant=lambda *y: math.log(_mean(*y))),
     PERCEPTRON: Properties(math.inf, has_corner=True, is_scale_free=True),
     MODIFIED_HUBER: Properties(2.0, has_flat_part=True, scores_are_mean_signs=True),
     EPSILON_INSENSITIVE: Properties(math.inf, has_corner=True, best_constant=_median),
@@ -111,6 +111,7 @@ _TINY = 1e-30  # keeps a float32 divisor, or a logarithm's argument, a normal nu
 _SHRINKING_MARGIN = 0.1  # how far from the margin a row at its bound must be to become inactive
 _STIFF = 4.0  # Q_ii × the sigmoid's slope, beyond which one logistic step falls far short
 _MOST_REPEATS = 12
+_LARGEST_LOG = 30.0  # A larger rate, times Q_ii, might overflow float32.
 _SETTLED = 0.1  # a step that moves the margin less than this is not repeated
 
 
@@ -363,6 +364,11 @@ def dual_step(loss: Loss, score: Any, target: Any, dual: Any, q_ii: Any, exact: 
     if loss.code == LOGISTIC:
         best, value, gap = _logistic_step(score * target, dual, q_ii, exact)
         return best, target, value, gap, -1  # no dual ever reaches its bound
+    if loss.code == POISSON:  # The dual stands for a rate, and a step takes the steeper of the two.
+        score, held = simd.minimum(score, _LARGEST_LOG), simd.maximum(target - dual, 0.0)
+        value, pull, rate = derivatives(POISSON, score, target, 1.0, 0.0)
+        best = dual + (pull - dual) / simd.fma(q_ii, simd.maximum(rate, held), 1.0)
+        return best, target * 0.0 + 1.0, value, derivatives(POISSON, score, held, 1.0, 0.0)[0], -1
     pieces = _pieces(loss.code, loss.epsilon)
     lower, upper, softness, tube, _ = pieces
     residual, sign = _residual(pieces, score, target)

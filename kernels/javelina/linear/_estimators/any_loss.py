@@ -20,8 +20,7 @@ from javelina.linear._penalties import Regulariser
 
 
 class _LossRegressor(ExactRegressor):
-    def _settings(self, samples: Samples) -> Settings:
-        raise NotImplementedError
+    _settings: Any  # A subclass's method turns the samples into `Settings`.
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -2,7 +2,6 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -148,15 +147,13 @@ class LassoCV(_Descended):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_Descended._parameter_constraints,
         "l1_ratio": [between(0, 1, "both"), "array-like"],
-        "alphas": [COUNT, "array-like", None, one_of("warn")],
-        "n_alphas": [COUNT, one_of("deprecated")],
+        "alphas": [COUNT, "array-like"],
     }
     alphas: Any = 100
     eps: float = 1e-3
     cv: Any = None
     precompute: Any = "auto"
     verbose: int = 0
-    n_alphas: Any = "deprecated"
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
@@ -183,7 +180,7 @@ class LassoCV(_Descended):
             best = np.unravel_index(errors.mean(axis=2).argmin(), alphas.shape)
             last = Design(whole, team).fit(strengths[best][None, None], self._rule(), None, team)
         self.alpha_, self.mse_path_ = float(alphas[best]), np.squeeze(errors)
-        self.alphas_ = alphas if len(ratios) > 1 and self._count() else alphas[0]
+        self.alphas_ = alphas if len(ratios) > 1 and np.ndim(self.alphas) == 0 else alphas[0]
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = float(ratios[best[0]])
         self._keep(samples, last, False, *(is_open for _, is_open in found))
@@ -202,19 +199,13 @@ class LassoCV(_Descended):
         errors, points = zip(*((one.errors(fold[1]), one.points) for one in paths), strict=True)
         return np.array(errors), np.concatenate([own["is_open"] for own in points])
 
-    def _count(self) -> int:
-        """The length of the grid, or 0 if its values are given."""
-        if self.alphas is not None and not isinstance(self.alphas, Integral | str):
-            return 0
-        return next(int(n) for n in (self.n_alphas, self.alphas, 100) if isinstance(n, Integral))
-
     def _grid(self, ratios: Array, largest: float) -> Array:
-        if not self._count():
+        if np.ndim(self.alphas):
             alphas = checked_grid(self.alphas, "alphas", 0, float(np.finfo(float).max))
             return np.tile(np.sort(alphas)[::-1], (len(ratios), 1))
         if not ratios.all():
             raise ValueError("No grid can be made for l1_ratio=0. List the values as alphas.")
-        return np.outer((largest or 1e-15) / ratios, self.eps ** np.linspace(0, 1, self._count()))
+        return np.outer((largest or 1e-15) / ratios, self.eps ** np.linspace(0, 1, self.alphas))
 
 
 @public("javelina.linear")

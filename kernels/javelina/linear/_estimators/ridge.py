@@ -124,11 +124,7 @@ class Ridge(ExactRegressor):
             return ridge.solve_tall(given, alphas)
         if _method(given) == "wide":
             return ridge.WideRidge(given, alphas, team).solve(alphas)
-        self.solver_, alpha = "sparse_cg", alphas.item(0)
-        is_single = alphas.size == 1 and alpha > 0
-        if is_single and (one := ridge.solve_sparse_dual(given, alpha, tol, max_iter)):
-            self.n_iter_[0] = one[2]
-            return one[0].reshape(1, 1, -1), np.full((1, 1), one[1])
+        self.solver_ = "sparse_cg"
         coef, intercept = np.empty((*alphas.shape, given.X.shape[1])), np.empty(alphas.shape)
         common = Regulariser(given.fit_intercept, False), tol, max_iter
         options = {"sample_weight": given.weights, "rows": given.rows, "n_jobs": self.n_jobs}

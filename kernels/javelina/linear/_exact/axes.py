@@ -22,11 +22,12 @@ _ROUNDING = 1e-15  # of the products' trace
 
 
 def cost(problem: Problem) -> float:
-    """Of finding the axes, in nanoseconds; infinite if they do not suit the problem."""
+    """Of solving on the axes, in nanoseconds; infinite if they do not suit the problem."""
     X, n_rows = problem.block.X, len(problem.norms)
     if not is_dense(X) or n_rows >= min(X.shape[1], _MOST_ROWS) or len(problem.masks):
         return math.inf
-    return float(n_rows**2 * (_costs.GRAM_ENTRY * X.shape[1] + _costs.EIGENVECTORS * n_rows))
+    finding = n_rows**2 * (_costs.GRAM_ENTRY * X.shape[1] + _costs.EIGENVECTORS * n_rows)
+    return float(_costs.LONE_PROBLEM + finding)
 
 
 def solve(solver: Solver, problem: Problem, state: State, control: Control) -> bool:
@@ -36,12 +37,12 @@ def solve(solver: Solver, problem: Problem, state: State, control: Control) -> b
     by_products = noise * problem.hessian * problem.mean_cost < control.tol
     if not by_products and len(rows) ** 2 * X.shape[1] > _LARGEST_SVD:
         return False
-    table = X[: len(rows)] if np.array_equal(rows, every) else X[rows]
-    copies = (table.dtype != np.float64) + 3 * (not by_products)
-    needed = 8 * copies * table.size + 40 * len(rows) ** 2
+    is_in_order = np.array_equal(rows, every)
+    copies = (not is_in_order) + (X.dtype != np.float64) + 3 * (not by_products)
+    needed = 8 * len(rows) * (copies * X.shape[1] + 5 * len(rows))
     require_memory(needed, "Turning X to its principal axes", "Drop rare features, or use SGD.")
     with blas_threads(1):
-        table = table.astype(np.float64, copy=False)
+        table = (X[: len(rows)] if is_in_order else X[rows]).astype(np.float64, copy=False)
         if by_products:
             squares, left = np.linalg.eigh(table @ table.T)
             sizes = np.sqrt(np.maximum(squares, noise))

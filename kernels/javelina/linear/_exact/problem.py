@@ -52,6 +52,11 @@ class Problem(NamedTuple):
         return -(-self.n_classes // LANES) or 1
 
     @property
+    def is_wide(self) -> bool:
+        """The rows' own Gram matrix then conditions the dual."""
+        return bool(len(self.norms) * (2 if self.n_classes else 1) < self.block.X.shape[1])
+
+    @property
     def may_separate(self) -> bool:
         """Rows then enter and leave the loss's flat part for many steps of a Newton method."""
         has_few_rows = len(self.norms) < _SEPARABLE_ROWS_PER_FEATURE * self.block.X.shape[1]
@@ -70,7 +75,7 @@ class Problem(NamedTuple):
         return (
             _STEEPEST / self.constant.spread.min()
             if loss.has_corner
-            else min(loss.max_hessian, _STEEPEST)
+            else min(loss.max_hessian, max(_STEEPEST, self.constant.spread.max()))
         )
 
     def baseline(self, n_rows: int | Array | None = None) -> Array:

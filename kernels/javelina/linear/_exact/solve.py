@@ -8,8 +8,8 @@ import numpy as np
 from javelina._data.rows import Array, Matrix, as_rows, stored_entries
 from javelina.linear import _costs
 from javelina.linear._exact.choice import solve_penalised
+from javelina.linear._exact.dual import solver as dual
 from javelina.linear._exact.dual.parts import MOST_PARTS
-from javelina.linear._exact.dual.solver import row_cost
 from javelina.linear._exact.lbfgs import solver as lbfgs
 from javelina.linear._exact.newton import solver as newton
 from javelina.linear._exact.newton.objective import shards_of
@@ -73,10 +73,11 @@ def block_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: 
     width = round_up(n_outputs, lanes) if is_multinomial else lanes
     if settings.is_proximal:
         return proximal.memory(X, width)
-    row_bytes = 8 * width if is_multinomial else 24 * width + 48  # dual descent needs fewer
+    row_bytes = 40  # The table keeps a row's number, cost, norm and target.
     if math.isinf(settings.C):  # each stage's scores are kept for the next
         row_bytes += 64 * n_outputs if is_multinomial else 8 * width + 64
-    return int(row_bytes * X.shape[0]) + max(newton.memory(X, width), lbfgs.memory(X, width))
+    own = dual.memory(X, width), newton.memory(X, width, is_multinomial), lbfgs.memory(X, width)
+    return int(row_bytes * X.shape[0]) + max(own)
 
 
 def blocks_at_once(X: Matrix, n_outputs: int, settings: Settings, n_jobs: int | None) -> int | None:
@@ -88,7 +89,7 @@ def blocks_at_once(X: Matrix, n_outputs: int, settings: Settings, n_jobs: int | 
     if n_outputs <= LANES or settings.is_proximal or not loss.is_smooth:
         return None
     each = min(thread_count(n_jobs) // -(-n_outputs // LANES), len(shards_of(X, n_rows, LANES)))
-    if each <= 2 * MOST_PARTS or n_rows * row_cost(as_rows(X)) <= _costs.DIVIDED_SWEEP:
+    if each <= 2 * MOST_PARTS or n_rows * dual.row_cost(as_rows(X)) <= _costs.DIVIDED_SWEEP:
         return None
     return max(1, stored_entries(X) // (_ENTRIES_PER_BLOCK_ROW * n_rows))
 

@@ -6,7 +6,8 @@ any row and taken up again. Sweeps alternate with checks, which measure the dual
 The intercept follows the proximal method of multipliers. A constant feature of 1 would raise every
 Q_ii, and could not be left unpenalised. So a sweep sees a smaller one: b = centre + bias_square ×
 Σ yᵢ αᵢ. Between sweeps the centre follows b, until that sum is the gradient of the true penalty: b,
-or 0 for a free intercept.
+or 0 for a free intercept. A capped column is treated likewise: it is scaled by the root of its
+`share`, so its true penalty is that share of ½w², and a centre makes up for the rest.
 """
 
 from typing import Any, NamedTuple
@@ -44,6 +45,8 @@ LANE = np.dtype(
     [
         ("n_iter", np.int64),
         ("tol", np.float64),  # the part of the objective that the last check allowed the gap
+        # The rounding of real targets may hold the gap at `noise`. The last check's gap tells.
+        *((name, np.float64) for name in ("noise", "checked_gap")),
         *((name, np.float64) for name in ("baseline", "centre", "ridge", "objective", "last_gap")),
     ]
 )
@@ -62,6 +65,9 @@ class Descent(NamedTuple):
     factors: Array  # (blocks, 2, lanes)
     bias_square: Array  # (blocks, lanes)
     masks: Array  # as in `Problem`
+    capped: Array  # Only a lone block has capped columns.
+    shares: Array  # (features,), or empty if none is capped
+    centres: Array  # (features, lanes), likewise
     weights: Array  # (blocks, features + 1, lanes) float32, at first zero but for the intercepts
     duals: Array  # scratch, like the next two: (most rows, lanes)
     order: Array  # (most rows,)
@@ -89,18 +95,24 @@ def begin_pass(job: Descent, number: int) -> None:
             centre = decay * intercepts[index]
             intercepts[index] += centre - lane.centre
             lane.centre = centre
+            for column in job.capped:
+                centre = (1 - job.shares[column]) * job.weights[0, column, index]
+                job.weights[0, column, index] += centre - job.centres[column, index]
+                job.centres[column, index] = centre
     shuffle_in_place(job.order, run.n_active, job.seed + (run.sweeps << 32))
     run.sweeps += 1
 
 
 @inline
-def _sum_ridges(weights: Array, lanes: Array) -> None:
+def _sum_ridges(job: Descent, weights: Array, lanes: Array) -> None:
     size, squares = weights.size - len(lanes), simd.full(0, np.float64)
     for at in range(0, size, LANES):
         chunk = simd.cast(simd.load_first(weights, at, size - at), np.float64)
         squares = simd.fma(chunk, chunk, squares)
     for index, lane in enumerate(lanes):
         lane.ridge = (simd.lane(squares, index) if len(lanes) > 1 else simd.sum(squares)) / 2
+        for column in job.capped:
+            lane.ridge -= (1 - job.shares[column]) * np.float64(weights[column, index]) ** 2 / 2
 
 
 @inline
@@ -118,11 +130,12 @@ def _check(job: Descent, number: int, index: int, gap: float) -> None:
     """Close a lane whose gap is small enough, or as small as float32 can show."""
     run, lane, intercepts = job.runs[number], job.lanes[number, index], job.weights[number, -1]
     allowed = compiled_allowed_gaps(job.tol, lane.objective, lane.ridge, lane.baseline)[0]
-    least = LEAST_GAP * lane.objective
+    least = min(LEAST_GAP * lane.objective, lane.noise or np.inf)
     lane.n_iter, lane.tol = run.sweeps, max(allowed, least) / (lane.objective + 1e-300)
-    if gap <= max(allowed, least):
+    is_stalled, lane.checked_gap = 0 < lane.checked_gap < gap < lane.noise, gap
+    if gap <= max(allowed, least) or is_stalled:
         run.open &= ~(1 << index)
-    if gap <= allowed and least <= allowed:
+    if gap <= allowed and (least <= allowed or gap == 0):  # At a vertex, nothing is rounded.
         run.active &= ~(1 << index)
         # The gap hardly feels the intercept of a weak model, so that takes a Newton step.
         mass, is_fitted = job.sums[MASS, index], job.bias_square[number, index] > 0
@@ -138,21 +151,24 @@ def end_pass(job: Descent, number: int) -> None:
     run.visits += run.n_active + n_rows // _LEAST_SWEEP + 1
     run.n_active = run.kept
     if run.is_check or run.visits - run.summed_at > _VISITS_PER_FEATURE * job.weights.shape[1]:
-        _sum_ridges(job.weights[number], job.lanes[number])
+        _sum_ridges(job, job.weights[number], job.lanes[number])
         run.summed_at = run.visits
     looks_done = True
     for index, lane in enumerate(job.lanes[number]):
         if not run.open >> index & 1:
             continue
-        penalty, intercept_gap = _intercept_terms(job, number, index)
+        penalty, centres_gap = _intercept_terms(job, number, index)
         objective, gap = job.sums[LOSS, index] + lane.ridge + penalty, job.sums[GAP, index]
+        for column in job.capped:
+            centre = (1 - job.shares[column]) * job.weights[0, column, index]
+            centres_gap += (centre - job.centres[column, index]) ** 2 / (2 * job.shares[column])
         if run.is_check:
             lane.objective = objective
-            _check(job, number, index, gap + intercept_gap)
+            _check(job, number, index, gap + centres_gap)
         else:
             # A sweep's running sum lags: the gap is by now smaller, by part of the last decline.
             decline = np.sqrt(abs(gap) / (max(lane.last_gap, abs(gap)) + 1e-300))
-            looks_done &= gap * decline + intercept_gap <= lane.tol * max(objective, lane.objective)
+            looks_done &= gap * decline + centres_gap <= lane.tol * max(objective, lane.objective)
             lane.last_gap = gap
     is_over = run.sweeps == run.max_sweeps
     if run.is_check:

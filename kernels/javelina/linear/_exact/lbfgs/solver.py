@@ -66,6 +66,7 @@ _PASSES_IF_FACTORED = 8
 _HESSIANS = 2
 _PASSES_PER_SWEEP = 3  # with a diagonal Hessian, beside the sweeps of dual descent
 _SLOWDOWN_IF_SEPARABLE = 5
+_WEAK_SWEEPS = 5.08  # With fewer, the penalty is nearly the whole Hessian of a multinomial model.
 
 
 def suits(X: Matrix | Rows) -> bool:
@@ -106,7 +107,8 @@ def expected_cost(problem: Problem, state: State, sweeps: float) -> float:
     costs = costs_of(n_rows, n_features, n_active)
     hessians = _HESSIANS * _hessian_cost(problem, costs, problem.n_classes or len(state.active))
     factored = _PASSES_IF_FACTORED * costs.one_pass + hessians
-    cost = n_active * min(factored, _PASSES_PER_SWEEP * sweeps * costs.one_pass)
+    passes = 1 if problem.n_classes and sweeps < _WEAK_SWEEPS else _PASSES_PER_SWEEP * sweeps
+    cost = n_active * min(factored, passes * costs.one_pass)
     return cost * _SLOWDOWN_IF_SEPARABLE if problem.may_separate else cost
 
 

@@ -116,7 +116,7 @@ class Design:
         points = np.zeros((len(self.squares), strengths.shape[1]), descent.POINT)
         points["l1"], points["l2"] = strengths.transpose(2, 0, 1) * self.weight
         coef = np.zeros((*points.shape, size))
-        sweeps = int(4 * LONGEST_CALL / (entries + 10 * size)) + 1
+        sweeps = int(2 * LONGEST_CALL / kernels.sweep_cost(self._matrix)) + 1
         coef[:, 0] = 0 if start is None else start
 
         def follow(target: int) -> None:
@@ -137,11 +137,6 @@ class Design:
 Fold = tuple[Samples, Samples] | tuple[Moments, Moments]  # the rows to fit, and those to score
 
 
-def _moments_alone(samples: Samples) -> Moments:
-    with Team(None) as team:
-        return moments.moments_of(samples, team)
-
-
 def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Samples | Moments, list[Fold]]:
     """All rows, and the folds. Where those to score are a partition, one pass may serve all.
 
@@ -157,7 +152,7 @@ def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Samples | Momen
     if not (is_cheap and (is_plain or all(map(is_partition, [*splits, held])))):
         splits = [(np.delete(samples.rows, test), test) for test in held] if is_plain else splits
         return _summarised(samples, team), [(samples.on(a), samples.on(b)) for a, b in splits]
-    tests = team.map(lambda test: _moments_alone(samples.on(test)), held)
+    tests = [moments.moments_of(samples.on(test), team) for test in held]
     parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
     whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
     return whole, list(zip(trains, tests, strict=True))

@@ -14,8 +14,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.layouts import dense_layout
-from javelina._data.row_algebra import prefetch_rows
-from javelina._data.rows import Array, Matrix, as_rows, read_only, stored_entries
+from javelina._data.row_algebra import prefetch_rows, row_axpy
+from javelina._data.rows import Array, Matrix, as_rows, entry, read_only, span, stored_entries
 from javelina._data.structure import require_finite
 from javelina.linear._exact.lbfgs.tiles import WIDTH, add, add_gram, copy_row, load
 from javelina.runtime import simd
@@ -25,8 +25,7 @@ from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
 BLOCK_ENTRIES = 1 << 17  # stay in cache between their copy and their products
-_NARROW = 160  # so few columns are multiplied faster as dense ones, however sparse they are
-_FULL = 0.05  # and so are any number from this density on
+_FULL = 0.05  # From this density on, columns are multiplied faster as dense ones.
 _FAR = 16  # spreads from zero
 _HEIGHT = 64  # of a tile
 _AHEAD = 16  # rows
@@ -165,6 +164,15 @@ def _add_tiles(table: Any, roots: Array, origin: Array, tile: Array, sums: Array
         add_gram(tile, depth, 1.0, 0, len(sums) - 2, sums)
 
 
+@kernel
+def _add_entries(X: Any, sums: Array) -> None:
+    for row in range(X.shape[0]):
+        start, stop = span(X, row)
+        for position in range(start, stop):
+            column, value = entry(X, start, position)
+            row_axpy(X, row, value, sums, column * sums.shape[1], False)
+
+
 def moments_of(samples: Samples, team: Team) -> Moments:
     size, n_targets, n_rows = samples.X.shape[1], samples.Y.shape[1], len(samples.rows)
     width, padded = size + n_targets, round_up(size + n_targets, WIDTH)
@@ -184,13 +192,13 @@ def moments_of(samples: Samples, team: Team) -> Moments:
     def by_entries(own: slice, sums: Array) -> None:
         (X, Y), roots = samples.take(own), samples.roots(own)
         X, Y = shifted(X, origin[:size], roots), shifted(Y, origin[size:width], roots)
-        sums[:size, :size] += (X.T @ X).toarray()
+        _add_entries(as_rows(X), sums)
         sums[:size, size:width] += X.T @ Y
         sums[-2, :width] += np.concatenate([roots @ X, np.einsum("i,ij->j", roots, Y)])
         sums[-1, size:width] += np.einsum("ij,ij->j", Y, Y)
 
     add_block, length, step = by_tiles, width, _HEIGHT + _PRODUCTS_PER_CALL // (width + 256) ** 2
-    if size > _NARROW and not is_full(samples.X):
+    if not is_full(samples.X):
         length = stored_entries(samples.X) // len(samples.Y) + n_targets
         add_block, step = by_entries, size + BLOCK_ENTRIES // length
     shape = round_up(size, 4) + 2, padded

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, cg
 
-from javelina._data.layouts import csr_from, dense_layout
+from javelina._data.layouts import dense_layout
 from javelina._data.rows import Array, stored_entries
 from javelina._ext.laplace import invert_lower
 from javelina.linear._exact.least_squares.moments import (
@@ -23,7 +22,6 @@ from javelina.linear._exact.least_squares.moments import (
     shifted,
     sum_blocks,
 )
-from javelina.linear._exact.stopping import allowed_gaps
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import thread_local_limit
 from javelina.runtime.parallel.tasks import run_tasks
@@ -37,9 +35,6 @@ _DOMINANT = 1e5  # a column's square, over that of the others, whose digits it w
 _FEW_ALPHAS = 8  # so many factors cost less than one eigendecomposition
 _AT_ONCE = 3  # factors of the rows' products, each as large as they are
 _THREADED_ROWS = 400  # fewer are factored before a second thread has helped
-_UNEVEN = 2  # the largest column's square, over the mean
-_COLUMNS_PER_ROW = 1.5  # With fewer in use, the rows are nearly dependent.
-_DUAL_STEPS = 200
 
 
 def _penalised(matrix: Array, penalty: Any) -> Array:
@@ -116,44 +111,6 @@ def tall_errors(samples: Samples, moments: Moments, alphas: Array, out: Array, t
     return sum_blocks(add_block, models.shape[1:], n_rows, step, entries, 2 + size / 16, team)
 
 
-def solve_sparse_dual(samples: Samples, alpha: float, tol: float, max_iter: int) -> Any:
-    """One target's weights, intercept and conjugate steps, or None if they do not suit the table.
-
-    Newton's method evens out the columns' scales. Where those are even already, evening out the
-    rows' halves the steps. The squared residual is twice the duality gap.
-    """
-    X, y = samples.X.astype(np.float64, copy=False), samples.Y[:, 0]
-    roots, steps = np.bincount(samples.rows, samples.roots(), len(y)), 0
-    ones, transposed = roots * samples.fit_intercept / np.linalg.norm(roots), X.T
-
-    def centred(vector: Array) -> Array:
-        return np.asarray(vector - ones * ones.dot(vector))
-
-    def product(duals: Array) -> Array:
-        nonlocal steps
-        steps += 1
-        stop_if_cancelled()
-        return centred(X @ (transposed @ (duals * roots)) * roots) + alpha * duals
-
-    with np.errstate(all="ignore"):
-        squares = csr_from(np.square(X.data), X.indices, X.indptr, X.shape)
-        columns, diagonal = roots**2 @ squares, squares @ np.ones(X.shape[1]) * roots**2 + alpha
-        target = centred((y - y[samples.rows[0]] * samples.fit_intercept) * roots)
-        square, n_used = target.dot(target), np.count_nonzero(columns)
-        is_even = columns.max() * n_used < _UNEVEN * columns.sum()
-        if not (is_even and n_used >= _COLUMNS_PER_ROW * len(samples.rows) and 0 < square < 1e100):
-            return None
-        least = alpha * square / target.dot(product(target)) * square / 2  # of the objective
-        atol = np.sqrt(2 * allowed_gaps(tol, least, 0.0, square / 2)[0])
-    system = LinearOperator((len(y), len(y)), product, dtype=float)
-    scaling = LinearOperator(system.shape, lambda r: centred(r / diagonal), dtype=float)
-    most = min(max_iter, _DUAL_STEPS)
-    duals, failed = cg(system, target, rtol=0, atol=atol, maxiter=most, M=scaling)
-    coef = transposed @ (duals * roots)
-    intercept = np.average(y - X @ coef, weights=roots**2) * samples.fit_intercept
-    return None if failed else (coef, intercept, steps)
-
-
 class WideRidge:
     """The dual problem, in which w = Xᵀa.
 
@@ -190,13 +147,11 @@ class WideRidge:
         is_dense = isinstance(X, np.ndarray)
 
         def add_block(own: slice, total: Array) -> None:
-            block = shifted(X[:, own], self._origin[own], self._roots)
-            squares[own] = (
-                np.einsum("ij,ij->j", block, block) if is_dense else block.power(2).sum(0)
-            )
-            block = block[:, ~is_left_out[own]] if is_left_out.any() else block
+            part = shifted(X[:, own], self._origin[own], self._roots)
+            squares[own] = np.einsum("ij,ij->j", part, part) if is_dense else part.power(2).sum(0)
+            part = part[:, ~is_left_out[own]] if is_left_out.any() else part
             with thread_local_limit(1):
-                total += dense_layout(block @ block.T, 1)
+                total += dense_layout(part @ part.T, 1)
 
         step, cost = max(256, BLOCK_ENTRIES // count) if is_dense else size, 1 + count / 32
         products = sum_blocks(add_block, (count, count), size, step, stored_entries(X), cost, team)

@@ -13,7 +13,8 @@ from functools import partial
 
 import numpy as np
 
-from javelina._data.rows import Array, Matrix
+from javelina._data.rows import Array, Matrix, is_dense
+from javelina.linear import _costs
 from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.newton.objective import SUMS_PER_SHARD, Objective, shards_of
 from javelina.linear._exact.problem import Control, Problem, State
@@ -25,12 +26,27 @@ _MAX_SHARPNESS = 1e4  # it multiplies the Hessian's condition
 _NOISE = 1e-8  # of the objective: columns far from zero round away a gain this small
 _MAX_IDLE_STEPS = 2  # steps that promise less than rounding hides are the last that can help
 _VECTORS = 16  # of the weights' size: the system, one shard's sums, the line search and temporaries
+_WORK_PER_SWEEP = 2.5  # A fit does so many times the work of an easy dual descent.
+_MOST_ALONE, _MOST_DENSE, _MOST_SPARSE = 21, 45, 165  # It levels off at so many sweeps' work.
+_TALL = 100  # So many rows a feature make sparse data as easy as dense.
 
 
-def memory(X: Matrix, width: int) -> int:
-    """The bytes of the vectors along the features, for `width` lanes in all."""
-    further_shards = len(shards_of(X, X.shape[0], width)) - 1
-    return int(8 * (X.shape[1] + 1) * width * (_VECTORS + SUMS_PER_SHARD * further_shards))
+def memory(X: Matrix, width: int, is_multinomial: bool) -> int:
+    """The bytes of the vectors along the features and the rows, for `width` lanes in all."""
+    vectors = _VECTORS + SUMS_PER_SHARD * (len(shards_of(X, X.shape[0], width)) - 1)
+    row_bytes = 8 + 8 * width * (1 if is_multinomial else 3)
+    return int(8 * (X.shape[1] + 1) * width * vectors + row_bytes * X.shape[0])
+
+
+def expected_cost(problem: Problem, state: State, sweep: float, sweeps: float) -> float:
+    """In nanoseconds, for a problem on which dual descent needs `sweeps` that each cost `sweep`."""
+    is_easy = is_dense(problem.block.X) or len(problem.norms) > _TALL * problem.block.X.shape[1]
+    most: float = _MOST_DENSE if is_easy else _MOST_SPARSE
+    if problem.block.loss.properties.has_corner:  # Its many steps are each steered from Python.
+        most += _costs.LONE_PROBLEM / sweep
+    elif len(state.active) == 1 or problem.n_classes:
+        most = _MOST_ALONE
+    return sweep * min(_WORK_PER_SWEEP * sweeps, np.inf if problem.is_wide else most)
 
 
 def solve(problem: Problem, state: State, control: Control) -> None:

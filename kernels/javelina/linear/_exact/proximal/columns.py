@@ -25,25 +25,18 @@ class Columns(NamedTuple):
 
 
 @kernel
-def _count_entries(X: Csr, rows: Array, first: int, last: int, counts: Array) -> None:
-    for index in range(first, last):
-        start, stop = span(X, read(rows, index))
-        for position in range(start, stop):
-            column = entry(X, start, position)[0]
-            write(counts, column, read(counts, column) + 1)
-
-
-@kernel
 def _scatter_entries(
     X: Csr, rows: Array, first: int, last: int, cursors: Array, indices: Array, data: Array
 ) -> None:
+    """With no room in `data`, only the `cursors` move, which counts each column's entries."""
     for index in range(first, last):
         start, stop = span(X, read(rows, index))
         for position in range(start, stop):
             column, value = entry(X, start, position)
             at = read(cursors, column)
-            write(indices, at, index)
-            write(data, at, np.float64(value))
+            if len(data):
+                write(indices, at, index)
+                write(data, at, np.float64(value))
             write(cursors, column, at + 1)
 
 
@@ -61,16 +54,13 @@ def _sparse_columns(X: Csr, rows: Array, centre: bool, team: Team, factors: Any)
     n_rows, width = len(rows), X.shape[1]
     entries = stored_entries(X) / X.shape[0] * n_rows
     ranges = shard_ranges(n_rows, entries, most=max(1, int(entries // (4 * width))))
-    counts = np.zeros((len(ranges), width), np.int64)
-    team.map(lambda at: _count_entries(X, rows, *ranges[at], counts[at]), range(len(ranges)))
+    counts, parts = np.zeros((len(ranges), width), np.int64), range(len(ranges))
+    indices, data = np.empty(0, np.int32 if n_rows < 2**31 else np.int64), np.empty(0)
+    team.map(lambda at: _scatter_entries(X, rows, *ranges[at], counts[at], indices, data), parts)
     indptr = np.concatenate([[0], counts.sum(axis=0), [n_rows]]).cumsum()
     cursors = counts.cumsum(axis=0) - counts + indptr[:width]
-    indices = np.empty(indptr[-1], np.int32 if n_rows < 2**31 else np.int64)
-    data = np.empty(indptr[-1])
-    team.map(
-        lambda at: _scatter_entries(X, rows, *ranges[at], cursors[at], indices, data),
-        range(len(ranges)),
-    )
+    indices, data = np.empty(indptr[-1], indices.dtype), np.empty(indptr[-1])
+    team.map(lambda at: _scatter_entries(X, rows, *ranges[at], cursors[at], indices, data), parts)
     indices[indptr[-2] :] = np.arange(n_rows)
     data[indptr[-2] :] = 1
     means = np.zeros(width)

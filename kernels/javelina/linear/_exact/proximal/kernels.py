@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from javelina._data.row_algebra import row_axpy, row_dot
-from javelina._data.rows import Array, Rows, entry, is_dense, span, values
+from javelina._data.rows import Array, Rows, entry, is_dense, span, stored_entries, values
+from javelina.linear import _costs
 from javelina.linear._penalties import Penalty, proximal_step
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -47,6 +48,11 @@ class Quadratic(NamedTuple):
     places: Array = np.empty((0, 2), np.int64)  # each weight's column, and where its output begins
     hessian: Array = np.empty((0, 0))  # (outputs, rows). A row's is diag(hessian) − zzᵀ,
     coupling: Array = np.empty((0, 0))  # for these z if the outputs are classes.
+
+
+def sweep_cost(matrix: Rows) -> float:
+    """In nanoseconds. Each column is read and added, as a row is in a pass of Newton's method."""
+    return float(_costs.NEWTON_ENTRY * stored_entries(matrix) + _costs.NEWTON_ROW * matrix.shape[0])
 
 
 @inline

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from javelina._data.costs import LONGEST_CALL
 from javelina._data.random import shuffle_in_place
-from javelina._data.rows import Array, stored_entries
+from javelina._data.rows import Array
 from javelina.linear._exact.line_search import search_line
 from javelina.linear._exact.proximal import kernels
 from javelina.linear._exact.proximal.kernels import Quadratic
 from javelina.linear._penalties import Penalty
-from javelina.runtime.parallel.team import SHARD_WORK, stop_if_cancelled
+from javelina.runtime.parallel.team import stop_if_cancelled
 
 _SWEEPS_PER_ROUND = 4
 _MAX_ROUNDS = 3  # Beyond them the model is better renewed than refined.
@@ -30,8 +31,8 @@ def minimise(model: Quadratic, penalty: Penalty, forcing: float, most: int, seed
     A run of conjugate gradients takes at `most` so many steps.
     """
     members, progress = model.members, []
-    work = stored_entries(model.matrix) * len(model.hessian)
-    most = min(max(20 * SHARD_WORK // work, _LEAST_STEPS), most)
+    cost = kernels.sweep_cost(model.matrix) * len(model.hessian)
+    most = min(max(int(20 * LONGEST_CALL / cost), _LEAST_STEPS), most)
     for count in range(_MAX_ROUNDS * _SWEEPS_PER_ROUND + 1):
         stop_if_cancelled()
         shuffle_in_place(members, len(members), seed + count)
