@@ -80,9 +80,8 @@ class Problem(NamedTuple):
 
     def baseline(self, n_rows: int | Array | None = None) -> Array:
         """The constant's loss, less a few rows' part: a wild value is fitted without learning."""
-        return self.constant.loss * (
-            1 - _WILD_ROWS / (len(self.norms) if n_rows is None else n_rows)
-        )
+        n_rows = len(self.norms) if n_rows is None else n_rows
+        return self.constant.loss * (1 - _WILD_ROWS / n_rows)
 
     def rescaled(self, factor: float) -> "Problem":
         """The same problem with C multiplied by `factor`."""

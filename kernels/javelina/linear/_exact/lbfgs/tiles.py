@@ -24,7 +24,7 @@ _REGISTER = STRIP // 2
 _TILE_ENTRIES = 16_384  # a quarter of a 512 kB cache
 _USUAL_ROWS = 64
 _LEAST_ENTRIES = 2048  # A smaller tile would be mostly calls.
-_CACHED_ENTRIES = 1 << 17  # A smaller table's rows take longer to prefetch than to copy.
+_CACHED_ENTRIES = 1 << 22  # A smaller table stays in cache, so prefetching only adds work.
 _AHEAD = 16  # rows
 
 
