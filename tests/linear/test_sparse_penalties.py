@@ -150,3 +150,12 @@ def test_columns_of_millions_reach_the_hard_margins_optimum(shape):
     signed = X * (2 * y - 1)[:, np.newaxis]
     hard = linprog(np.ones(2 * shape[1]), np.hstack([-signed, signed]), -np.ones(len(y)))
     assert 1e6 * measured(elastic_net_objective, model, X * 1e6, y) == pytest.approx(hard.fun, 2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_tall_table_with_a_weak_penalty_takes_few_steps(n_classes):
+    X, y = table(n_classes, 8000, 12)
+    model = LogisticRegression(l1_ratio=1).fit(X, y)
+    least = measured(elastic_net_objective, clone(model).set_params(tol=1e-9).fit(X, y), X, y)
+    assert measured(elastic_net_objective, model, X, y) <= 1.001 * least
+    assert model.n_iter_ <= 3

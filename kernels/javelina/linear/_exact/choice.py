@@ -36,6 +36,8 @@ _STAGE_STEPS = 25
 def solve_penalised(problem: Problem, state: State, control: Control) -> None:
     """`control.max_iter` bounds `state.n_iter`: the sweeps and steps of all solvers together."""
     if problem.columns is not None:
+        if not state.is_warm and proximal.is_near_ridge(problem) and lbfgs.suits(problem.block.X):
+            _run(lbfgs.start_roughly, problem, state, control)
         _solve_in_stages(proximal.solve, problem, state, control)
         return
     suits_lbfgs = problem.block.loss.properties.is_smooth and lbfgs.suits(problem.block.X)

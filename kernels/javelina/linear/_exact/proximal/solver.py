@@ -46,6 +46,12 @@ def memory(X: Matrix, n_outputs: int) -> int:
     return int(columns + 8 * n_outputs * (_ROW_VECTORS * n_rows + _FEATURE_VECTORS * n_features))
 
 
+def is_near_ridge(problem: Problem) -> bool:
+    """Few weights are zero if the table is tall and the gradient's noise exceeds the penalty."""
+    n_rows, width = len(problem.norms), problem.block.X.shape[1]
+    return bool(n_rows > 10 * width and problem.mean_cost**2 * problem.mean_norm * n_rows > width)
+
+
 class _Iterate:
     """Weights of (outputs, features + 1) for the centred columns, with their scores and value."""
 
