@@ -152,6 +152,5 @@ class LogisticRegression(LogisticModel, LabelLearner):
         fit = fit._replace(n_iter=fit.n_iter[:1])
         if n_classes > 2:
             return fit
-        return fit._replace(
-            coef=np.diff(fit.coef, axis=0) / 2, intercept=np.diff(fit.intercept) / 2
-        )
+        coef, intercept = np.diff(fit.coef, axis=0) / 2, np.diff(fit.intercept) / 2
+        return fit._replace(coef=coef, intercept=intercept)

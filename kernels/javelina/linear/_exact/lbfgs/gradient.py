@@ -28,17 +28,13 @@ def _tile_scores(tile: Array, depth: int, weights: Array, outputs: Array, scores
     height, last = len(tile), len(outputs) - 1
     for row in range(0, depth, 4):
         for slot in range(0, last, 2):
-            one, other = tiles.eight_dots(
-                tile, row, weights, read(outputs, slot), read(outputs, slot + 1)
-            )
+            left, right = read(outputs, slot), read(outputs, slot + 1)
+            one, other = tiles.eight_dots(tile, row, weights, left, right)
             simd.store(scores, slot * height + row, one)
             simd.store(scores, (slot + 1) * height + row, other)
         if last % 2 == 0:
-            simd.store(
-                scores,
-                last * height + row,
-                tiles.four_dots(tile, row, weights, read(outputs, last)),
-            )
+            odd = tiles.four_dots(tile, row, weights, read(outputs, last))
+            simd.store(scores, last * height + row, odd)
 
 
 @inline
