@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 
 import numpy as np
 import pytest
@@ -24,6 +24,7 @@ from sklearn.utils import all_estimators, get_tags
 from threadpoolctl import ThreadpoolController
 
 import javelina
+from bench import harness
 from bench.harness import race, sized, timed
 from bench.peers import assembled
 from bench.rows import Row, format_seconds
@@ -177,7 +178,7 @@ def blas():
     return ThreadpoolController().select(user_api="blas")
 
 
-def cell(work, calls, behind):
+def cell(work, calls, behind, is_small):
     """A row, and each side's result. The peers' BLAS has one thread in every other round.
 
     Rounds go on while they are brief. Near the floor, the two rivals then run again, each after a
@@ -195,7 +196,8 @@ def cell(work, calls, behind):
         for who in calls:
             run(who, turn)
         peer = min(peers, key=best.get)
-        if (turn + 1) * best[peer] > ROUND_SECONDS:
+        # A small call's first round may be a warm-up.
+        if (turn + 1) * best[peer] > ROUND_SECONDS and (turn or not is_small):
             break
     if best[peer] < NEAR_FLOOR * best["javelina"]:
         for who in (peer, "javelina"):
@@ -208,6 +210,15 @@ def cell(work, calls, behind):
     return row, results
 
 
+def held_out_score(model, name, interface, X, y):
+    """SGD's model depends on the order of the rows, so its score is a mean over seeds."""
+    if "SGD" not in name:
+        return model.score(*rows_for(name, interface, HELD_OUT, seed=1))
+    others = [clone(model).set_params(random_state=seed).fit(X, y) for seed in harness.SEEDS[1:]]
+    held_out = rows_for(name, interface, 20 * HELD_OUT, seed=1)
+    return fmean(each.score(*held_out) for each in [model, *others])
+
+
 def cells_of(name, interface, behind):
     models = entrants(name, interface)
     if len(models) == 1:
@@ -218,7 +229,7 @@ def cells_of(name, interface, behind):
     def raced(method, n_rows, calls):
         given = f", {interface.classes} classes" if has_classes and "fit" in method else ""
         work = f"{name}.{method}, {n_rows:,} × {interface.width} {interface.container}{given}"
-        return cell(work, calls, behind[method, n_rows, is_sparse])
+        return cell(work, calls, behind[method, n_rows, is_sparse], n_rows <= 100)
 
     queries = table(interface, 100, seed=1).X
     for n_rows in (100, CUTS.get(name, MANY)):
@@ -226,8 +237,8 @@ def cells_of(name, interface, behind):
         calls = {who: partial(fit, clone(model), X, y, queries) for who, model in models.items()}
         row, fitted = raced("fit", n_rows, calls)
         if n_rows > 100 and y is not None and "Neighbors" not in name:  # Those are exact.
-            held_out = rows_for(name, interface, HELD_OUT, seed=1)
-            scores = [fitted[who].score(*held_out) for who in ("javelina", row.peer)]
+            rivals = [fitted[who] for who in ("javelina", row.peer)]
+            scores = [held_out_score(model, name, interface, X, y) for model in rivals]
             row.quality = "held-out score {:.3f} against {:.3f}".format(*scores)
             row.quality_met = scores[0] >= scores[1] - SLACK
         yield row
