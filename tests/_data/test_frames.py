@@ -118,3 +118,15 @@ def test_dates_and_durations_are_refused(dtype):
     for X in times, frame, frame.assign(size=1.0):
         with pytest.raises(ValueError, match="dates or durations"):
             Ridge().fit(X, [1, 2, 3])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("n_rows", [4, 70_000])
+def test_a_text_column_is_named(library, n_rows):
+    y = np.arange(n_rows) % 2
+    numbers = library.DataFrame({"size": 0.5 * y, "colour": y})
+    text = library.DataFrame({"size": 0.5 * y, "colour": np.array(["red", "blue"])[y]})
+    model = GaussianNB().fit(numbers, y)
+    for call in (model.predict, lambda X: model.fit(X, y)):
+        with pytest.raises(ValueError, match=r"columns \['colour'\] of X are not numeric"):
+            call(text)

@@ -62,9 +62,14 @@ def check_query(
     if is_sparse and X.dtype in dtypes and min(X.shape) > 0 and X.ndim == 2:
         matrix = checked_csr(X, "X", X.dtype, estimator.n_jobs)
     elif not isinstance(matrix := X if is_sparse else dense_input(X, dtypes), Columns):
-        matrix = check_matrix(
-            matrix, "X", dtypes=dtypes, n_jobs=estimator.n_jobs, estimator=estimator
-        )
+        options = {"dtypes": dtypes, "n_jobs": estimator.n_jobs, "estimator": estimator}
+        try:
+            matrix = check_matrix(matrix, "X", **options)
+        except ValueError as error:
+            text = [at for at in getattr(X, "columns", ()) if np.asarray(X[at]).dtype.kind in "OU"]
+            if text and "could not convert" in str(error):
+                raise ValueError(f"The columns {text} of X are not numeric: {error}") from error
+            raise
     if reset or "n_features_in_" in state:  # Otherwise `coef_` was set by hand.
         names = [] if is_sparse or isinstance(X, np.ndarray | list) else column_names(X)
         _check_columns(estimator, X if hasattr(X, "shape") else matrix, names, reset)
