@@ -14,6 +14,7 @@ from javelina._data.layouts import csr_from
 from javelina._data.rows import Array
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
+from javelina.runtime.parallel.team import INLINE_WORK
 from javelina.topics._em.counts import as_counts
 from javelina.topics._plsa import PLSA, CountsTransformer
 from javelina.topics._solvers.measures import TooFewTokens, distinctness
@@ -106,8 +107,10 @@ class PLSACV(CountsTransformer, MetaEstimator):
             error = coherences.std(ddof=1) / np.sqrt(n_topics)
             return coherences.mean(), error, distinctness(model.components_), perplexity
 
-        options: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
-        figures = run_tasks(measure, candidates, costs=candidates, label="models", **options)
+        is_large = corpus.nnz * sum(candidates) > INLINE_WORK / 4  # Else threads only add waiting.
+        options: dict[str, Any] = {"n_jobs": self.n_jobs if is_large else 1, "uses_blas": is_large}
+        options |= {"verbose": self.verbose, "label": "models"}
+        figures = run_tasks(measure, candidates, costs=candidates, **options)
         coherence, error, distinct, perplexity = np.array(figures).T.copy()
         factor = np.where(coherence > 0, distinct, 2 - distinct)
         score, error = coherence * factor, error * factor
