@@ -107,7 +107,7 @@ def _sgd(generate):
     buffers, state = np.zeros((3, 16), X.dtype), np.zeros(16)  # as a cluster's centre has them
     elastic_update(buffers, state, buffers.copy(), state.copy(), 1, 0.5)
     for batch_size in (None, 8):
-        _use(javelina.PegasosSVC(batch_size=batch_size, **options), X, _classes(X, 2))
+        _use(javelina.PegasosSVC(batch_size=batch_size, **options), many, _classes(many, 2))
     if sp.issparse(X):  # on a wide model, Hogwild's threads copy only the busiest weights
         X = csr_from(X.data, X.indices, X.indptr, (_ROWS, 2**18))
         _use(javelina.SGDClassifier(**options), X, _classes(X, 2))  # on the columns in use

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache, wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -16,7 +17,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 FORMAT_VERSION = 3
 
 
-class rollback:
+class rollback(AbstractContextManager["rollback"]):
     """Leave an estimator as it was if the block fails or is interrupted.
 
     The block must bind new arrays to attributes, never write into the ones it finds there.
@@ -28,9 +29,6 @@ class rollback:
 
     def restore(self) -> None:
         self._estimator.__dict__ = self._before
-
-    def __enter__(self) -> None:
-        pass
 
     def __exit__(self, error_type: object, *_: object) -> None:
         if error_type is not None:

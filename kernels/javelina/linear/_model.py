@@ -1,6 +1,6 @@
 """What fitted linear models share: prediction, from dense or sparse weights."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,13 +11,16 @@ from javelina._core.base import Estimator
 from javelina._core.validation import check_query
 from javelina._data.class_scores import winners
 from javelina._data.fitted import misfit, named_classes, require_array
-from javelina._data.frames import Columns, checked_values
-from javelina._data.rows import Array, Matrix
-from javelina._data.scores import linear_scores
+from javelina._data.frames import checked_values
+from javelina._data.rows import Array, Csr, Matrix, entry, span
+from javelina._data.scores import linear_scores, linear_scores_kernel
 from javelina._data.structure import checked_csr
+from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import require_result
 
 _MOST_CANCELLED = 1e3  # Float32 then leaves a score four digits.
+_CSR_TYPES = (sp.csr_matrix, sp.csr_array)
+_FEW_PRODUCTS = 20_000  # Beside more, the general path's fixed cost hardly shows.
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -51,8 +54,48 @@ def _require_real(array: Array, name: str) -> None:
         raise misfit(name, f"has dtype {array.dtype}, and must hold real numbers")
 
 
-def model_scores(X: Matrix | Columns, coef: Any, intercept: Array, n_jobs: int | None) -> Array:
-    """(rows, outputs) for `X` from `check_query` and dense or sparse `coef` (outputs, features)."""
+@kernel
+def _scores_if_sound(X: Csr, coef: Array, intercept: Array, out: Array) -> bool:
+    """Sound rows have finite values, in ascending columns that exist."""
+    is_sound = X.indptr[0] == 0 and len(X.indices) == len(X.data)
+    for row in range(len(out)):
+        is_sound &= X.indptr[row] <= X.indptr[row + 1] <= len(X.data)
+        (start, stop), last = span(X, row), -1
+        for at in range(start, stop if is_sound else start):
+            column, value = entry(X, start, at)
+            is_sound &= (last < column) & (column < X.shape[1]) & (value - value == 0)
+            last = column
+    if is_sound:
+        linear_scores_kernel(X, coef, intercept, 0, len(out), out)
+    return bool(is_sound)
+
+
+def _quick_scores(model: Any, X: Any) -> Array | None:
+    """Those of a few plain CSR rows. The general path takes all others, and names any fault."""
+    state, data, indices, indptr = vars(model), X.data, X.indices, X.indptr
+    coef = np.array(state.get("coef_"), copy=None, order="C", ndmin=2)
+    intercept = np.array(state.get("intercept_"), ndmin=1)
+    shape = len(indptr) - 1, state.get("n_features_in_")
+    is_plain = data.dtype == coef.dtype == intercept.dtype == float
+    is_plain &= indices.dtype == indptr.dtype == np.int32
+    is_plain &= (data.strides, indices.strides, indptr.strides) == ((8,), (4,), (4,))
+    fits = X.shape == shape and coef.shape == (*intercept.shape, shape[1])
+    # With more entries than columns, the general path may pack the weights, which changes rounding.
+    is_few = (shape[0] + data.size) * len(coef) < _FEW_PRODUCTS
+    is_few &= len(coef) == 1 or data.size < X.shape[-1]
+    if not (is_plain and fits and is_few and shape[0]) or "feature_names_in_" in state:
+        return None
+    rows, out = Csr(data, indices, indptr, X.shape), np.empty((shape[0], len(coef)))
+    return out if _scores_if_sound(rows, coef, intercept, out) else None
+
+
+def model_scores(model: Any, X: Any, copies: int = 0) -> Array:
+    """(rows, outputs), if there is room for so many float64 arrays of rows × classes."""
+    if type(X) in _CSR_TYPES and (scores := _quick_scores(model, X)) is not None:
+        return scores
+    X, coef, intercept, n_jobs = check_query(model, X), model.coef_, model.intercept_, model.n_jobs
+    require_result(X.shape[0], np.size(vars(model).get("classes_", ())), 8 * copies)
+    coef = coef if np.ndim(coef) == 2 else np.asarray(coef)[np.newaxis]
     if not isinstance(intercept, np.ndarray):  # Users set it to a number.
         intercept = np.full(np.shape(coef)[:1], intercept, np.float64)
     _require_real(intercept, "intercept_")
@@ -76,7 +119,6 @@ def model_scores(X: Matrix | Columns, coef: Any, intercept: Array, n_jobs: int |
 class SparseCoefMixin:
     """`sparsify` and `densify`, for an estimator that predicts through `model_scores`."""
 
-    _coef_is_vector: ClassVar[bool] = False
     coef_: Any
 
     def sparsify(self) -> Self:
@@ -89,9 +131,11 @@ class SparseCoefMixin:
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
         check_is_fitted(self, "coef_")
-        coef = dense_coef(self.coef_)
-        self.coef_ = coef.ravel() if self._coef_is_vector else coef
+        self.coef_ = self._shaped(dense_coef(self.coef_))
         return self
+
+    def _shaped(self, coef: Array) -> Array:
+        return coef if isinstance(self, ClassifierMixin) else coef.ravel()
 
 
 class LinearClassifier(SparseCoefMixin, ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -108,10 +152,7 @@ class LinearClassifier(SparseCoefMixin, ClassifierMixin, Estimator):  # type: ig
         return self._scores(X)
 
     def _scores(self, X: Any, copies: int = 0) -> Array:
-        """`decision_function`, if there is room for so many float64 arrays of rows × classes."""
-        X = check_query(self, X)
-        require_result(X.shape[0], np.size(vars(self).get("classes_", ())), 8 * copies)
-        scores = model_scores(X, self.coef_, self.intercept_, self.n_jobs)
+        scores = model_scores(self, X, copies)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:

@@ -19,28 +19,29 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dtrtri, dtrtrs
 
 from javelina._data.row_algebra import prefetch_rows
-from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, is_dense, span
+from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, is_dense, span, stored_entries
 from javelina.linear._moments import Moments, Sample, overlap
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shards
 from javelina.runtime.simd.machine import read, write
 
-_NARROW = 128  # the covariance of so many columns costs less than the epochs that it saves
-BYTES_PER_COLUMN = 128  # of the moments, and of what is made of them
+_NARROW = 128  # The covariance of so many columns costs less than the epochs that it saves.
+BYTES_PER_COLUMN = 128  # The moments, and what is made of them, take this much.
 _AHEAD = 8  # rows
-_FEW_ROWS = 48  # for `overlap`
+_FEW_ROWS = 48  # So many rows are enough for `overlap`.
 _MAX_JOINT = 1024
 MAX_JOINT_STREAM = 256  # columns
 _SMALL_PRODUCT = 1_000_000  # multiply-adds
-_CORRELATED = 3.0  # the mean over the columns of the sum of their squared correlations
-_FREQUENT = 0.5  # a rarer column's mean is less than its deviation
-_RARE = 0.01  # without L2, a rarer column is scaled as if it had this frequency
+_FILLED = 0.25  # A wide table with a smaller part of nonzeros gets no covariance.
+_CORRELATED = 3.0  # A covariance pays once a column's squared correlations add up to this.
+_FREQUENT = 0.5  # A rarer column's mean is less than its deviation.
+_RARE = 0.01  # Without L2, a rarer column is scaled as if it had this frequency.
 _AMPLE, _SCARCE, _DETERMINED = 0.1, 0.3, 0.8  # columns per row
 _STREAM_SHRINKAGE = 0.3
-_MAX_SHRINKAGE = 30.0  # times a column's own variance
-_ROUNDING = 1e-12  # of a second moment; it keeps the covariance positive definite
-_TOLERATED_NOISE = 3.0  # times that of preconditioned steps
+_MAX_SHRINKAGE = 30.0  # The shrinkage is at most so many times a column's own variance.
+_ROUNDING = 1e-12  # This part of a second moment keeps the covariance positive definite.
+_TOLERATED_NOISE = 3.0  # Plain steps may be so many times noisier than preconditioned ones.
 
 
 def dot(left: Array, right: Array) -> float:
@@ -52,7 +53,10 @@ def serial_blas(shards: Shards) -> AbstractContextManager[None]:
     """Holds BLAS to one thread where it might use more for a Cholesky factor and its products."""
     width = shards.n_features
     is_small = (shards.n_rows + width) * width**2 < _SMALL_PRODUCT
-    return nullcontext() if is_small or width > _MAX_JOINT else blas_threads(1)
+    is_diagonal = width > _MAX_JOINT
+    if width > MAX_JOINT_STREAM and (local := shards.local()):
+        is_diagonal |= stored_entries(local[0].X) < _FILLED / 2 * shards.n_rows * width
+    return nullcontext() if is_small or is_diagonal else blas_threads(1)
 
 
 def moments_of(sample: Sample, n_rows: int, width: int, *, may_be_wide: bool = True) -> Moments:
@@ -60,7 +64,7 @@ def moments_of(sample: Sample, n_rows: int, width: int, *, may_be_wide: bool = T
     n_features = sample.X.shape[1]
     is_joint = width <= _NARROW
     moments = Moments.empty(n_features, is_joint=is_joint).added(sample, n_rows)
-    if may_be_wide and _NARROW < width <= _MAX_JOINT and moments.summary[0].mean() > 0.25:
+    if may_be_wide and _NARROW < width <= _MAX_JOINT and moments.summary[0].mean() > _FILLED:
         few, deviations = sample.X[few_rows(sample)], np.sqrt(moments.summary[2])
         rows = (few if isinstance(few, np.ndarray) else few.toarray()) - moments.summary[1]
         rows /= np.where(deviations > 0, deviations, np.inf)
@@ -89,11 +93,11 @@ def _shift_and_scale(X: Rows, rows: Array, centre: Array, scales: Array, out: Ar
 
 class Preconditioner(NamedTuple):
     centre: Array
-    factor: Array  # T, or its diagonal
-    squared_norm: float = 0.0  # the mean of the transformed rows'
-    # If one factor on the rows as they are would do nearly as well: its square, and their norm.
+    factor: Array  # It is T, or its diagonal.
+    squared_norm: float = 0.0  # It is the mean over the transformed rows.
+    # If one factor on the plain rows does nearly as well, this has its square and their norm.
     uniform: tuple[float, float] | None = None
-    mixing: Array = np.empty((0, 0))  # a full T, with each row divided by its diagonal entry
+    mixing: Array = np.empty((0, 0))  # It is a full T, with each row over its diagonal entry.
 
     def transformed(self, X: Matrix, rows: Array | None = None) -> Matrix:
         """The centre is subtracted in float64, and the result has the dtype of `X`."""
@@ -183,7 +187,7 @@ def preconditioner_of(
 ) -> Preconditioner:
     summary, scatter = moments.summary, moments.scatter
     shrinkage, most = scarcity * _MAX_SHRINKAGE, math.inf
-    if is_stream and scatter is not None:  # its few rows so far understate most variances
+    if is_stream and scatter is not None:  # Its few rows so far understate most variances.
         shrinkage = _STREAM_SHRINKAGE * (len(scatter) / moments.n_rows) ** 2
     elif scarcity:
         # Most columns of a wide table are rare, so its usual column lies higher.

@@ -15,7 +15,7 @@ import numpy as np
 from javelina._data.random import shuffled
 from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
 from javelina.linear import _gradient as gradient
-from javelina.linear._gradient import NO_LABELS, NO_VALUES, RowLoss, Targets
+from javelina.linear._gradient import NO_LABELS, NO_VALUES, Targets
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges
 
@@ -48,24 +48,10 @@ class ShardState:
     held_out: Array | None = None
 
 
-def dump_shard_state(state: ShardState | None) -> dict[str, Any] | None:
-    return None if state is None else dict(vars(state))
-
-
-def load_shard_state(stored: dict[str, Any] | None) -> ShardState | None:
-    return None if stored is None else ShardState(**stored)
-
-
 def prepare_classes(shard: Shard, team: Team) -> Array:
-    classes: Array = shard.y.classes
-    labels = shard.y.codes
-    shard.state = ShardState(labels, {name: label for label, name in enumerate(classes.tolist())})
-    return classes
-
-
-def prepare_values(shard: Shard, team: Team) -> int:
-    shard.state = ShardState()
-    return 0
+    label_of = {name: label for label, name in enumerate(shard.y.classes.tolist())}
+    shard.state = ShardState(shard.y.codes, label_of)
+    return np.asarray(shard.y.classes)
 
 
 def targets_of(shard: Shard, problem: Problem) -> Targets:
@@ -122,6 +108,7 @@ class Block(NamedTuple):
         return self.X, gathered, np.arange(len(self.rows), dtype=np.int64)
 
 
+@dataclass(eq=False)
 class Order:
     """The order in which each epoch visits the training rows. `seed=None` keeps the given one.
 
@@ -129,18 +116,14 @@ class Order:
     `transform` is what a solver must apply to the rows that it visits.
     """
 
-    def __init__(
-        self,
-        sizes: list[int],
-        seed: int | None,
-        block: int = 1,
-        transform: Callable[[Matrix, Array], Matrix] | None = None,
-    ) -> None:
-        self.transform = transform
-        self.edges = [0, *itertools.accumulate(sizes)]
+    sizes: list[int]
+    seed: int | None
+    block: int = 1
+    transform: Callable[[Matrix, Array], Matrix] | None = None
+
+    def __post_init__(self) -> None:
+        self.edges = [0, *itertools.accumulate(self.sizes)]
         self.n_rows = self.edges[-1]
-        self.seed = seed
-        self.block = block
 
     def rows(self, shard: Shard, epoch: int, start: int, stop: int) -> Array:
         """The shard's own numbers of those rows at positions `start` to `stop` that it holds."""
@@ -169,8 +152,8 @@ def row_work(shard: Shard) -> float:
 
 
 def sum_over_rows(
-    shard: Shard, team: Team, rows: Any, work_per_row: float, partial: Callable[[Any], Array]
-) -> Array:
+    shard: Shard, team: Team, rows: Any, work_per_row: float, partial: Callable[[Any], Any]
+) -> Any:
     """Add up `partial` of slices of `rows`. Neither the slices nor their order depend on `team`."""
     if (work := (n := len(rows)) * work_per_row) < 2 * INLINE_WORK:
         return partial(rows)
@@ -180,14 +163,3 @@ def sum_over_rows(
     cuts = [[at + 2 * at * (n - at) // (3 * n) for at in ends] for ends in even]
     first, *others = team.map(partial, [rows[start:stop] for start, stop in cuts])
     return sum(others, first)
-
-
-def loss_sum(shard: Shard, team: Team, rows: Array, loss: RowLoss, model: Model) -> float:
-    """The sum of the weighted losses of these rows."""
-    X, targets = as_rows(shard.X), targets_of(shard, model.problem)
-    weights = model.coef.astype(shard.X.dtype, copy=False)
-
-    def partial(part: Array) -> Array:
-        return np.array([gradient.sum_losses(X, targets, part, loss, weights, model.intercept)])
-
-    return float(sum_over_rows(shard, team, rows, row_work(shard), partial)[0])

@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from javelina import PegasosSVC
 from javelina._data.random import shuffled
+from javelina.linear._pegasos import solver
 from tests.contract import assert_same_bits, check_scikit_learn_contract
 from tests.linear.sgd.helpers import Interrupted, SplitShards, problem, weights_of
 from tests.reference.sgd import objective, pegasos
@@ -23,7 +24,9 @@ def test_contract():
 @LAYOUTS
 @pytest.mark.parametrize("n_features", [1, 15, 16, 28, 33])
 @pytest.mark.parametrize("projection", [False, True])
-def test_equals_the_recurrence(layout, n_features, projection):
+@pytest.mark.parametrize("small_work", [0, np.inf], ids=["Python's loop", "compiled loop"])
+def test_equals_the_recurrence(monkeypatch, layout, n_features, projection, small_work):
+    monkeypatch.setattr(solver, "_SMALL_STEP_WORK", small_work)
     X, y, _ = problem(203, n_features)
     expected = pegasos(X, y, 0.01, [np.arange(203)] * 30, projection)
     for dtype, tolerance in [(np.float64, 1e-12), (np.float32, 1e-5)]:
@@ -38,6 +41,20 @@ def test_minibatches_and_the_intercept_equal_the_recurrence(layout):
     model = Paper(max_iter=20, batch_size=60, fit_intercept=True, random_state=5)
     expected = pegasos(np.column_stack([X, np.ones(200)]), y, 0.01, batches)
     assert_allclose(weights_of(model.fit(layout(X), y)), expected, atol=1e-12)
+
+
+@LAYOUTS
+@pytest.mark.parametrize("n_features", [1, 20, 150])
+@pytest.mark.parametrize("options", [{}, {"batch_size": 30}, {"tol": 0.1, "max_iter": 10**20}])
+def test_both_loops_take_the_same_steps(monkeypatch, layout, n_features, options):
+    X = problem(100, n_features)[0] + 1
+    y, weights = np.arange(100) % 3, np.linspace(0, 2, 100)
+    models = []
+    for small_work in (0, np.inf):
+        monkeypatch.setattr(solver, "_SMALL_STEP_WORK", small_work)
+        models.append(PegasosSVC(alpha=0.1, random_state=0, **options).fit(layout(X), y, weights))
+    for name in ("coef_", "intercept_", "loss_curve_"):
+        assert_allclose(*(getattr(model, name) for model in models), atol=1e-10)
 
 
 def test_tol_stops_early_and_the_curve_is_the_objective():

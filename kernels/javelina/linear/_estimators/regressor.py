@@ -41,9 +41,7 @@ class ExactRegressor(RegressorMixin, ExactModel):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Each row's prediction, of shape (n_samples,) or (n_samples, n_targets)."""
-        X = check_query(self, X)
-        coef = self.coef_ if np.ndim(self.coef_) == 2 else np.asarray(self.coef_)[np.newaxis]
-        scores = model_scores(X, coef, self.intercept_, self.n_jobs)
+        scores = model_scores(self, X)
         return scores if np.ndim(self.coef_) == 2 else scores[:, 0]
 
     def _check_training_set(

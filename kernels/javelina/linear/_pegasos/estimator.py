@@ -1,5 +1,6 @@
 """The Pegasos support vector machine."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -14,20 +15,19 @@ from javelina._core.public import public
 from javelina._core.validation import COUNT, NON_NEGATIVE, POSITIVE
 from javelina.linear import _sharded as sharded
 from javelina.linear._baseline import poor_fit_warning
-from javelina.linear._gradient import RowLoss
-from javelina.linear._losses import HINGE
+from javelina.linear._hinge_intercept import settled_intercept
 from javelina.linear._model import LinearClassifier
 from javelina.linear._narrowing import narrow
 from javelina.linear._pegasos.checkpoint import CODEC
-from javelina.linear._pegasos.preconditioned import Metric
-from javelina.linear._pegasos.solver import solve
+from javelina.linear._pegasos.kernels import HINGE_LOSS
+from javelina.linear._pegasos.preconditioned import Metric, metric_of
+from javelina.linear._pegasos.solver import Settings, solve
 from javelina.linear._preconditioner import BYTES_PER_COLUMN, serial_blas
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_BYTES_PER_WEIGHT = 32  # the paper's step holds four float64 arrays of the weights' shape
-_PRECONDITIONED_BYTES_PER_WEIGHT = 88
+_BYTES_PER_WEIGHT = 32  # The paper's step needs this much, and the preconditioned one twice that.
 
 
 @public("javelina.linear")
@@ -101,15 +101,7 @@ class PegasosSVC(LinearClassifier):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Run the steps.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            The mean loss is weighted by it, so a row of weight 2 counts as two rows.
-        """
+        """Run the steps. A row whose `sample_weight` is 2 counts as two rows."""
         with Team(self.n_jobs) as team:
             self._fit_shards(LocalShards(self._check_shard(X, y, sample_weight), team))
         return self
@@ -123,9 +115,8 @@ class PegasosSVC(LinearClassifier):
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any = None) -> Shard:
         X = validation.check_features(self, X, reset=True)
-        n_rows = X.shape[0]
-        y = validation.check_classes(y, n_rows, self)
-        return Shard(X, y, validation.check_sample_weight(sample_weight, n_rows))
+        y = validation.check_classes(y, X.shape[0], self)
+        return Shard(X, y, validation.check_sample_weight(sample_weight, len(y)))
 
     def _fit_shards(self, shards: Shards) -> None:
         classes = shards.update(sharded.prepare_classes, np.union1d)
@@ -133,22 +124,28 @@ class PegasosSVC(LinearClassifier):
         problems = sharded.one_against_rest(classes, np.ones(len(classes)))
         narrowing, (shards,) = narrow([shards], len(problems))
         dtype = sharded.model_dtype(shards)
-        each = _PRECONDITIONED_BYTES_PER_WEIGHT if self.precondition else _BYTES_PER_WEIGHT
+        each = _BYTES_PER_WEIGHT * (1 + self.precondition)
         needed = each * (shards.n_features + 1) + dtype.itemsize * narrowing.width
         needed = needed * len(problems) + self.precondition * BYTES_PER_COLUMN * shards.n_features
         require_memory(needed, "PegasosSVC", "Use fewer features or classes.")
-        batch_size = min(int(self.batch_size or shards.n_rows), shards.n_rows)
-        order = None
-        if batch_size < shards.n_rows:
-            order = sharded.Order(
-                sharded.shard_sizes(shards), validation.draw_seed(self.random_state)
-            )
-        metric = None
-        with serial_blas(shards):
-            if self.precondition:
-                terms = narrowing.width, self.alpha, batch_size
-                metric = Metric(shards, *terms, has_intercept=self.fit_intercept)
-            state = solve(shards, problems, order, metric, batch_size, self)
+        n_rows = shards.n_rows
+        batch_size = min(int(self.batch_size or n_rows), n_rows)
+        seed = validation.draw_seed(self.random_state) if batch_size < n_rows else None
+        alpha, metric, faint_rows = float(self.alpha), Metric(), None
+        if self.precondition:
+            terms = narrowing.width, alpha, batch_size, self.fit_intercept
+            with serial_blas(shards):
+                metric, faint_rows = metric_of(shards, *terms)
+        tol = math.nan if self.tol is None else float(self.tol)
+        weight = shards.reduce(lambda s, _: len(s.y) if (w := s.sample_weight) is None else w.sum())
+        flags = bool(self.fit_intercept), bool(self.projection)
+        control: Any = float(self.max_iter), int(self.verbose)
+        batches: Any = batch_size, n_rows // batch_size, float(weight * (batch_size / n_rows))
+        settings = Settings(alpha, tol, *flags, metric, *batches, *control)
+        state = solve(shards, problems, settings, seed)
+        if faint_rows is not None:
+            for problem, row in zip(problems, state.weights, strict=True):
+                row[-1] = settled_intercept(faint_rows, problem, row[:-1], row[-1], alpha)
 
         self.classes_ = classes
         self.coef_ = narrowing.widened(list(state.weights), dtype)
@@ -156,11 +153,11 @@ class PegasosSVC(LinearClassifier):
         self.n_iter_ = len(state.objectives)
         self.loss_curve_ = np.array(state.objectives)
         text = None
-        if metric is None:  # the intercept is penalised, so only the zero model surely costs less
+        if not self.precondition:  # With a penalised intercept, only zeros surely cost less.
             rows = zip(problems, state.weights, strict=True)
             models = [sharded.Model(one, row[:-1], row[-1]) for one, row in rows]
             remedy = "leave precondition=True"
-            text = poor_fit_warning(shards, models, RowLoss(HINGE), remedy, has_intercept=False)
+            text = poor_fit_warning(shards, models, HINGE_LOSS, remedy, has_intercept=False)
         if text is None and self.tol is not None and not state.has_converged:
             text = (
                 f"did not reach tol={self.tol} in max_iter={self.max_iter} steps. "

@@ -1,15 +1,16 @@
-"""The hinge loss and its gradient over consecutive dense rows, in one read of memory.
+"""The hinge loss and its gradient over consecutive rows, in one read of memory.
 
 Sixteen rows at a time: their dot products are reduced together into one vector of scores, a
 comparison turns those into residuals without a branch, and the rows, now in cache, are added up
-with these. Only such sums of sixteen are formed in the rows' own precision; the rest is float64.
+with these. Only sums of sixteen dense rows are formed in their own precision; the rest is float64.
 """
 
 from typing import Any
 
 import numpy as np
 
-from javelina._data.rows import Array, Rows
+from javelina._data.row_algebra import row_axpy, row_dot
+from javelina._data.rows import Array, Rows, is_dense, values
 from javelina.linear._gradient import RowLoss, Targets, sum_gradient
 from javelina.linear._losses import HINGE, hinge
 from javelina.runtime import simd
@@ -17,10 +18,22 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.lanes import item_bytes, pair_sums
-from javelina.runtime.simd.machine import prefetch, read
+from javelina.runtime.simd.machine import lowest_bit, prefetch, read, write
 
-_AHEAD = 1024  # entries between a load and its prefetch, unless sixteen rows have more
-_HINGE_LOSS = RowLoss(HINGE)
+_AHEAD = 1024  # So many entries lie between a load and its prefetch, or sixteen rows if more.
+HINGE_LOSS = RowLoss(HINGE)
+
+
+@inline
+def dot(left: Array, right: Array) -> Any:
+    """The product over the length of `left`."""
+    return row_dot(left[np.newaxis], 0, right, 0)
+
+
+@inline
+def blend(vector: Array, kept: float, other: Array, added: float) -> None:
+    for at in range(len(vector)):
+        vector[at] = kept * vector[at] + added * other[at]
 
 
 @inline
@@ -32,9 +45,9 @@ def _multiply_add(X: Array, at: int, count: int, ahead: int, weights: Any, sums:
 
 
 @inline
-def _eight_dots(X: Array, first: int, weights: Array, ahead: int) -> Any:
+def _eight_dots(X: Array, width: int, first: int, weights: Array) -> Any:
     """The dot products of eight rows, each spread over two neighbouring lanes."""
-    width = X.shape[1]
+    ahead = max(_AHEAD, LANES * width)
     a = b = c = d = e = f = g = h = simd.full(0, X)
     column = 0
     while column < width:
@@ -53,10 +66,8 @@ def _eight_dots(X: Array, first: int, weights: Array, ahead: int) -> Any:
 
 
 @inline
-def _add_rows(X: Array, first: int, residuals: Array, sums: Array) -> None:
-    width = X.shape[1]
-    column = 0
-    while column < width:
+def _add_rows(X: Array, width: int, first: int, residuals: Array, sums: Array) -> None:
+    for column in range(0, width, LANES):
         at, count = first * width + column, width - column
         even = odd = simd.full(0, X)
         for row in range(0, LANES, 2):
@@ -64,12 +75,11 @@ def _add_rows(X: Array, first: int, residuals: Array, sums: Array) -> None:
             odd = simd.fma(simd.load_first(X, at + width, count), read(residuals, row + 1), odd)
             at += 2 * width
         simd.store(sums, column, simd.load(sums, column) + simd.cast(even + odd, sums))
-        column += LANES
 
 
 @kernel
 def _sum_tiles(
-    X: Array,
+    X: Rows,
     targets: Targets,
     start: int,
     stop: int,
@@ -79,22 +89,33 @@ def _sum_tiles(
     sums: Array,
 ) -> tuple[float, float]:
     """`stop - start` is a multiple of `LANES`. Returns the sums of the losses and residuals."""
-    ahead = max(_AHEAD, LANES * X.shape[1])
+    entries, width = values(X), X.shape[1]
     loss_sums = residual_sums = simd.full(0, sums)
-    ones = simd.full(1, X)
+    ones = simd.full(1, entries)
     for first in range(start, stop, LANES):
         prefetch(targets.labels, first + 8 * LANES)
-        low = _eight_dots(X, first, weights, ahead)
-        scores = pair_sums(low, _eight_dots(X, first + 8, weights, ahead)) + intercept
+        if is_dense(X):
+            low = _eight_dots(entries, width, first, weights)
+            scores = pair_sums(low, _eight_dots(entries, width, first + 8, weights))
+        else:
+            for row in range(LANES):
+                write(scratch, row, row_dot(X, first + row, weights, 0))
+            scores = simd.load(scratch, 0)
         signs = simd.where(simd.load(targets.labels, first) == targets.positive, ones, -ones)
-        losses, residuals, _ = hinge(scores, signs, ones)
+        losses, residuals, _ = hinge(scores + intercept, signs, ones)
         if len(targets.weights):
-            row_weights = simd.cast(simd.load(targets.weights, first), X)
+            row_weights = simd.cast(simd.load(targets.weights, first), entries)
             losses, residuals = losses * row_weights, residuals * row_weights
         simd.store(scratch, 0, residuals)
         loss_sums += simd.cast(losses, sums)
         residual_sums += simd.cast(residuals, sums)
-        _add_rows(X, first, scratch, sums)
+        inside_margin = simd.to_bits(residuals != 0)
+        if is_dense(X):
+            _add_rows(entries, width, first, scratch, sums)
+        while inside_margin and not is_dense(X):
+            row = lowest_bit(inside_margin)
+            row_axpy(X, first + row, read(scratch, row), sums, 0, False)
+            inside_margin &= inside_margin - 1
     return simd.sum(loss_sums), simd.sum(residual_sums)
 
 
@@ -106,20 +127,18 @@ def hinge_sums(
     `weights` is `padded`, in the dtype of `X`. A range stands for all rows from its start to its
     stop, whatever its step.
     """
-    spare = aligned_zeros(len(weights) + LANES, np.float64)  # the kernel's scratch is at its end
+    spare = aligned_zeros(len(weights) + LANES, np.float64)  # The kernel's scratch is at its end.
     sums = spare[None, :-LANES]
     loss_sum = residual_sum = 0.0
     if isinstance(rows, range):
-        tiled, stop = rows.start, min(rows.stop, X.shape[0])
-        if isinstance(X, np.ndarray):
-            tiled = stop - (stop - rows.start) % LANES
-            scratch = spare[-LANES:].view(X.dtype)
-            loss_sum, residual_sum = _sum_tiles(
-                X, targets, rows.start, tiled, weights, intercept, scratch, sums
-            )
+        stop = min(rows.stop, X.shape[0])
+        tiled, scratch = stop - (stop - rows.start) % LANES, spare[-LANES:].view(weights.dtype)
+        loss_sum, residual_sum = _sum_tiles(
+            X, targets, rows.start, tiled, weights, intercept, scratch, sums
+        )
         rows = np.arange(tiled, stop, dtype=np.int64)
     if len(rows):
-        rest = sum_gradient(X, targets, rows, _HINGE_LOSS, 0.0, weights, 1.0, intercept, sums)
+        rest = sum_gradient(X, targets, rows, HINGE_LOSS, 0.0, weights, 1.0, intercept, sums)
         loss_sum, residual_sum = loss_sum + rest[0], residual_sum + rest[1]
     width = X.shape[1]
     spare[width], spare[width + 1] = residual_sum, loss_sum

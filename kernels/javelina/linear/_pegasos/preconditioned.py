@@ -7,85 +7,97 @@ Convex Minimization". Their length is bounded, so the first ones need no project
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from javelina._data.rows import Array
+from javelina.linear import _preconditioner as pre
 from javelina.linear._hinge_intercept import FAINT
-from javelina.linear._moments import sample_of
-from javelina.linear._preconditioner import dot, moments_of, preconditioner_of, scarcity_of
+from javelina.linear._moments import Sample, sample_of
+from javelina.linear._pegasos.kernels import blend, dot
+from javelina.runtime.compiler.jit import inline
 from javelina.runtime.parallel.shards import Shards
 
-_MIN_GAIN, _MAX_GAIN = 30, 300  # between them it is the batch size, since small batches are noisy
-_MAX_STEP = 3.0  # about the change in a usual row's score
-_MEMORY = 0.9  # of the gradients' squared lengths
-_RECENCY = 3  # step t has about this over t of the weight in the running mean
-_WILD = 4.0  # times the squared length that a gradient on usual rows can have
+_MIN_GAIN, _MAX_GAIN = 30, 300  # Between them it is the batch size, since small batches are noisy.
+_MAX_STEP = 3.0  # A step changes a usual row's score by at most about this.
+_MEMORY = 0.9  # A step keeps this part of the earlier gradients' squared lengths.
+_WILD = 4.0  # A gradient is wild at so many times the squared length that usual rows can give.
 
 
-def share_of(t: int) -> float:
-    return (_RECENCY + 1) / (t + _RECENCY)
-
-
-class Metric:
-    """Its inverse is R R'. Vectors are rows of an array, and end with the intercept.
+class Metric(NamedTuple):
+    """Its inverse is R R'. Vectors end with the intercept. The default stands for no metric.
 
     The preconditioner is for centred rows and a free intercept. Pegasos's is penalised or absent,
     so R also shortens the direction of the centre.
     """
 
-    def __init__(
-        self, shards: Shards, width: int, alpha: float, batch_size: int, *, has_intercept: bool
-    ) -> None:
-        # The full batch has no noise, whatever its size.
-        n_rows = math.inf if batch_size == shards.n_rows else batch_size
-        self._gain = min(max(n_rows, _MIN_GAIN), _MAX_GAIN)
-        sample = sample_of(shards)
-        moments = moments_of(sample, shards.n_rows, width)
-        found = preconditioner_of(
-            moments, self._gain * alpha, scarcity_of(moments), is_centred=True
-        )
-        self._alpha, self._centre, self._factor = alpha, found.centre, found.factor
-        self._intercept_gain = has_intercept / (1 + self._gain * alpha)
-        self._times = np.matmul if found.factor.ndim == 2 else np.multiply
-        offset = self._times(found.centre, found.factor)
-        squared_offset = dot(offset, offset)
-        self._direction = offset / (squared_offset**0.5 or 1)
-        self._shortening = 1 - (1 + (1 - self._intercept_gain) * squared_offset) ** -0.5
-        # A minibatch's noise does not fade, so its steps must shorten.
-        self._memory = _MEMORY if batch_size == shards.n_rows else 1.0
-        self.faint_rows = sample if found.squared_norm < FAINT and has_intercept else None
-        # A row that outweighs all others is as hard a constraint as one with a wild cell.
-        others = 1 - sample.weights.max() / sample.weights.sum()
-        self._wild = max(_WILD * others, 1) * others * (1 + found.squared_norm / n_rows)
+    factor: Array = np.empty((0, 0))  # It is T', which is lower triangular, or T's diagonal.
+    centre: Array = np.empty(0)
+    direction: Array = np.empty(0)
+    shortening: float = 0.0
+    intercept_gain: float = 0.0
+    gain: float = 0.0
+    memory: float = 0.0
+    wild: float = 0.0
 
-    def _shortened(self, vectors: Array) -> Array:
-        along = np.einsum("ij,j", vectors, self._direction) * self._shortening
-        return np.asarray(vectors - along[:, None] * self._direction)
 
-    def _solve(self, gradients: Array) -> tuple[Array, Array]:
-        """The inverse metric times each gradient, and its product with that gradient."""
-        shifts = gradients[:, -1] * self._intercept_gain
-        centred = gradients[:, :-1] - shifts[:, None] * self._centre
-        inner = self._shortened(self._times(centred, self._factor))
-        steps = np.empty_like(gradients)
-        steps[:, :-1] = self._times(self._shortened(inner), self._factor.T)
-        at_centre = np.einsum("ij,j", steps[:, :-1], self._centre)
-        steps[:, -1] = shifts - self._intercept_gain * at_centre
-        return steps, np.einsum("ij,ij->i", inner, inner) + shifts * gradients[:, -1]
+def metric_of(
+    shards: Shards, width: int, alpha: float, batch_size: int, has_intercept: bool
+) -> tuple[Metric, Sample | None]:
+    """Also a sample of the rows, if they are too faint for steps to find the intercept."""
+    # The full batch has no noise, whatever its size.
+    n_rows = math.inf if batch_size == shards.n_rows else batch_size
+    gain, sample = float(min(max(n_rows, _MIN_GAIN), _MAX_GAIN)), sample_of(shards)
+    moments = pre.moments_of(sample, shards.n_rows, width)
+    found = pre.preconditioner_of(moments, gain * alpha, pre.scarcity_of(moments), is_centred=True)
+    centre, factor, intercept_gain = found.centre, found.factor, has_intercept / (1 + gain * alpha)
+    offset = centre @ factor if factor.ndim == 2 else centre * factor
+    squared_offset = pre.dot(offset, offset)
+    shortening = 1 - (1 + (1 - intercept_gain) * squared_offset) ** -0.5
+    # A minibatch's noise does not fade, so its steps must shorten.
+    memory = _MEMORY if batch_size == shards.n_rows else 1.0
+    # A row that outweighs all others is as hard a constraint as one with a wild cell.
+    others = 1 - sample.weights.max() / sample.weights.sum()
+    wild = max(_WILD * others, 1) * others * (1 + found.squared_norm / n_rows)
+    arrays = np.array(factor.T, order="C", ndmin=2), centre, offset / (squared_offset**0.5 or 1)
+    metric = Metric(*arrays, shortening, intercept_gain, gain, memory, wild)
+    return metric, sample if found.squared_norm < FAINT and has_intercept else None
 
-    def step(
-        self, t: int, weights: Array, lead: Array, lengths: Array, pull: Array, losses: Array
-    ) -> Array:
-        """The new weights. `pull` is the loss's negative gradient; `lead` and `lengths` change."""
-        steps, squares = self._solve(pull - self._alpha * lead)
-        is_wild = squares > self._wild
-        lengths[:] = np.where(is_wild, lengths, self._memory * lengths + squares)
-        rates = np.minimum(_MAX_STEP / np.sqrt(lengths), self._gain / t)
-        if is_wild.any():
-            # A wild row is a constraint. Both points go only as far as meets it: Polyak's step.
-            lead_losses = losses - np.einsum("ij,ij->i", pull, lead - weights)
-            rates = np.where(is_wild, np.maximum(lead_losses, 0) / squares, rates)
-            weights = weights + np.where(is_wild, losses / squares, 0)[:, None] * steps
-        lead += rates[:, None] * steps
-        return np.asarray(weights + share_of(t) * (lead - weights))
+
+@inline
+def _solve(metric: Metric, gradient: Array, inner: Array) -> float:
+    """Multiply a gradient by the inverse metric in place, and return the product of the two."""
+    factor, direction, step = metric.factor, metric.direction, gradient[:-1]
+    shift = gradient[-1] * metric.intercept_gain
+    blend(step, 1.0, metric.centre, -shift)
+    for at in range(len(step)):
+        inner[at] = dot(step[: at + 1], factor[at]) if len(factor) > 1 else step[at] * factor[0, at]
+    blend(inner, 1.0, direction, -metric.shortening * dot(inner, direction))
+    square = dot(inner, inner) + shift * gradient[-1]
+    blend(inner, 1.0, direction, -metric.shortening * dot(inner, direction))
+    for at in range(len(step)):
+        step[at] = inner[at] * factor[at if len(factor) > 1 else 0, at]
+    for at in range(len(factor)):
+        blend(step[:at], 1.0, factor[at], inner[at])
+    gradient[-1] = shift - metric.intercept_gain * dot(step, metric.centre)
+    return float(square)
+
+
+@inline
+def move_lead(
+    metric: Metric, alpha: float, t: int, vectors: tuple[Array, ...], loss: float, length: float
+) -> float:
+    """Returns the new `length`, which sums the gradients' squared lengths."""
+    weights, lead, step, inner = vectors  # `step` comes as the loss's negative gradient.
+    lead_loss = loss - dot(step, lead) + dot(step, weights)
+    blend(step, 1.0, lead, -alpha)
+    square = _solve(metric, step, inner)
+    if square > metric.wild:
+        # A wild row is a constraint. Both points go only as far as meets it: Polyak's step.
+        blend(lead, 1.0, step, max(lead_loss, 0.0) / square)
+        blend(weights, 1.0, step, loss / square)
+        return length
+    length = metric.memory * length + square
+    blend(lead, 1.0, step, min(_MAX_STEP / math.sqrt(length), metric.gain / t))
+    return length

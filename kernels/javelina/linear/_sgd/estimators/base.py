@@ -1,6 +1,7 @@
 """What the SGD classifier and regressor have in common: from parameters to a solver, and back."""
 
 import warnings
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any, Self
@@ -13,7 +14,7 @@ from javelina._core.division import ByRows
 from javelina._core.validation import check_features, check_sample_weight, draw_seed
 from javelina._data.rows import Array, stored_entries
 from javelina.linear import _sharded as sharded
-from javelina.linear._model import dense_coef
+from javelina.linear._model import SparseCoefMixin, dense_coef
 from javelina.linear._narrowing import narrow
 from javelina.linear._preconditioner import serial_blas
 from javelina.linear._sgd.estimators.parameters import SGDParameters
@@ -35,8 +36,9 @@ from javelina.runtime.parallel.team import Team
 _DEFERRED = ("coef_", "intercept_", "loss_curve_")  # A stretch works these out when they are read.
 
 
-class BaseSGD(SGDParameters):
-    coef_: Any  # an array, or CSR after `sparsify`
+class BaseSGD(SparseCoefMixin, SGDParameters):
+    _check_target: Callable[..., Any]
+    _set_up_problems: Callable[[Shards, Any], list[Problem]]  # It takes the classes, if fixed.
     intercept_: Array
     _stretch: tuple[Stretch, int]  # with the number of its batches that calls have completed
 
@@ -79,20 +81,10 @@ class BaseSGD(SGDParameters):
     def _fitted_weights(self) -> tuple[Array, Array]:
         return dense_coef(self.coef_), self.intercept_
 
-    def _check_target(self, y: Any, n_rows: int) -> Any:
-        raise NotImplementedError
-
-    def _set_up_problems(self, shards: Shards, classes: Any) -> list[Problem]:
-        """Prepare the shards and list the problems. `classes` is None unless they are fixed."""
-        raise NotImplementedError
-
-    def _shaped(self, coef: Array) -> Array:
-        return coef
-
     def _check_shard(self, X: Any, y: Any, sample_weight: Any = None, reset: bool = True) -> Shard:
         X = check_features(self, X, reset=reset)
-        n_rows = X.shape[0]
-        return Shard(X, self._check_target(y, n_rows), check_sample_weight(sample_weight, n_rows))
+        y = self._check_target(y, X.shape[0], self)
+        return Shard(X, y, check_sample_weight(sample_weight, len(y)), state=sharded.ShardState())
 
     @all_or_nothing
     def fit(
@@ -111,11 +103,8 @@ class BaseSGD(SGDParameters):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
         coef_init, intercept_init : array-like, default=None
             Where to start, shaped as `coef_` and `intercept_`.
-        sample_weight : array-like of shape (n_samples,), default=None
         X_val, y_val, sample_weight_val : default=None
             Validation rows. Their loss is recorded, and `early_stopping` goes by it.
         """

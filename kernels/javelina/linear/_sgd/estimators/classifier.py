@@ -13,7 +13,6 @@ from javelina._core.class_weight import CLASS_WEIGHT, class_weights
 from javelina._core.public import public
 from javelina._core.validation import check_classes, one_of, require_two_classes
 from javelina._data.class_scores import softmax
-from javelina._data.classes import ClassCodes
 from javelina._data.fitted import require_array
 from javelina._data.rows import Array
 from javelina.linear import _sharded as sharded
@@ -136,6 +135,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         "loss": [one_of(*LOSSES)],
         "class_weight": CLASS_WEIGHT,
     }
+    _check_target = staticmethod(check_classes)
     _passive_aggressive_loss = "hinge"
     _schedule_with_eta0 = "optimal"
 
@@ -145,13 +145,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Run one epoch over these rows, going on from the last `fit` or `partial_fit`.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        classes : array-like of shape (n_classes,), default=None
-            Every class that will ever occur. The first call needs it.
-        sample_weight : array-like of shape (n_samples,), default=None
+        The first call needs `classes`, which lists every class that will ever occur.
         """
         if self.class_weight == "balanced":
             raise ValueError(
@@ -173,10 +167,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, for `loss="log_loss"` or `"modified_huber"`.
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            With more than two classes, each one's own probability, scaled to sum to 1.
+        With more than two classes, each one's own probability is scaled so that a row sums to 1.
         """
         return self._probabilities(X, logarithm=False)
 
@@ -199,9 +190,6 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         except (TypeError, ValueError) as error:
             raise ValueError(f"classes must list values that y may hold: {error}") from error
         return np.unique(listed)
-
-    def _check_target(self, y: Any, n_rows: int) -> ClassCodes:
-        return check_classes(y, n_rows, self)
 
     def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:
         found = shards.update(sharded.prepare_classes, np.union1d)

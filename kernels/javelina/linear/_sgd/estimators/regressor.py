@@ -3,23 +3,22 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import check_query, check_real_target, one_of
+from javelina._core.validation import check_real_target, one_of
 from javelina._data.rows import Array
 from javelina.linear import _sharded as sharded
 from javelina.linear._losses import REGRESSION_LOSSES
-from javelina.linear._model import SparseCoefMixin, model_scores
+from javelina.linear._model import model_scores
 from javelina.linear._sgd.estimators.base import BaseSGD
 from javelina.runtime.parallel.shards import Shards
 
 
 @public("javelina.linear")
 @dataclass(eq=False, repr=False)
-class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[misc]
+class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
     """A linear regression fitted by stochastic gradient descent.
 
     It minimises the mean weighted loss plus `alpha` times the penalty, as scikit-learn's does.
@@ -53,7 +52,7 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
         **BaseSGD._parameter_constraints,
         "loss": [one_of(*REGRESSION_LOSSES)],
     }
-    _coef_is_vector = True
+    _check_target = staticmethod(check_real_target)
     _passive_aggressive_loss = "epsilon_insensitive"
     _schedule_with_eta0 = "invscaling"
 
@@ -69,16 +68,7 @@ class SGDRegressor(SparseCoefMixin, RegressorMixin, BaseSGD):  # type: ignore[mi
 
     def predict(self, X: Any) -> Array:
         """Each row's predicted target."""
-        X = check_query(self, X)
-        coef = self.coef_ if np.ndim(self.coef_) == 2 else np.asarray(self.coef_)[None]
-        return model_scores(X, coef, self.intercept_, self.n_jobs)[:, 0]
-
-    def _check_target(self, y: Any, n_rows: int) -> Array:
-        return check_real_target(y, n_rows, self)
+        return model_scores(self, X)[:, 0]
 
     def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:
-        shards.update(sharded.prepare_values)
         return [sharded.Problem()]
-
-    def _shaped(self, coef: Array) -> Array:
-        return coef.reshape(-1)

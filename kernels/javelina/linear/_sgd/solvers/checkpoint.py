@@ -9,7 +9,7 @@ from javelina._core.division import Plain, StateCodec
 from javelina.linear._losses import LOSSES
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters, new_buffers
 from javelina.linear._sgd.solvers.run import Descent, Run
-from javelina.linear._sharded import Problem, ShardState, dump_shard_state, load_shard_state
+from javelina.linear._sharded import Problem, ShardState
 
 _LOSS_NAMES = {code: name for name, code in LOSSES.items()}
 _RUN_ARRAYS = ("buffers", "weight_sums", "state", "coef")
@@ -32,7 +32,7 @@ _FORMAT_1_HYPER_KEYS = {"ceiling": "max_rate", "bias": "intercept_gain", "boost"
 
 def _dump(descent: Descent, shard_state: ShardState | None) -> Plain:
     runs = [_dump_run(run) for run in descent.runs]
-    return vars(descent) | {"runs": runs, "shard": dump_shard_state(shard_state)}
+    return vars(descent) | {"runs": runs, "shard": shard_state and dict(vars(shard_state))}
 
 
 def _dump_run(run: Run) -> Plain:
@@ -47,7 +47,7 @@ def _dump_run(run: Run) -> Plain:
 def _load(stored: Plain) -> tuple[Descent, ShardState | None]:
     runs = [_load_run(run) for run in stored["runs"]]
     descent = Descent(runs, stored["objectives"], stored["validation_losses"], stored["is_stopped"])
-    return descent, load_shard_state(stored["shard"])
+    return descent, stored["shard"] and ShardState(**stored["shard"])
 
 
 def _load_run(stored: Plain) -> Run:

@@ -70,7 +70,7 @@ class Elastic(Serial):
             stop_if_cancelled()
             rows = self.order.rows(self.shard, epoch, start, min(last, start + length))
             for block in self.order.blocks(self.shard, rows, self.batch_size):
-                arguments = block.arguments(self.targets(centre))
+                arguments = block.arguments(self.targets(centre.problem))
                 descend_elastically(*arguments, centre.hyper, model, worker.scratch, *spring)
         opt.rescale(*model)
 

@@ -111,14 +111,11 @@ class Hogwild(Serial):
         is_bounded = hyper.passive_aggressive == TRUNCATED and not hyper.curvature and not hyper.l1
         self.gain = n_workers - _SAFE_OVERSHOOT * is_bounded
         longest = self.n_rows / (_MIN_SEGMENTS_PER_THREAD * n_workers)
-        self.segment_rows = self.whole_batches(min(self._preferred_segment_rows(), longest))
+        self.segment_rows = self.whole_batches(min(_SEGMENT_WORK / self.row_work, longest))
         self._lines = hot_lines(shard.X, self.segment_rows)
         if len(hyper.factor):  # Its decay touches every weight, so none can be shared.
             self._lines = np.arange(-(-shard.X.shape[1] // LANES))
         self._shared, self._copies = _allocate(shard.X, self._lines, n_workers)
-
-    def _preferred_segment_rows(self) -> float:
-        return _SEGMENT_WORK / self.row_work
 
     def epoch(self, runs: list[Run], number: int) -> None:
         if self.n_workers == 1 or self.segment_rows < _MIN_SEGMENT_ROWS:
@@ -190,7 +187,8 @@ class Hogwild(Serial):
         """Returns what `_merge` did, for each segment."""
 
         def work(worker: int, queue: Iterator[Segment]) -> list[Array]:
-            self._refresh(worker, opt.WEIGHTS, opt.SUM_CORRECTION, opt.APPLIED_PENALTY)
+            for buffer in range(opt.N_BUFFERS):
+                self._update(worker, buffer, 0.0)
             sums = []
             for segment in queue:
                 state = self._descend_on_copies(run, hyper, epoch, worker, segment)
@@ -211,7 +209,7 @@ class Hogwild(Serial):
         state[:] = segment.state
         state[opt.INTERCEPT] = before = float(run.state[opt.INTERCEPT])
         for block in self.order.blocks(self.shard, rows, self.batch_size):
-            arguments = block.arguments(self.targets(run))
+            arguments = block.arguments(self.targets(run.problem))
             descend(*arguments, hyper, buffers, run.weight_sums, state, scratch, offsets)
         state[opt.INTERCEPT] = float(state[opt.INTERCEPT]) - before
         return state
@@ -235,10 +233,6 @@ class Hogwild(Serial):
         )
         sums = (opt.LOSS_SUM, opt.INTERCEPT_SUM)
         return np.array([float(state[at]) - float(segment.state[at]) for at in sums])
-
-    def _refresh(self, worker: int, *buffers: int) -> None:
-        for buffer in buffers:
-            self._update(worker, buffer, 0.0)
 
     def _update(self, worker: int, buffer: int, fraction: float) -> None:
         private, origin, _, seen = self._copies[worker]

@@ -40,33 +40,28 @@ def lockstep_copies(shard: Shard, order: Order, runs: list[Run], patience: int) 
 class Lockstep(Hogwild):
     """Hogwild without its race: a fixed number of whole copies, merged in order after each round.
 
-    A round is one segment for each copy. With `is_even`, a round's segments are equally long.
+    A round is one segment for each copy, and its segments are equally long.
     """
 
-    def __init__(self, *arguments: Any, is_even: bool) -> None:
+    def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.gain, self._is_even = float(self.n_workers), is_even
-        if is_even:
-            self.segment_rows = int(self._preferred_segment_rows()) + 1
+        self.gain = float(self.n_workers)
+        # The segments shape the model, so they must not depend on how the rows are stored.
+        self.segment_rows = int(_SEGMENT_WORK / nonzero_row_work(self.shard)) + 1
 
     def _length(self, start: int, max_rows: float, earlier: list[Segment]) -> int:
-        if not self._is_even:
-            return super()._length(start, max_rows, earlier)
         if len(earlier) % self.n_workers:
             return earlier[-1].stop - earlier[-1].start
         remaining = (self.n_rows - start) / self.n_workers
         return math.ceil(remaining / math.ceil(remaining / min(self.segment_rows, max_rows)))
-
-    def _preferred_segment_rows(self) -> float:
-        """The segments shape the model, so they must not depend on how the rows are stored."""
-        return _SEGMENT_WORK / nonzero_row_work(self.shard)
 
     def _run_segments(
         self, run: Run, hyper: opt.Hyperparameters, epoch: int, segments: list[Segment]
     ) -> list[Array]:
         def work(round_: list[Segment], worker: int) -> tuple[Segment, Array, float]:
             own, segment, stretch = _stretched(hyper, round_[worker], round_)
-            self._refresh(worker, opt.WEIGHTS, opt.SUM_CORRECTION)
+            for buffer in opt.WEIGHTS, opt.SUM_CORRECTION:
+                self._update(worker, buffer, 0.0)
             return segment, self._descend_on_copies(run, own, epoch, worker, segment), stretch
 
         sums = []

@@ -28,10 +28,7 @@ _SEGMENT_WORK = 5_000_000  # A round trip is short beside a segment of some mill
 _SEGMENT_WORK_PER_FEATURE = 100  # Sending the model is short beside this much work.
 _MIN_SEGMENTS_PER_WORKER = 16
 
-SENT_SCALARS = [
-    opt.INTERCEPT,
-    opt.CUMULATIVE_PENALTY,
-]  # These entries of `state` belong to the model.
+SENT_SCALARS = [opt.INTERCEPT, opt.CUMULATIVE_PENALTY]  # These belong to the model.
 
 
 class Snapshot(NamedTuple):

@@ -15,11 +15,7 @@ from javelina.linear._sharded import Model, Problem
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.simd import LANES
 
-SUMS = [
-    opt.LOSS_SUM,
-    opt.N_AVERAGED,
-    opt.INTERCEPT_SUM,
-]  # the entries of `state` that add up over workers
+SUMS = [opt.LOSS_SUM, opt.N_AVERAGED, opt.INTERCEPT_SUM]  # These add up over workers.
 
 
 class Run:

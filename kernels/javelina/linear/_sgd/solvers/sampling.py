@@ -1,5 +1,7 @@
 """What a small, evenly spaced sample of the rows tells a solver."""
 
+from functools import partial
+
 import numpy as np
 
 from javelina._data.rows import Array, as_rows
@@ -8,7 +10,6 @@ from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
 _SAMPLE_ROWS = 1024
-_FEW_ROWS = 32  # enough to tell text from a table
 _WIDE = 64  # from here on, unit rows at random angles have products below 1 / 8
 _MOSTLY_ZERO = 0.25
 _BLOCK = 32  # neighbouring rows that are read together
@@ -34,44 +35,29 @@ def block_size(shard: Shard) -> int:
     return _BLOCK if to_neighbours > _UNRELATED * to_distant_rows else 1
 
 
-def _sizes(shard: Shard, n_rows: int, count: int) -> tuple[Array, Array, int]:
-    """The shard's part of `count` evenly spaced rows, their squared norms, and their nonzeros."""
-    stride = -(-n_rows // count)
+def _sums(n_rows: int, shard: Shard, team: Team | None = None) -> Array:
+    """Over the shard's part of the sample: rows, nonzeros, short rows, weights, weighted norms."""
+    stride = -(-n_rows // _SAMPLE_ROWS)
     rows = np.arange(-shard.first_row % stride, len(shard.y), stride, dtype=np.int64)
     norms = np.empty(len(rows))
-    return rows, norms, squared_norms(as_rows(shard.X), rows, norms)
+    n_nonzeros = squared_norms(as_rows(shard.X), rows, norms)
+    n_short = np.count_nonzero(norms <= shard.X.shape[1] / _WIDE)
+    weights = np.ones(len(rows)) if shard.sample_weight is None else shard.sample_weight[rows]
+    with np.errstate(all="ignore"):
+        return np.array([len(rows), n_nonzeros, n_short, weights.sum(), (norms * weights).sum()])
 
 
-def are_features_faint(shards: Shards) -> bool:
-    """Whether the rows are wide, and mostly zero or tiny, as text is, in either layout."""
-    n_rows, n_features = shards.n_rows, shards.n_features
-    if n_features < _WIDE:
-        return False
+def row_sizes(shards: Shards) -> tuple[float, float, bool]:
+    """The means of weight times squared norm and of weight, and whether the features are faint.
 
-    def partial(shard: Shard, team: Team) -> Array:
-        rows, norms, n_nonzeros = _sizes(shard, n_rows, _FEW_ROWS)
-        is_short = norms <= n_features / _WIDE
-        return np.array([len(rows), n_nonzeros, np.count_nonzero(is_short)])
-
-    count, n_nonzeros, n_short = shards.reduce(partial).tolist()
-    return bool(n_nonzeros < _MOSTLY_ZERO * count * n_features or 2 * n_short > count)
-
-
-def mean_squared_norm(shards: Shards) -> tuple[float, float]:
-    """The means over a sample of weight times squared norm, and of weight."""
-    n_rows = shards.n_rows
-
-    def partial(shard: Shard, team: Team) -> Array:
-        rows, norms, _ = _sizes(shard, n_rows, _SAMPLE_ROWS)
-        weights = np.ones(len(rows)) if shard.sample_weight is None else shard.sample_weight[rows]
-        with np.errstate(all="ignore"):
-            return np.array([(norms * weights).sum(), weights.sum(), len(rows)])
-
-    norm, weight, count = shards.reduce(partial).tolist()
-    return norm / count, weight / count
+    They are faint if the rows are wide, and mostly zero or tiny, as text is in either layout.
+    """
+    count, n_nonzeros, n_short, weight, norm = shards.reduce(partial(_sums, shards.n_rows)).tolist()
+    is_faint = n_nonzeros < _MOSTLY_ZERO * count * shards.n_features or 2 * n_short > count
+    return norm / count, weight / count, is_faint and shards.n_features >= _WIDE
 
 
 def nonzero_row_work(shard: Shard) -> float:
     """`row_work` by the nonzeros of a sample, which dense and sparse rows have in common."""
-    rows, _, n_nonzeros = _sizes(shard, len(shard.y), _SAMPLE_ROWS)
-    return random_row_work(n_nonzeros / len(rows))
+    count, n_nonzeros, *_ = _sums(len(shard.y), shard).tolist()
+    return random_row_work(n_nonzeros / count)

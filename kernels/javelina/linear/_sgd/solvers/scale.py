@@ -9,7 +9,7 @@ from javelina.linear._gradient import RowLoss
 from javelina.linear._losses import PROPERTIES
 from javelina.linear._sgd.kernels.optimizer_state import STEP, Hyperparameters, rate_at
 from javelina.linear._sgd.solvers.run import Run
-from javelina.linear._sgd.solvers.sampling import are_features_faint, mean_squared_norm
+from javelina.linear._sgd.solvers.sampling import row_sizes
 from javelina.linear._sharded import Problem
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
@@ -32,11 +32,11 @@ class Scale:
         self._curvature = properties.max_hessian if properties.has_unbounded_gradient else 0.0
         self._shards = shards
         self._is_capped = is_capped
-        self._norm, self._weight = mean_squared_norm(shards) if self._curvature else (0.0, 0.0)
+        norm, self._weight, self._is_faint = row_sizes(shards)
+        self._norm = norm if self._curvature else 0.0
         if not math.isfinite(self._norm):
             raise ValueError("X is too large: its rows' squared norms overflow. Standardise X.")
         self._mean_square = self._norm / (self._weight or 1) / shards.n_features
-        self._is_faint = are_features_faint(shards)
 
     def adapted(self, hyper: Hyperparameters, problem: Problem) -> tuple[Hyperparameters, float]:
         """One problem's hyperparameters, and about the largest rate at which it is stable."""

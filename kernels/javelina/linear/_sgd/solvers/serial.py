@@ -1,11 +1,10 @@
 """Plain SGD: one thread takes a problem through the rows."""
 
-from functools import partial
+from functools import cache, partial
 
-from javelina.linear._gradient import Targets
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.linear._sgd.solvers.run import Run
-from javelina.linear._sharded import Block, Order, Problem, row_work, targets_of
+from javelina.linear._sharded import Block, Order, row_work, targets_of
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import INLINE_WORK, SHARD_WORK, Team
 
@@ -22,15 +21,10 @@ class Serial:
         self.n_rows = order.n_rows
         self.n_steps = -(-order.n_rows // batch_size)
         self.rows_per_call = self.whole_batches(SHARD_WORK / self.row_work)
-        self._targets: dict[Problem, Targets] = {}
+        self.targets = cache(lambda problem: targets_of(shard, problem))
 
     def whole_batches(self, n_rows: float) -> int:
         return max(1, int(n_rows // self.batch_size)) * self.batch_size
-
-    def targets(self, run: Run) -> Targets:
-        if run.problem not in self._targets:
-            self._targets[run.problem] = targets_of(self.shard, run.problem)
-        return self._targets[run.problem]
 
     def epoch(self, runs: list[Run], number: int) -> None:
         self.visit(runs, number, 0, self.n_rows)
@@ -48,5 +42,5 @@ class Serial:
                     self.team.map(descend_on, runs)
 
     def _descend(self, block: Block, run: Run) -> None:
-        rows = block.arguments(self.targets(run))
+        rows = block.arguments(self.targets(run.problem))
         descend(*rows, run.hyper, run.buffers, run.weight_sums, run.state, run.scratch, None)

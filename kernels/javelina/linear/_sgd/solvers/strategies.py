@@ -59,7 +59,7 @@ def choose_strategy(
     if name == "elastic":
         return Elastic(shard, team, order, batch_size, elasticity, period)
     if name == "auto" and (copies := lockstep_copies(shard, order, runs, patience)) > 1:
-        return Lockstep(shard, team, order, runs[0].hyper, copies, is_even=patience > 0)
+        return Lockstep(shard, team, order, runs[0].hyper, copies)
     # A batch too small to split gets the same updates from one thread, and sooner.
     min_work = max(2 * INLINE_WORK, _MIN_BATCH_WORK_PER_FEATURE * shards.n_features)
     if batch_size > 1 and batch_size * row_work(shard) >= min_work:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from javelina._data.random import shuffled
-from javelina._data.rows import Array
+from javelina._data.rows import Array, as_rows
+from javelina.linear._gradient import sum_losses
 from javelina.linear._preconditioner import Preconditioner
 from javelina.linear._sgd.kernels.optimizer_state import row_loss
 from javelina.linear._sgd.solvers.run import Run
-from javelina.linear._sharded import loss_sum
+from javelina.linear._sharded import row_work, sum_over_rows, targets_of
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
@@ -67,7 +68,12 @@ def held_out_loss(shards: Shards, preconditioner: Preconditioner | None, run: Ru
     def partial(shard: Shard, team: Team) -> Array:
         rows = np.arange(len(shard.y)) if shard.state.held_out is None else shard.state.held_out
         weight = len(rows) if shard.sample_weight is None else shard.sample_weight[rows].sum()
-        return np.array([loss_sum(shard, team, rows, loss, model), weight])
+        X, targets = as_rows(shard.X), targets_of(shard, model.problem)
+        terms = loss, model.coef.astype(shard.X.dtype, copy=False), model.intercept
+        total = sum_over_rows(
+            shard, team, rows, row_work(shard), lambda part: sum_losses(X, targets, part, *terms)
+        )
+        return np.array([total, weight])
 
     total, weight = shards.reduce(partial).tolist()
     if weight == 0:  # a checkpoint of format 1 may have set aside only such rows
