@@ -22,7 +22,7 @@ from javelina.neighbors._brute.postings import STRIP
 from javelina.neighbors._brute.quantizer import ScalarQuantizer, fit_quantizer, lossless_quantizer
 from javelina.neighbors._brute.scores import encode_queries
 from javelina.neighbors._brute.sparse import sparse_scan
-from javelina.neighbors._brute.tile import HALF_TILE, seed_sample, tile_scan
+from javelina.neighbors._brute.tile import GROUP, HALF_TILE, seed_sample, tile_scan
 from javelina.neighbors._collectors import Collector, Scan, TopK
 from javelina.neighbors._metrics.definition import Embedding, Metric
 from javelina.neighbors._metrics.plain import CALLABLE
@@ -159,7 +159,7 @@ def _dense_costs(X: Array, metric: Metric, n_queries: int, k: int, share: float)
     tiles = n_rows * round_up(n_queries, HALF_TILE) * _tile_pair_cost(X)
     encoding = n_rows * round_up(width, LANES) * _costs.ENCODED_VALUE
     reading = X.size * _costs.KEPT_CODE
-    lanes_used = min(1, n_queries * (1 + 192 / width) / HALF_TILE)  # See `tile._are_few`.
+    lanes_used = min(1, round_up(n_queries, GROUP) * (1 + 192 / width) / HALF_TILE)  # See `tile`.
     return _Costs(
         direct=n_queries * one_query,
         tiled=tiles + encoding + _costs.QUANTIZER + _SAMPLE_QUERIES * one_query,
