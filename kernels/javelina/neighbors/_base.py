@@ -271,7 +271,11 @@ class StoredRows(Estimator):
 
     def _rows_like_fitted(self, X: Any) -> Rows:
         index = self._fitted_index()
-        rows = self._as_rows(self._checked_matrix(X, index.metric, reset=False))
+        metric, is_usual = index.metric, type(X) is np.ndarray and X.dtype.char in "df"
+        if is_usual and metric and metric.exact and not metric.transform:  # Calls show in one row.
+            rows = as_rows(check_features(self, X, reset=False))
+        else:
+            rows = self._as_rows(self._checked_matrix(X, metric, reset=False))
         if rows.shape[1] != index.rows.shape[1]:
             raise ValueError("n_features_in_ is not the width of the fitted rows; fit again.")
         return rows

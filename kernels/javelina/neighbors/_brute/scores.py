@@ -118,7 +118,7 @@ def score_threshold(embedding: Embedding, min_score: Callable[..., float]) -> Ca
 
 def _encode_for_norm(queries: Array, quantizer: ScalarQuantizer, codes: Array) -> Array:
     """Write the queries' codes, and return their terms."""
-    terms = np.empty((len(codes), 3))
+    codes, terms = codes[: len(queries)], np.empty((len(queries), 3))
     terms[:, 0] = quantizer.scale
     rows, unused_offsets = as_dense(queries), np.empty(len(codes), np.int32)
     for start in range(0, len(queries), TILE_QUERIES):
