@@ -80,18 +80,18 @@ def count_kept(weights: Array, least: float, counts: Array) -> tuple[float, floa
 
 @kernel
 def pack_kept(
-    weights: Array, bits: Array, least: float, n_children: int, node: NodeWeights
+    weights: Array, bits: Array, least: tuple[float, float], n_children: int, node: NodeWeights
 ) -> None:
-    """Fill the node's `packed` with the weights that were counted, and zeros in its full runs.
+    """Fill the node's `packed`. `bits` views `weights` as uint32.
 
-    `bits` views `weights` as uint32.
+    A run has the weights from `least[0]` up. A full run has zeros for those below `least[1]`.
     """
     at = 0
     for index, feature in enumerate(node.features):
         is_full = node.counts[index] == n_children
         for block in range(weights.shape[0]):
             origin = (block * weights.shape[1] + feature) * LANES
-            kept = simd.to_bits(simd.abs(simd.load(weights, origin)) >= least)
+            kept = simd.to_bits(simd.abs(simd.load(weights, origin)) >= least[int(is_full)])
             stored = (1 << min(LANES, n_children - block * LANES)) - 1 if is_full else kept
             while stored:
                 lane = lowest_bit(stored)

@@ -117,7 +117,9 @@ def fit_node(
     counts = counts[features]
     counts[counts >= _FILLED_FROM * len(is_seen)] = len(is_seen)
     kept = NodeWeights(features, counts, np.empty(counts.sum(dtype=np.int64), np.uint32))
-    kernels.pack_kept(weights, weights.view(np.uint32), least, len(is_seen), kept)
+    # A zero in a full run saves no room, so "auto" keeps the weight there.
+    bounds = float(least), _LEAST_WEIGHT if pruning.is_auto else float(least)
+    kernels.pack_kept(weights, weights.view(np.uint32), bounds, len(is_seen), kept)
     kept = kept if columns is None else kept._replace(features=columns[features])
     return NodeModel(kept, intercepts, squares)
 
