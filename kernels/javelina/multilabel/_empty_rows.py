@@ -1,7 +1,5 @@
 """Whether rows of zeros mislead a neighbour search."""
 
-from typing import Any
-
 import numpy as np
 
 from javelina._data.layouts import csr_from
@@ -11,10 +9,6 @@ from javelina.neighbors._search import Index, k_nearest, reported, searchable
 
 _HUB = 3  # an ordinary point is a neighbour of k rows on average, and seldom of this many times k
 _ALIKE = 1e-3  # rows that were scaled to one length differ by less, even in float16
-
-
-def _matrix(rows: Rows) -> Any:
-    return rows if isinstance(rows, np.ndarray) else csr_from(*rows)
 
 
 def is_filled(rows: Rows) -> Array:
@@ -30,7 +24,8 @@ def is_zero_special(index: Index, reach: Array, k: int, n_jobs: int | None) -> b
         return False  # Such a metric need not have a distance from zero.
     if (filled := is_filled(index.rows)).sum() <= _HUB * k:
         return False
-    zero = ChosenIndex(searchable(_matrix(index.rows)[:1] * 0), index.metric, "brute")
+    rows = index.rows if isinstance(index.rows, np.ndarray) else csr_from(*index.rows)
+    zero = ChosenIndex(searchable(rows[:1] * 0), index.metric, "brute")
     to_zero = k_nearest(zero, index.rows, 1, n_jobs)[0][filled, 0]
     is_near = reported(index.metric, to_zero) <= reported(index.metric, reach[filled])
     return bool(is_near.sum() > _HUB * k or np.ptp(to_zero) <= _ALIKE * to_zero.max())

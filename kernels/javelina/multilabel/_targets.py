@@ -81,6 +81,12 @@ def label_pattern(
     return sp.csr_array(entries, shape=(len(offsets) - 1, n_labels), copy=copy)
 
 
+def listed_cells(cells: Array, n_rows: int, n_labels: int) -> tuple[Array, Array]:
+    """Each row's offset and labels, from distinct places in a flat array of rows × labels."""
+    rows, labels = np.divmod(np.sort(cells), n_labels)
+    return rows.searchsorted(np.arange(n_rows + 1)), labels.astype(np.int32)
+
+
 def positive_pattern(labels: LabelSets) -> Any:
     """A CSR array with a one for each positive label."""
     return label_pattern(

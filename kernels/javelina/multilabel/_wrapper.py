@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import scipy.sparse as sp
 from sklearn.base import clone, is_regressor
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from javelina._core import validation
 from javelina._core.base import MetaEstimator
 from javelina._core.seeds import seeded, unset_seeds
 from javelina._core.sklearn_internals import HasMethods
-from javelina._core.validation import FLOATS, N_JOBS, check_matrix, draw_seed
+from javelina._core.validation import FLOATS, draw_seed
 from javelina._data import frames
 from javelina._data.rows import Matrix
 from javelina._data.structure import checked_csr
@@ -27,7 +27,7 @@ from javelina.multilabel._targets import MultiLabelMixin
 def learners_matrix(adapter: Adapter, X: Any) -> Matrix:
     """`check_matrix`, with NaN let through to a learner that takes it as a missing value."""
     if not adapter.takes_nan:
-        return check_matrix(X, "X")
+        return validation.check_matrix(X, "X")
     if sp.issparse(X):
         X = checked_csr(X, "X", X.dtype if X.dtype in FLOATS else FLOATS[0])
     options = {"dtype": list(FLOATS), "order": "C", "ensure_all_finite": "allow-nan"}
@@ -45,13 +45,14 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
     n_jobs: int | None = None
     verbose: int = 0
 
-    _has_classes = False  # whether the target was a vector
+    _has_classes = False  # It is set if the target was a vector.
+    _require_fitted = validation.require_fitted
 
     _default_estimator: ClassVar[Any] = LinearSVC
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict"]), None],
         "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
+        "n_jobs": validation.N_JOBS,
         "verbose": ["verbose"],
     }
 
@@ -81,10 +82,6 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
     def _is_random(self) -> bool:
         """Whether processes that share an unseeded fit must agree on a seed."""
         return bool(unset_seeds(self._given_adapter().learner))
-
-    def _require_fitted(self) -> None:
-        if "estimator_" not in vars(self):  # the call alone would show in a one-row prediction
-            check_is_fitted(self, "estimator_")
 
     def _keep_columns(self, learner: Any, columns: Columns) -> None:
         self.estimator_ = learner

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from javelina._data.layouts import csr_from
 from javelina._data.rows import Array
+from javelina.multilabel._metrics.row_sums import listed_entries
+from javelina.multilabel._targets import label_pattern, listed_cells
 from javelina.runtime.parallel.team import stop_if_cancelled
 
 _OVERLAPS_AT_ONCE = 1 << 22
@@ -19,34 +22,36 @@ _OVERLAPS_AT_ONCE = 1 << 22
 class LabelClasses(NamedTuple):
     """A member's classes are consecutive. Its empty set, if any row has it, comes first."""
 
-    edges: Array  # of the members
+    edges: Array  # Member `m` has the classes `edges[m]:edges[m + 1]`.
     sets: Any  # CSR (classes, labels)
-    codes: Any  # CSC (rows, members): one more than the row's class, or 0 for the empty set
+    codes: Any  # CSR (rows, members) holds one more than the row's class, or 0 for the empty set.
 
     @property
     def is_empty(self) -> Array:
         return np.asarray(np.diff(self.sets.indptr) == 0)
 
 
+def _with_values(pattern: Any, values: Array) -> Any:
+    return csr_from(values, pattern.indices, pattern.indptr, pattern.shape)
+
+
 def label_classes(present: Any, members: Any) -> LabelClasses:
     """From CSR patterns of (rows, labels) and (members, labels)."""
-    keys = members.T.astype(np.uint64)
-    keys.data = np.random.default_rng(0).integers(1, 2**64, keys.nnz, np.uint64)
-    sums = (present.astype(np.uint64) @ keys).tocsc()
-    sizes = np.diff(sums.indptr)
+    (n_members, n_labels), n_rows = members.shape, present.shape[0]
+    keys = np.random.default_rng(0).integers(1, 2**64, members.nnz, np.uint64)
+    sums = _with_values(present, np.ones(present.nnz, np.uint64)) @ _with_values(members, keys).T
     _, first, found = np.unique(sums.data, return_index=True, return_inverse=True)
-    owners = np.arange(len(sizes)).repeat(sizes)[first]
-    sets = sp.csr_array(present[sums.indices[first]].multiply(members[owners]))
-    with_empty = np.flatnonzero(sizes < present.shape[0])
-    nothing = sp.csr_array((len(with_empty), sets.shape[1]), dtype=sets.dtype)
-    owners = np.append(with_empty, owners)
-    order = np.argsort(owners, kind="stable")
-    codes = 1 + np.argsort(order)[len(with_empty) + found]
-    return LabelClasses(
-        np.searchsorted(owners[order], np.arange(len(sizes) + 1)),
-        sp.vstack([nothing, sets], format="csr")[order],
-        sp.csc_array((codes, sums.indices, sums.indptr), sums.shape),
-    )
+    with_empty = np.flatnonzero(np.bincount(sums.indices, minlength=n_members) < n_rows)
+    owners = np.append(with_empty, sums.indices[first])
+    numbers = np.argsort(np.argsort(owners, kind="stable"))[len(with_empty) :]
+    # A set is the labels of its first row that its member has.
+    examples = sums.indptr.searchsorted(first, "right") - 1
+    own, labels = listed_entries(present.indptr, present.indices, examples)
+    is_kept = members[sums.indices[first][own], labels] > 0 if len(own) else own
+    listed = listed_cells((numbers[own] * n_labels + labels)[is_kept], len(owners), n_labels)
+    edges = np.sort(owners).searchsorted(np.arange(n_members + 1))
+    codes = _with_values(sums, 1 + numbers[found])
+    return LabelClasses(edges, label_pattern(*listed, n_labels), codes)
 
 
 def pruned_sets(present: Any, min_count: int) -> tuple[Any, Array]:

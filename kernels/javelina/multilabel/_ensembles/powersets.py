@@ -13,13 +13,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import log_expit
 from sklearn.base import clone
 
 from javelina._core.sklearn_internals import check_method_params
 from javelina._data.fitted import misfit, require_array, require_offsets
-from javelina._data.label_sets import LabelSets, label_sets
+from javelina._data.label_sets import LabelSets
 from javelina._data.rows import Array, Matrix, read_only
 from javelina.bayes._labels import CERTAIN
 from javelina.multilabel._ensembles.kernels import MARGINALS, MARGINS, VOTES, Classes, pool_members
@@ -32,7 +31,7 @@ from javelina.multilabel._learners.protocol import Adapter, Fitted, Model, Score
 from javelina.multilabel._learners.statistics import StatisticsAdapter
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._one_sided import NEVER
-from javelina.multilabel._targets import label_pattern
+from javelina.multilabel._targets import label_pattern, listed_cells
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import stop_if_cancelled
@@ -43,12 +42,11 @@ _LEAST_PROBABILITY = 1e-300
 
 def _as_labels(classes: LabelClasses, rows: Array, n_rows: int) -> LabelSets:
     """A label for each class of `rows`. An empty set's label marks the rows that lack it."""
-    codes = classes.codes.tocoo()
-    empty = classes.edges[codes.col]
-    has_empty = classes.is_empty[empty]
-    owners = rows[np.append(codes.row, codes.row[has_empty])]
-    places = owners, np.append(codes.data - 1, empty[has_empty])
-    return label_sets(sp.csr_array((np.ones(len(owners)), places), (n_rows, classes.edges[-1])))
+    codes, count = classes.codes, int(classes.edges[-1])
+    starts, empty = (rows * count).repeat(np.diff(codes.indptr)), classes.edges[codes.indices]
+    cells = np.append(starts + codes.data - 1, (starts + empty)[classes.is_empty[empty]])
+    offsets, listed = listed_cells(cells, n_rows, count)
+    return LabelSets._make([*map(read_only, (offsets, listed, 0 * offsets, listed[:0])), count])
 
 
 def _class_scores(estimator: Any, block: Matrix, rule: int, n_classes: int) -> Any:
@@ -80,7 +78,7 @@ class PowersetsAdapter(ComposedAdapter):
         present = completed_labels(self.inner, data, rows)
         rows = np.arange(n_rows) if rows is None else rows
         rows = rows if data.weights is None else rows[data.weights[rows] > 0]
-        present = present[rows]
+        present = present if len(rows) == n_rows else present[rows]
         if self._min_count > 1:
             present, is_kept = pruned_sets(present, self._min_count)
             rows = rows[is_kept]
@@ -93,7 +91,8 @@ class PowersetsAdapter(ComposedAdapter):
                 "sets, or LabelTree.",
             )
         model = self._fit_classes(data, rows, classes)
-        listed = classes.edges, classes.sets.indptr, classes.sets.indices, members.sum(axis=0)
+        sets, voters = classes.sets, np.bincount(members.indices)
+        listed = classes.edges, sets.indptr, sets.indices, voters
         for name, array in zip((*Classes._fields, "voters"), listed, strict=True):
             model["_state"][name] = array.astype(np.int64)
         return model

@@ -110,7 +110,7 @@ class ClonesAdapter(Adapter):
         clones = {label: each for label, each in enumerate(fitted.estimators) if each is not None}
         if not clones or not all(hasattr(each, "coef_") for each in clones.values()):
             return None
-        parts = {label: getattr(each, f"{name}_", None) for label, each in clones.items()}
+        parts: Any = {label: getattr(each, f"{name}_", None) for label, each in clones.items()}
         if any(part is None for part in parts.values()):
             return None
         n_labels = len(fitted.estimators)
@@ -120,8 +120,7 @@ class ClonesAdapter(Adapter):
             return sp.csr_array(sp.vstack(rows, format="csr", dtype=np.float32))
         shape, dtype = ((n_labels, n_features), float) if name == "coef" else (n_labels, np.int64)
         stacked = fitted.state["constant"].copy() if name == "intercept" else np.zeros(shape, dtype)
-        for label in clones:
-            part: Any = parts[label]
+        for label, part in parts.items():
             stacked[label : label + 1] = part.toarray() if hasattr(part, "toarray") else part
         return stacked
 

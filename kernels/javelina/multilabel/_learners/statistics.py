@@ -80,9 +80,8 @@ class StatisticsAdapter(JointAdapter):
     def _terms(self, sums: Sums, n_labels: int, masks: Array | None = None) -> dict[str, Array]:
         """One-sided labels are settled here, where all batches and shards have been added."""
         positives, unknowns = np.split(sums.counts[1:, 1], [n_labels])
-        if len(unknowns) and any(
-            absent := unknown_is_absent(positives, unknowns, sums.counts[0, 1])
-        ):
+        n_rows = sums.counts[0, 1]
+        if len(unknowns) and any(absent := unknown_is_absent(positives, unknowns, n_rows)):
             sums = sums._replace(counts=sums.counts.copy(), moments=sums.moments.copy())
             sums.counts[-n_labels:][absent] = sums.moments[-n_labels:][absent] = 0
         if masks is None:

@@ -5,7 +5,7 @@ needs no copy of its labels. No row is sorted: every ranking measure follows fro
 labels beat or tie each positive one, which is a few vector comparisons a positive.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,21 +16,21 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
-# Positions in the vector of sums. From `AT_K` on, each cut-off has `SUMS_PER_CUTOFF` of them.
+# These are places among the sums. From `AT_K` on, each cut-off has `SUMS_PER_CUTOFF` of them.
 EXACT, PRECISION, RECALL, F1, ACCURACY, SPECIFICITY = range(6)
 COVERAGE, RANKING_LOSS, AVERAGE_PRECISION, IS_ERROR, ERROR_SET_SIZE, LOG_LOSS, AT_K = range(6, 13)
 HITS, GAIN, WEIGHTED_HITS, BEST_WEIGHTED_HITS, SUMS_PER_CUTOFF = range(5)
 
 _POSITIVE, _UNKNOWN = 1, 2
-_LEAST_PROBABILITY = 1e-8  # MULAN's, so that one confident mistake does not make the loss infinite
+_LEAST_PROBABILITY = 1e-8  # As in MULAN, it keeps the loss of a confident mistake finite.
 
 
 class AtK(NamedTuple):
     """What the top-k measures need."""
 
     cutoffs: Array
-    gains: Array  # the discounted gain of 0, 1, 2, ... hits in a row, up to the deepest place
-    weights: Array  # each label's inverse propensity
+    gains: Array  # It is the discounted gain of 0, 1, 2, ... hits, up to the deepest place.
+    weights: Array  # They are the labels' inverse propensities.
 
 
 @inline
@@ -70,8 +70,6 @@ def add_agreement(
     `state` has a zero for each label, and is left so. `by_label` (labels x 3) counts the
     predicted labels that are false, true and unknown.
     """
-    exact = 0
-    precision = recall = f1 = accuracy = specificity = 0.0
     for i in range(len(rows)):
         row = read(rows, i)
         n_true = _mark(truth.positive_offsets, truth.positive_labels, row, state, _POSITIVE)
@@ -86,19 +84,13 @@ def add_agreement(
             n_predicted += kind != _UNKNOWN
         _mark(truth.positive_offsets, truth.positive_labels, row, state, 0)
         _mark(truth.unknown_offsets, truth.unknown_labels, row, state, 0)
-        exact += (hits == n_true) & (hits == n_predicted) & (n_unknown < truth.n_labels)
-        precision += hits / max(n_predicted, 1)
-        recall += hits / max(n_true, 1)
-        f1 += 2 * hits / max(n_predicted + n_true, 1)
-        accuracy += hits / max(n_predicted + n_true - hits, 1)
+        sums[EXACT] += (hits == n_true) & (hits == n_predicted) & (n_unknown < truth.n_labels)
+        sums[PRECISION] += hits / max(n_predicted, 1)
+        sums[RECALL] += hits / max(n_true, 1)
+        sums[F1] += 2 * hits / max(n_predicted + n_true, 1)
+        sums[ACCURACY] += hits / max(n_predicted + n_true - hits, 1)
         n_false = truth.n_labels - n_unknown - n_true
-        specificity += (n_false - n_predicted + hits) / max(n_false, 1)
-    sums[EXACT] += exact
-    sums[PRECISION] += precision
-    sums[RECALL] += recall
-    sums[F1] += f1
-    sums[ACCURACY] += accuracy
-    sums[SPECIFICITY] += specificity
+        sums[SPECIFICITY] += (n_false - n_predicted + hits) / max(n_false, 1)
 
 
 @inline
@@ -119,9 +111,8 @@ def _count_above(values: Array, start: int, count: int, score: float) -> tuple[i
 
 
 @inline
-def _gather(
-    offsets: Array, labels: Array, row: int, scores: Array, base: int, out: Array, at: int
-) -> int:
+def _gather(lists: Any, row: int, scores: Array, base: int, out: Array, at: int) -> int:
+    offsets, labels = lists
     start, stop = read(offsets, row), read(offsets, row + 1)
     for position in range(start, stop):
         write(out, at + position - start, read(scores, base + read(labels, position)))
@@ -131,7 +122,7 @@ def _gather(
 @inline
 def _add_hit(at_k: AtK, label: int, above: int, rank: int, n_true: int, sums: Array) -> None:
     """A true label that ties for the places from `above` + 1 to `rank`."""
-    chance = 1 / (rank - above)  # of taking any one of them
+    chance = 1 / (rank - above)  # It takes each of them with this probability.
     gains = at_k.gains
     for j in range(len(at_k.cutoffs)):
         k, at = read(at_k.cutoffs, j), AT_K + SUMS_PER_CUTOFF * j
@@ -151,18 +142,13 @@ def add_rankings(
     `picked` has room for a row of scores.
     """
     n_labels = truth.n_labels
-    coverage = errors = error_set_size = 0
-    loss = average_precision = 0.0
+    positives, unknowns = truth[:2], truth[2:4]
     for i in range(len(rows)):
         row, base = read(rows, i), i * n_labels
-        n_true = _gather(
-            truth.positive_offsets, truth.positive_labels, row, scores, base, picked, 0
-        )
-        n_unknown = _gather(
-            truth.unknown_offsets, truth.unknown_labels, row, scores, base, picked, n_true
-        )
+        n_true = _gather(positives, row, scores, base, picked, 0)
+        n_unknown = _gather(unknowns, row, scores, base, picked, n_true)
         if n_true == 0:
-            average_precision += n_unknown < n_labels
+            sums[AVERAGE_PRECISION] += n_unknown < n_labels
             continue
         worst_rank, misordered, precision = 0, 0, 0.0
         for positive in range(n_true):
@@ -177,16 +163,11 @@ def add_rankings(
             precision += true_at_least / rank
             label = read(truth.positive_labels, read(truth.positive_offsets, row) + positive)
             _add_hit(at_k, label, above, rank, n_true, sums)
-        errors += misordered > 0
-        error_set_size += misordered
-        coverage += worst_rank
-        loss += misordered / max(n_true * (n_labels - n_unknown - n_true), 1)
-        average_precision += precision / n_true
-    sums[COVERAGE] += coverage
-    sums[RANKING_LOSS] += loss
-    sums[AVERAGE_PRECISION] += average_precision
-    sums[IS_ERROR] += errors
-    sums[ERROR_SET_SIZE] += error_set_size
+        sums[IS_ERROR] += misordered > 0
+        sums[ERROR_SET_SIZE] += misordered
+        sums[COVERAGE] += worst_rank
+        sums[RANKING_LOSS] += misordered / max(n_true * (n_labels - n_unknown - n_true), 1)
+        sums[AVERAGE_PRECISION] += precision / n_true
 
 
 @kernel

@@ -42,11 +42,8 @@ def predictions_of(
             labels=final.predict(X, sparse=True) if measures.of_labels else None,
             top_labels=final.predict_top_k(X, depth)[0] if measures.of_scores else None,
         )
-    needs_probabilities = measures.needs_probabilities
-    return Outputs(
-        scores=top_k.label_scores(model, X, n_labels) if measures.of_scores else None,
-        labels=top_k.as_matrix(model.predict(X)) if measures.of_labels else None,
-        probabilities=top_k.label_probabilities(model, X, n_labels)
-        if needs_probabilities
-        else None,
-    )
+    scores = top_k.label_scores(model, X, n_labels) if measures.of_scores else None
+    labels = top_k.as_matrix(model.predict(X)) if measures.of_labels else None
+    if not measures.needs_probabilities:
+        return Outputs(labels, scores)
+    return Outputs(labels, scores, probabilities=top_k.label_probabilities(model, X, n_labels))

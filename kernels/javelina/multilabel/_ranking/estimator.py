@@ -29,7 +29,6 @@ from javelina.runtime.parallel.team import thread_budget, thread_count
 _BYTES_PER_MODEL = 1000  # A model's Python objects take this much beside its arrays.
 _WEIGHT_BYTES = 16  # A float64 weight is copied while the pairs are stacked.
 _FEW_LABELS = 6  # Among so few, playing every match is quicker than choosing some.
-_OPTIONAL_ATTRIBUTES = ("pair_coef_", "pair_intercept_", "_pair_models")
 
 
 class _FromClones:
@@ -123,7 +122,7 @@ class CalibratedLabelRanking(LearnerWrapper):
         self.calibration_ = calibration.fit(X, y, sample_weight=weights)
         models = fit_pairs(adapter, X, labels, weights, self.n_jobs, self.verbose)
 
-        for name in _OPTIONAL_ATTRIBUTES:
+        for name in ("pair_coef_", "pair_intercept_", "_pair_models"):
             self.__dict__.pop(name, None)
         stacked = adapter.stack_pairs(models, X.shape[1])
         if stacked is None:
@@ -153,14 +152,12 @@ class CalibratedLabelRanking(LearnerWrapper):
         evaluations : ndarray of shape (n_samples,)
             Only with `return_evaluations`.
         """
-        self._require_fitted()
         if self._has_classes:
-            margins, evaluations = self._vote(X, np.float64, quick=False)
+            margins, evaluations = self._vote(X)
             winners = margins[:, 0] > 0 if margins.shape[1] == 1 else margins.argmax(axis=1)
             found: Any = named_classes(self.classes_, winners, max(margins.shape[1], 2))
         else:
-            quick = return_evaluations or self.calibration_._n_labels > _FEW_LABELS
-            found, evaluations = self._vote(X, np.int64, quick=quick)
+            found, evaluations = self._vote(X, decides=True, counts=return_evaluations)
             found = tag_lists(self, found) if names else found
         return (found, evaluations) if return_evaluations else found
 
@@ -173,22 +170,24 @@ class CalibratedLabelRanking(LearnerWrapper):
             Whole numbers that rank the labels. A positive one marks a relevant label. A vector
             for a target of two classes.
         """
-        self._require_fitted()
-        margins, _ = self._vote(X, np.float64, quick=False)
+        margins, _ = self._vote(X)
         return class_scores(margins) if self._has_classes else margins
 
-    def _vote(self, X: Any, dtype: type, *, quick: bool) -> tuple[Array, Array]:
-        """The margins as float64 or the relevant labels as int64, and the models consulted."""
+    def _vote(self, X: Any, *, decides: bool = False, counts: bool = False) -> tuple[Array, Array]:
+        """The margins, or with `decides` the relevant labels, and the models consulted."""
+        self._require_fitted()
         adapter = self.calibration_._fitted_adapter()  # The pairs have the same learner.
         X, n_labels = self._query_blocks(adapter, X), self.calibration_._n_labels
         require_result(X.shape[0], n_labels + 1)
-        found, evaluations = np.empty((X.shape[0], n_labels), dtype), np.full(X.shape[0], n_labels)
+        found = np.empty((X.shape[0], n_labels), np.int64 if decides else np.float64)
+        evaluations = np.full(X.shape[0], n_labels)
+        quick = decides and (counts or n_labels > _FEW_LABELS)
         classify = adapter.classifier(self.calibration_._deciding(adapter))
         voter = self._voter(adapter, math.comb(n_labels, 2), X.shape[1])
 
         def vote(rows: slice, block: Matrix) -> None:
             margins, matches = voter.vote(block, np.ascontiguousarray(classify(block)), quick=quick)
-            found[rows] = margins if dtype is np.float64 else margins > -int(voter.keep_ties)
+            found[rows] = margins > -int(voter.keep_ties) if decides else margins
             evaluations[rows] += matches
 
         block_rows = voter.block_rows(X)

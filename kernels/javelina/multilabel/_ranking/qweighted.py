@@ -46,18 +46,12 @@ def tournament(n_labels: int) -> Tournament:
     )
 
 
-def is_relevant(losses: Any, remaining: Any, calibration_losses: Any) -> Any:
-    """Whether a label stays ahead of the calibration label even if it loses all that remain."""
-    return losses + remaining < calibration_losses
+def is_decided(losses: Any, remaining: Any, calibration_losses: Any) -> Any:
+    """Whether a label ends on its side of the calibration label, however its other matches go."""
+    return (losses + remaining < calibration_losses) | (losses >= calibration_losses)
 
 
-def is_irrelevant(losses: Any, calibration_losses: Any) -> Any:
-    return losses >= calibration_losses
-
-
-# The rule takes arrays in Python, and integers here.
-_is_relevant = inline(is_relevant)
-_is_irrelevant = inline(is_irrelevant)
+_is_decided = inline(is_decided)  # The rule takes arrays in Python, and integers here.
 
 
 @inline
@@ -92,18 +86,17 @@ def quick_votes(
     keys, decided, played, remaining = scratch
     n_labels = wins.shape[1]
     for row in range(len(wins)):
-        calibration_losses = int(keep_ties)
+        calibration_losses = wins[row].sum() + keep_ties
         for label in range(n_labels):
-            calibration_losses += wins[row, label]
             keys[label] = label if wins[row, label] else label + _LOSS
             played[label, label] = row
             remaining[label] = n_labels - 1
         while True:
             key = _least_key(keys, decided, 0, row)
-            if _is_irrelevant(key // _LOSS, calibration_losses):
+            if key // _LOSS >= calibration_losses:
                 break  # All the other undecided labels have lost as often.
             label = key % _LOSS
-            if _is_relevant(key // _LOSS, remaining[label], calibration_losses):
+            if _is_decided(key // _LOSS, remaining[label], calibration_losses):
                 decided[label] = row
                 continue
             rival = _least_key(keys, played, label * len(keys), row) % _LOSS
@@ -121,9 +114,7 @@ def full_votes(X: Rows, coef: Array, intercept: Array, wins: Array, margins: Arr
     """Fill `margins` from every match, with the rounding of `quick_votes`."""
     n_rows, n_labels = wins.shape
     for row in range(n_rows):
-        calibration_losses = 0
-        for label in range(n_labels):
-            calibration_losses += wins[row, label]
+        calibration_losses = wins[row].sum()
         for label in range(n_labels):
             margins[row, label] = calibration_losses - 1 + wins[row, label]
     for low in range(n_labels):  # One label's models stay in cache over the rows.

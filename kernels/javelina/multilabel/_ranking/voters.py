@@ -65,9 +65,8 @@ class BatchVoter(NamedTuple):
         remaining = np.full_like(losses, n_labels - 1)
         matches = np.zeros(n_rows, np.int64)
 
-        def is_decided(label: int) -> Array:
-            relevant = qweighted.is_relevant(losses[label], remaining[label], calibration_losses)
-            return np.asarray(relevant | qweighted.is_irrelevant(losses[label], calibration_losses))
+        def is_decided(label: int) -> Any:
+            return qweighted.is_decided(losses[label], remaining[label], calibration_losses)
 
         for has_winner in (True, False) if quick else (None,):
             for model, (a, b) in zip(self.models, combinations(range(n_labels), 2), strict=True):

@@ -3,7 +3,8 @@
 As in Prabhu, Kag, Harsola, Agrawal and Varma, "Parabel: Partitioned Label Trees for Extreme
 Classification with Application to Dynamic Search Advertising": a label is the direction of its mean
 row, and a set of labels is halved by balanced spherical 2-means. That maximises ‖left‖ + ‖right‖,
-the lengths of the sums of the two halves.
+the lengths of the sums of the two halves. Here a frequent label counts for more than a rare one,
+since more rows reach a second node when it is misplaced.
 """
 
 from itertools import pairwise
@@ -13,39 +14,39 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.costs import as_work
+from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Rows, as_rows, stored_entries
 from javelina.multilabel import _costs
-from javelina.multilabel._tree.kernels import add_rows, inverse_lengths, lean_to_sides, row_dots
+from javelina.multilabel._interop import read_only_matrix
+from javelina.multilabel._tree import kernels
 from javelina.multilabel._tree.shape import HALVINGS_PER_LEVEL, halvings, part_edges
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
 
 _LONGEST_MEAN = 512  # A direction keeps so many entries, so that memory follows the labels.
-_LEAST_GAIN = 1e-4  # Parabel stops at this gain in the mean cosine.
+_LEAST_GAIN = 5e-4  # It is a share of the objective.
 _MOST_STEPS = 50
 
 
 def _directions(sums: Any) -> Any:
-    """Each row's largest entries, scaled to unit length."""
+    """Each row's largest entries, scaled to the square root of their length."""
     for label in np.flatnonzero(np.diff(sums.indptr) > _LONGEST_MEAN):
         values = sums.data[sums.indptr[label] : sums.indptr[label + 1]]
         values[np.argpartition(np.abs(values), -_LONGEST_MEAN)[:-_LONGEST_MEAN]] = 0
     sums.eliminate_zeros()
-    inverse_lengths(as_rows(sums), 0, sums.shape[0], scales := np.empty(sums.shape[0]))
-    sums.data *= scales.astype(np.float32).repeat(np.diff(sums.indptr))
+    kernels.inverse_lengths(as_rows(sums), 0, sums.shape[0], scales := np.empty(sums.shape[0]))
+    sums.data *= np.sqrt(scales).astype(np.float32).repeat(np.diff(sums.indptr))
     return sums.copy()  # The copy lets go of the room that the dropped entries had.
 
 
-def label_directions(X: Any, rows_of_label: Any, weights: Array | None, team: Team) -> Any:
-    """Each label's sum of unit rows, scaled to unit length: float32 CSR, labels × features."""
-    scales = np.empty(X.shape[0])
-    team.map_rows(lambda a, b: inverse_lengths(as_rows(X), a, b, scales), len(scales), X.nnz)
+def label_directions(X: Any, positives: Any, weights: Array | None, team: Team) -> Any:
+    """From each label's sum of unit rows, a float32 CSR array of labels × features."""
+    matrix, scales = as_rows(X), np.empty(X.shape[0])
+    team.map_rows(lambda a, b: kernels.inverse_lengths(matrix, a, b, scales), len(scales), X.nnz)
     scales *= 1 if weights is None else weights / weights.max()
-    rows, offsets = (
-        array.astype(X.indices.dtype if rows_of_label.nnz < 2**31 else np.int64)
-        for array in (rows_of_label.indices, rows_of_label.indptr)
-    )
-    members = sp.csr_array((scales[rows].astype(np.float32), rows, offsets), rows_of_label.shape)
+    entries = scales[positives.indices].astype(np.float32), positives.indices, positives.indptr
+    # Wide indices would make each product copy those of `X`.
+    members: Any = read_only_matrix(csr_from(*entries, positives.shape))
     terms = np.cumsum(members.astype(bool) @ np.diff(X.indptr).astype(np.int64))
     work = as_work(_costs.PRODUCT_TERM) * terms
     n_blocks = len(shard_ranges(len(work), 4 * work[-1]))
@@ -67,8 +68,8 @@ def _halve(directions: Rows, labels: Array, n_left: int) -> Array:
     def add_and_multiply(scales: Array, out: Array) -> None:
         for first, last in ranges:  # Each call is short enough to be interrupted.
             stop_if_cancelled()
-            add_rows(directions, labels, scales, first, last, vector)
-        team.map(lambda part: row_dots(directions, labels, vector, *part, out), ranges)
+            kernels.add_rows(directions, labels, scales, first, last, vector)
+        team.map(lambda part: kernels.row_dots(directions, labels, vector, *part, out), ranges)
 
     scales, leaning, with_total = np.zeros((3, count))
     scales[:2] = 1, -1  # The first centres are two of the labels.
@@ -80,8 +81,8 @@ def _halve(directions: Rows, labels: Array, n_left: int) -> Array:
             was_left, is_left = is_left, np.zeros(count)
             is_left[leaning.argpartition(-n_left)[-n_left:]] = 1
             add_and_multiply(is_left - was_left, leaning)
-            before, objective = objective, lean_to_sides(is_left, with_total, leaning)
-            if objective - before < _LEAST_GAIN * count:
+            before, objective = objective, kernels.lean_to_sides(is_left, with_total, leaning)
+            if objective - before <= _LEAST_GAIN * objective:
                 break
     return np.concatenate([labels[is_left == 1], labels[is_left == 0]])
 

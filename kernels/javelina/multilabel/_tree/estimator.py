@@ -16,7 +16,6 @@ from javelina.multilabel._columns import Columns, as_label_matrix, class_probabi
 from javelina.multilabel._learners.linear import LinearAdapter
 from javelina.multilabel._one_sided import settle
 from javelina.multilabel._tagger import RULES, Tagger, given_thresholds
-from javelina.multilabel._targets import check_label_matrix, label_dtype, require_room_for_labels
 from javelina.multilabel._top_k import check_integer
 from javelina.multilabel._tree.growing import Options, grow_forest
 from javelina.multilabel._tree.prediction import USUAL_BEAM, BeamSearch
@@ -93,13 +92,13 @@ class LabelTree(Tagger):
         """
         learner, options = self._options()
         X = self._features(LinearAdapter(learner), X, reset=True)
-        self._label_dtype = label_dtype(y)
+        self._label_dtype = _targets.label_dtype(y)
         y, classes = as_label_matrix(y, X.shape[0], self)
         if classes is not None and self.threshold is not None:
             raise ValueError("threshold must be None for a vector of classes: the best one wins.")
         if classes is not None and len(classes) == 2:
             y = np.hstack([1 - y, y])
-        labels, names = check_label_matrix(y, X.shape[0], self)
+        labels, names = _targets.check_label_matrix(y, X.shape[0], self)
         weights = check_sample_weight(sample_weight, X.shape[0])
         labels = settle(labels, weights).labels
         check_integer(self.min_labels, "min_labels", 0, labels.n_labels)  # It fails early.
@@ -179,14 +178,11 @@ class LabelTree(Tagger):
         if self._has_classes:
             return self._classes_at(search.top_k(X, 1)[0][:, 0])
         if not sparse:
-            require_room_for_labels(X.shape[0], self._n_labels, self._label_dtype)
+            _targets.require_room_for_labels(X.shape[0], self._n_labels, self._label_dtype)
         least = check_integer(self.min_labels, "min_labels", 0, self._n_labels)
         cells, shape = search.above(X, self._thresholds(), least), (X.shape[0], self._n_labels)
         if sparse:
-            rows, labels = np.divmod(np.sort(cells), self._n_labels)
-            return _targets.label_pattern(
-                rows.searchsorted(np.arange(shape[0] + 1)), labels, shape[1]
-            )
+            return _targets.label_pattern(*_targets.listed_cells(cells, *shape), shape[1])
         dense = np.zeros(shape, self._label_dtype)
         dense.put(cells, 1)
         return dense
@@ -211,6 +207,6 @@ class LabelTree(Tagger):
             sums to one.
         """
         search, X = self._queries(X)
-        require_room_for_labels(X.shape[0], search.forest.n_labels, np.float64)
+        _targets.require_room_for_labels(X.shape[0], search.forest.n_labels, np.float64)
         scores = search.all_scores(X)
         return class_probabilities(scores) if self._has_classes else scores

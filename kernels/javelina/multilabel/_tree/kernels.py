@@ -18,8 +18,8 @@ _TINY = 1e-30
 class NodeWeights(NamedTuple):
     """What is left of one node's weights, feature by feature."""
 
-    features: Array  # those with a weight
-    counts: Array  # uint8: their weights
+    features: Array  # Each has a weight.
+    counts: Array  # It is each one's number of weights, as uint8.
     packed: Array  # uint32
 
 

@@ -12,7 +12,7 @@ from javelina._data.rows import Array, Matrix
 from javelina.multilabel._label_scores import keep_top_labels
 from javelina.multilabel._tree import search as beam
 from javelina.multilabel._tree.search import CHILD_BITS, NO_LABEL, NODE_SHIFT, Forest
-from javelina.multilabel._tree.shape import halvings
+from javelina.multilabel._tree.shape import halvings, smallest_leaf
 from javelina.runtime.memory import require_result
 from javelina.runtime.parallel.team import SHARD_WORK
 
@@ -107,8 +107,7 @@ class BeamSearch(NamedTuple):
         self, work: Callable[[slice, Array, Array], Part], X: Any, least: int
     ) -> list[Part]:
         """`work(rows, labels, scores)`, from a beam that is sure to find `least` labels."""
-        smallest_leaf = self.forest.n_labels >> halvings(self.forest.n_labels)
-        beam_size = max(self.beam_size, -(-least // smallest_leaf))
+        beam_size = max(self.beam_size, -(-least // smallest_leaf(self.forest.n_labels)))
         width = max(beam.candidate_count(self.forest, beam_size), _LEAST_WIDTH)
         step = max(1, min(_BLOCK_CANDIDATES, SHARD_WORK // (1 + X.size // X.shape[0])) // width)
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, span, stored_entries
-from javelina.multilabel._tree.shape import LARGEST_LEAF
+from javelina.multilabel._tree.shape import LARGEST_LEAF, smallest_leaf
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES, vector_math
@@ -56,13 +56,8 @@ class Scratch(NamedTuple):
 
 
 @inline
-def _place(keys: Array, first: int, count: int, n_absent: int, rank: int, key: int) -> int:
-    """Where `key` is, if it is among `count` >= 1 ascending keys.
-
-    It would be at `rank` but for the `n_absent` keys, so a full list needs no search.
-    """
-    window = min(max(n_absent, 0) + 1, count)
-    low, count = first + min(max(rank + 1 - window, 0), count - window), window
+def _lower_bound(keys: Array, low: int, count: int, key: int) -> int:
+    """The first of `count` >= 1 ascending keys that is at least `key`, or else the last."""
     while count > 1:
         half = count >> 1
         low += half * (read(keys, low + half - 1) < key)
@@ -77,15 +72,15 @@ def _look_up(X: Rows, row: int, forest: Forest, scratch: Scratch) -> int:
     start, stop = span(X, row)
     for position in range(start, stop if count else start):
         column, value = entry(X, start, position)
-        if value == 0:
+        if count < X.shape[1] and value == 0:  # The branch pays only if it saves a search.
             continue
-        feature = _place(forest.columns, 0, count, X.shape[1] - count, column, column)
+        feature = column if count == X.shape[1] else _lower_bound(forest.columns, 0, count, column)
         if read(forest.columns, feature) == column:
             write(scratch.values, n_used, value)
             write(scratch.runs, 2 * n_used, read(forest.first_run, feature))
             write(scratch.runs, 2 * n_used + 1, read(forest.first_run, feature + 1))
             prefetch(forest.runs, read(forest.first_run, feature))
-            n_used += 1
+            n_used += value != 0
     return n_used
 
 
@@ -102,8 +97,9 @@ def _score_children(forest: Forest, scratch: Scratch, n_used: int, place: int, a
         simd.store(scratch.found, at + child, simd.load_first(forest.children, first + child, rest))
     for index in range(n_used):
         low, high = read(scratch.runs, 2 * index), read(scratch.runs, 2 * index + 1)
-        n_absent = len(forest.first_child) - 1 - (high - low)
-        run = _place(forest.runs, low, high - low, n_absent, node, node << NODE_SHIFT)
+        run = low + node  # A feature that every node uses needs no search.
+        if high - low < len(forest.first_child) - 1:
+            run = _lower_bound(forest.runs, low, high - low, node << NODE_SHIFT)
         if read(forest.runs, run) >> NODE_SHIFT != node:
             continue
         value = read(scratch.values, index)
@@ -189,7 +185,7 @@ def beam_search(X: Rows, forest: Forest, scratch: Scratch, labels: Array, scores
 
 def candidate_count(forest: Forest, beam_size: int) -> int:
     """The most labels that a search can find for one row."""
-    return min(forest.n_trees * beam_size * LARGEST_LEAF, forest.n_labels)
+    return min(forest.n_trees * beam_size * (smallest_leaf(forest.n_labels) + 1), forest.n_labels)
 
 
 def candidates(X: Matrix, forest: Forest, beam_size: int) -> tuple[Array, Array]:

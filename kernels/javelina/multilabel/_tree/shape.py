@@ -25,6 +25,11 @@ def halvings(n_labels: int) -> int:
     return ((n_labels - 1) // LARGEST_LEAF).bit_length()
 
 
+def smallest_leaf(n_labels: int) -> int:
+    """The other leaves have at most one label more."""
+    return n_labels >> halvings(n_labels)
+
+
 def part_edges(n_labels: int, depth: int) -> Array:
     """The edges of the parts after `depth` halvings. Each depth's edges are among the next's."""
     return np.arange((1 << depth) + 1) * n_labels >> depth

@@ -4,7 +4,7 @@ import numpy as np
 
 from javelina._data.fitted import misfit, require_array, require_offsets
 from javelina.multilabel._tree.search import CHILD_BITS, NODE_SHIFT, Forest
-from javelina.multilabel._tree.shape import LARGEST_LEAF
+from javelina.multilabel._tree.shape import LARGEST_LEAF, smallest_leaf
 
 
 def require_forest(forest: Forest) -> None:
@@ -22,7 +22,8 @@ def require_forest(forest: Forest) -> None:
     require_offsets(starts, "runs", n_runs, vector("packed", np.uint32), least=1)
     nodes = require_array(forest.runs[:-1] >> NODE_SHIFT, "runs", (n_runs,), below=n_nodes)
     last_children = np.maximum.reduceat(forest.packed & (1 << CHILD_BITS) - 1, starts[:-1])
-    if sizes.max() > LARGEST_LEAF or (last_children >= sizes[nodes]).any():
+    most = min(smallest_leaf(forest.n_labels) + 1, LARGEST_LEAF)
+    if sizes.max() > most or (last_children >= sizes[nodes]).any():
         raise misfit("packed", "names children that its nodes lack")
 
     owners = np.arange(n_nodes).repeat(sizes)
