@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+from javelina.runtime.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from javelina.multilabel._binary_relevance.estimator import BinaryRelevance
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from javelina.multilabel._ranking.estimator import CalibratedLabelRanking
     from javelina.multilabel._top_k import predict_top_k
     from javelina.multilabel._tree.estimator import LabelTree
+else:
+    __getattr__, __dir__, _ = lazy_imports(__name__)
 
 __all__ = [
     "BinaryRelevance",
@@ -49,22 +51,3 @@ __all__ = [
     "scorer",
     "train_test_split",
 ]
-
-if not TYPE_CHECKING:
-    __getattr__, __dir__, _ = lazy_loader.attach(
-        __name__,
-        submod_attrs={
-            "_binary_relevance.estimator": ["BinaryRelevance"],
-            "_ensembles.estimators": ["ChainEnsemble", "ClassifierChain", "LabelPowerset", "RAkEL"],
-            "_model_selection.cross_validation": ["CrossValidationResult", "cross_validate"],
-            "_model_selection.folds": ["IterativeStratifiedKFold", "train_test_split"],
-            "_ranking.estimator": ["CalibratedLabelRanking"],
-            "_tree.estimator": ["LabelTree"],
-            "_explain": ["explain"],
-            "_metrics.evaluate": ["evaluate"],
-            "_metrics.propensity": ["label_propensities"],
-            "_model_selection.scorers": ["Scorer", "scorer"],
-            "_top_k": ["predict_top_k"],
-            "_mlknn": ["MLkNN"],
-        },
-    )
