@@ -62,9 +62,21 @@ def test_quick_voting_gives_the_labels_of_full_voting(learner, form, n_labels):
     model = CalibratedLabelRanking(learner).fit(form(X), form(Y))
     labels, evaluations = model.predict(form(X), return_evaluations=True)
     np.testing.assert_array_equal(labels, model.decision_function(form(X)) > 0)
+    np.testing.assert_array_equal(labels, model.predict(form(X)))
     assert labels.any()
     assert n_labels <= evaluations.min() <= evaluations.max() <= n_labels * (n_labels + 1) // 2
     assert n_labels < 9 or evaluations.mean() < 35
+
+
+@pytest.mark.parametrize("n_labels", [3, 9])
+def test_a_table_that_is_read_by_blocks_votes_as_its_rows_do(n_labels):
+    X, Y = generated(n_labels=n_labels)
+    model, table = CalibratedLabelRanking().fit(X, Y), np.asfortranarray(np.tile(X, (100, 1)))
+    for method in (model.predict, model.decision_function):
+        np.testing.assert_array_equal(method(table), np.tile(method(X), (100, 1)))
+    table[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(table)
 
 
 def test_quick_voting_is_exact_when_the_pairs_disagree_at_random():

@@ -261,3 +261,24 @@ def test_bad_input_is_named():
         model.predict_top_k(X, 201)
     with pytest.raises(ValueError, match="beam_size must be"):
         model.set_params(beam_size=0).predict(X)
+
+
+def test_auto_keeps_the_small_weights_that_take_no_room():
+    """With two labels, a feature that keeps one weight has room for both."""
+    X, Y = generated()
+    auto, whole = (LabelTree(prune=prune).fit(X, Y[:, :2]) for prune in ("auto", 0))
+    kept = X[:, auto._forest["columns"]]
+    assert 0 < kept.shape[1] < len(whole._forest["columns"])
+    rows = X @ sp.diags_array(np.isin(np.arange(X.shape[1]), auto._forest["columns"]) * 1.0)
+    np.testing.assert_allclose(auto.predict_proba(X), whole.predict_proba(rows), atol=1e-6)
+
+
+def test_a_stored_leaf_cannot_outgrow_the_room_of_a_search():
+    model = LabelTree(prune=1e9)
+    with pytest.warns(UserWarning, match="drops 100%"):
+        model.fit(*generated())
+    first_child = model._forest["first_child"].copy()
+    first_child[2] += 5
+    model._forest["first_child"] = first_child
+    with pytest.raises(ValueError, match="children"):
+        pickle.loads(pickle.dumps(model))

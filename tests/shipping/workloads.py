@@ -171,7 +171,8 @@ def _multilabel(generate):
     _use(javelina.BinaryRelevance(linear[0], threshold="tuned", random_state=0), X, Y)
     pruned = javelina.BinaryRelevance(linear[0], prune=0.01).fit(X, Y)
     multilabel.evaluate(Y, scores=pruned.predict_top_k(X))
-    _use(javelina.CalibratedLabelRanking(linear[0]), X, Y)
+    _use(ranking := javelina.CalibratedLabelRanking(linear[0]), X, Y)
+    ranking.predict(X, return_evaluations=True)
     tree = javelina.LabelTree(linear[0], prune=0, threshold="micro_f1")
     _use(tree, X, np.tile(Y, 20))  # enough labels to be clustered
     _use(javelina.MLkNN(), X, Y)

@@ -139,7 +139,7 @@ class CalibratedLabelRanking(LearnerWrapper):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
         return_evaluations : bool, default=False
-            Also return how many models each row consulted. Full voting consults all
+            Also return how many models each row needs. Full voting consults all
             n_labels × (n_labels + 1) / 2.
         names : bool, default=False
             Give the labels as a list of `label_names_` for each row.

@@ -6,7 +6,7 @@ its path, averaged over the trees; a tree whose beam misses the label counts as 
 Weights are stored by feature, since a row has few features and every level reads the same ones.
 A feature has a run of weights for each node that uses it. A weight is a float32 whose lowest bits
 hold the child's place in the node, so that it takes four bytes and keeps 17 significant bits.
-A run that lacks few children is filled with zeros, since a full one is scored as vectors.
+A run that lacks few children is filled up, since a full one is scored as vectors.
 """
 
 from typing import Any, NamedTuple
