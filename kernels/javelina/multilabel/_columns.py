@@ -20,7 +20,7 @@ class Columns(NamedTuple):
     n_labels: int
     names: Array | None = None
     dtype: str = "int64"
-    classes: Array | None = None  # of a target that was a vector
+    classes: Array | None = None  # They exist only if the target was a vector.
     are_tags: bool = False  # Tags are matched by name, and other rows may bring more.
 
     def matching(self, later: "Columns") -> "Columns":

@@ -7,8 +7,8 @@ from javelina._data.rows import Array, Rows
 from javelina.neighbors._choice import ChosenIndex
 from javelina.neighbors._search import Index, k_nearest, reported, searchable
 
-_HUB = 3  # an ordinary point is a neighbour of k rows on average, and seldom of this many times k
-_ALIKE = 1e-3  # rows that were scaled to one length differ by less, even in float16
+_HUB = 3  # An ordinary point is a neighbour of k rows on average, and seldom of this many times k.
+_ALIKE = 1e-3  # Rows that were scaled to one length differ by less, even in float16.
 
 
 def is_filled(rows: Rows) -> Array:

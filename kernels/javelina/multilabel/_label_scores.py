@@ -25,7 +25,7 @@ def top_labels_kernel(scores: Array, labels: Array, best: Array) -> None:
         origin, last, kept = row * k, row * k + k - 1, 0
         for first in range(0, width, LANES):
             bits = (1 << min(LANES, width - first)) - 1
-            if kept == k:  # most vectors hold nothing that beats the k-th best
+            if kept == k:  # Most vectors hold nothing that beats the k-th best.
                 chunk = simd.load_first(scores, row * width + first, width - first)
                 bits &= simd.to_bits(chunk > read(best, last))
             while bits:

@@ -23,8 +23,8 @@ _LEAST_SIDE = 3
 
 
 class Settled(NamedTuple):
-    labels: LabelSets  # without the unknowns that count as absent
-    never: Array  # the labels that have unknowns and no positive
+    labels: LabelSets  # They lack the unknowns that count as absent.
+    never: Array  # These labels have unknowns and no positive.
 
 
 def unknown_is_absent(positives: Array, unknowns: Array, n_rows: float) -> Array:

@@ -14,7 +14,7 @@ from javelina.multilabel._tags import fitted_names, tag_lists
 from javelina.multilabel._top_k import check_integer
 from javelina.multilabel._wrapper import LearnerWrapper
 
-RULES = {"micro_f1": "micro_f1", "macro_f1": "macro_f1", "tuned": "macro_f1"}  # by name or alias
+RULES = {"micro_f1": "micro_f1", "macro_f1": "macro_f1", "tuned": "macro_f1"}
 
 
 def given_thresholds(threshold: Any, n_labels: int, are_probabilities: bool) -> Array | None:
@@ -46,7 +46,7 @@ class Tagger(LearnerWrapper):
     threshold: Any = None
     min_labels: int = 0
     _n_labels, _label_dtype = 0, "int64"
-    _tuned: dict[str, Array] = field(init=False)  # the cut-offs of the rule that `fit` tuned
+    _tuned: dict[str, Array] = field(init=False)  # It holds the cut-offs that `fit` tuned.
 
     def _decide(self, X: Any, *, sparse: bool) -> Any:
         """The labels as CSR of any dtype or dense of `_label_dtype`; or else the classes."""

@@ -75,7 +75,7 @@ def label_pattern(
     offsets: Array, listed: Array, n_labels: int, dtype: Any = np.int8, *, copy: bool = False
 ) -> Any:
     """A CSR array with a one for each listed label."""
-    size = (8 + 8 * copy) * (len(offsets) + len(listed))  # SciPy gives both arrays one dtype
+    size = (8 + 8 * copy) * (len(offsets) + len(listed))  # SciPy gives both arrays one dtype.
     require_memory(size, "A sparse matrix of the labels", "Use fewer rows.")
     entries = np.ones(len(listed), dtype), listed, offsets
     return sp.csr_array(entries, shape=(len(offsets) - 1, n_labels), copy=copy)
@@ -200,7 +200,7 @@ def check_held_out_labels(Y: Any, n_rows: int, estimator: Any) -> LabelSets:
     truth, _ = check_label_matrix(Y, n_rows, estimator)
     n_labels = truth.n_labels
     fitted = len(getattr(estimator, "classes_", range(n_labels)))
-    if fitted != n_labels and (n_labels, fitted) != (1, 2):  # a lone label may be two classes
+    if fitted != n_labels and (n_labels, fitted) != (1, 2):  # A lone label may be two classes.
         raise ValueError(f"Y has {n_labels} labels, but the model was fitted to {fitted}.")
     names = list(getattr(estimator, "label_names_", range(n_labels)))
     columns = list(getattr(Y, "columns", names))

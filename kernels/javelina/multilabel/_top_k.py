@@ -48,7 +48,7 @@ def as_matrix(output: Any) -> Any:
 def label_probabilities(model: Any, X: Any, n_labels: int | None) -> Any:
     """`predict_proba` as rows × labels, whichever of scikit-learn's forms it has."""
     found = model.predict_proba(X)
-    if isinstance(found, list):  # a matrix a label, over the classes seen in training
+    if isinstance(found, list):  # Each label has a matrix over the classes that it saw.
         by_label = zip(found, model.classes_, strict=True)
         return np.column_stack([proba @ (classes == 1) for proba, classes in by_label])
     found = found.toarray() if sp.issparse(found) else as_matrix(found)

@@ -22,7 +22,7 @@ _BINS, _BINS_PER_UNIT = 64, 6  # They bin the arcsinh of a deviation, which span
 _SAMPLE_ROWS = 256
 _STEPS = 30
 _SHARED_PRECISION = 0.1
-_OWN_PRECISIONS = np.array([16.0, 4.0])  # of a label's relative slope, and of its offset
+_OWN_PRECISIONS = np.array([16.0, 4.0])  # They hold a label's relative slope and its offset.
 _LEAST_SLOPE = 1e-3  # A positive slope keeps the order of a label's rows.
 
 

@@ -167,7 +167,7 @@ class LabelModel(LabelPredictor):
             held_out = HeldOut(scorers, labels, weights, block_rows, team)
             if self.calibrate:
                 self._state["sigmoids"], loss = fit_sigmoids(held_out)
-                for state in states:  # in place, so that thresholds are tuned on the same scale
+                for state in states:  # The folds' scorers see this, so thresholds get its scale.
                     state["sigmoids"][:] = self._state["sigmoids"]
             if isinstance(self.threshold, str):
                 self._tuned = {RULES[self.threshold]: best_cutoffs(RULES[self.threshold], held_out)}

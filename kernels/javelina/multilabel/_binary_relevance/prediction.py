@@ -186,7 +186,7 @@ class LabelPredictor(Tagger):
         dtype: Any = np.float64,
     ) -> Array:
         n_rows, n_labels = X.shape[0], self._n_labels
-        if n_rows == 1:  # planning its one block would be a quarter of the call
+        if n_rows == 1:  # Planning its one block would be a quarter of the call.
             return responder(fitted)(X).astype(dtype, copy=False)
         require_room_for_labels(n_rows, n_labels, dtype)
         out = np.empty((n_rows, n_labels), dtype)
@@ -264,7 +264,7 @@ class LabelPredictor(Tagger):
             if is_binary:
                 scores = scores * [-1, 1]
             columns, values = keep_top_labels(scores, min(k, scores.shape[1]))
-            if strip.start:  # the earlier strips come first, so that they win ties
+            if strip.start:  # The earlier strips come first, so that they win ties.
                 candidates = np.hstack([labels[rows], strip.start + columns])
                 places, values = keep_top_labels(np.hstack([best[rows], values]), k)
                 columns = np.take_along_axis(candidates, places, axis=1)

@@ -33,7 +33,7 @@ RowScorer = Callable[[Array], Any]
 
 
 class HeldOut(NamedTuple):
-    folds: list[tuple[Array, RowScorer]]  # each one's test rows, and their scorer
+    folds: list[tuple[Array, RowScorer]]  # Each has its test rows and their scorer.
     labels: LabelSets
     weights: Array
     block_rows: int

@@ -68,7 +68,7 @@ class ChainsAdapter(ComposedAdapter):
         )
         is_dense = isinstance(data.X, np.ndarray)
         added = n_rows * n_labels if is_dense or self._cv else len(data.labels.positive_labels)
-        size = (matrix_bytes(data.X) + 16 * added) * (1 if is_dense else 2)  # SciPy joins twice
+        size = (matrix_bytes(data.X) + 16 * added) * (1 if is_dense else 2)  # SciPy copies twice.
         tasks_within(data.memory_limit, size, least=size, job="A copy of X with the labels")
         limit = None if data.memory_limit is None else data.memory_limit - size
         data = replace(data, labels=settle(data.labels, data.weights, rows).labels, cache=None)

@@ -51,8 +51,8 @@ def follow_chains(orders: Array, pulls: Array, method: int, scores: Array, passe
 class Classes(NamedTuple):
     """The label sets that the members of a powerset ensemble tell apart. All are int64."""
 
-    edges: Array  # member `m` has the classes `edges[m]:edges[m + 1]`
-    set_offsets: Array  # class `c` has the labels `set_labels[set_offsets[c]:set_offsets[c + 1]]`
+    edges: Array  # Member `m` has the classes `edges[m]:edges[m + 1]`.
+    set_offsets: Array  # Class `c` has the labels `set_labels[set_offsets[c]:set_offsets[c + 1]]`.
     set_labels: Array
 
 

@@ -56,7 +56,7 @@ class ClonesAdapter(Adapter):
         self._prune = prune
         self.gives_probabilities = hasattr(learner, "predict_proba")
         self.can_extend = hasattr(learner, "partial_fit")
-        while isinstance(learner, Pipeline):  # which does not pass this tag on
+        while isinstance(learner, Pipeline):  # A pipeline does not pass this tag on.
             learner = learner.steps[0][1]
         self.takes_nan = bool(input_tags(learner).allow_nan)
 
@@ -82,7 +82,7 @@ class ClonesAdapter(Adapter):
             offsets, listed = np.zeros_like(labels.unknown_offsets), labels.unknown_labels[:0]
             labels = labels._replace(unknown_offsets=offsets, unknown_labels=listed)
         clones = earlier.get("estimators_", [])
-        clones = [*clones, *[None] * (labels.n_labels - len(clones))]  # for new tags
+        clones = [*clones, *[None] * (labels.n_labels - len(clones))]  # New tags have no clone.
         model = _fit_each_label(self.learner, replace(data, labels=labels), None, clones)
         model["_state"]["constant"][: len(state.get("constant", ()))] = state.get("constant", ())
         return model | {"_state": state | model["_state"] | {"only_ones": np.array(only_ones)}}
@@ -132,7 +132,7 @@ class ClonesAdapter(Adapter):
         size = matrix_bytes(X)
         has_unknowns = len(labels.unknown_labels) > 0
         return FoldMemory(
-            model=2.0 * X.dtype.itemsize * labels.n_labels * X.shape[1],  # as for a linear learner
+            model=2.0 * X.dtype.itemsize * labels.n_labels * X.shape[1],  # Assume it is linear.
             thread=(OWN_COPIES + has_unknowns) * size,
             copied_row=(1 + has_unknowns) * size / labels.n_rows,
             learner_copies=OWN_COPIES * size,

@@ -34,7 +34,7 @@ def distinct_rows(data: TrainingSet, rows: Array | None) -> tuple[Array | None, 
 class JointLearner(Protocol):
     """What a learner's `__javelina_labels__()` returns. An adapter reaches it in no other way."""
 
-    gives_probabilities: bool  # its scores are log-odds
+    gives_probabilities: bool  # If it does, its scores are log-odds.
 
     def fit(
         self,

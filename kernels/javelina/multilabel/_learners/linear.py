@@ -90,7 +90,7 @@ class PrunedAdapter(JointAdapter):
         rows, weights = distinct_rows(data, rows)
         settled, never = settle(data.labels, weights, rows)
         pruning = Pruning.of(self._prune, data.X, rows)
-        counts: list[int] = []  # of the weights kept so far, in this process
+        counts: list[int] = []  # They count the weights that this process has kept so far.
 
         def finish(block: BlockFit) -> tuple[KeptWeights, Array, Array, Array, float]:
             block.coef[np.isin(block.labels, never)] = 0

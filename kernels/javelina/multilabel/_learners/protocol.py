@@ -17,17 +17,17 @@ from javelina._data.rows import Array, Matrix
 from javelina._data.sparse_weights import Prune
 from javelina.multilabel._learners.stored import require_state
 
-# The attributes of a `BinaryRelevance` that hold what was learned: `_state`, a dict of arrays,
+# These attributes of a `BinaryRelevance` hold what was learned: `_state`, a dict of arrays,
 # and whichever of the others the adapter needs.
 Model: TypeAlias = dict[str, Any]
 MODEL_ATTRIBUTES = ("_state", "_sums", "estimators_")
 
-# What an adapter fitted to a pair of labels, or a bool if the first always (True) or never wins.
+# A pair has the adapter's model, or a bool if its first label always (True) or never wins.
 PairModel: TypeAlias = Any
-# From a target of 0 and 1, and lists of ascending rows that hold both, to a model for each list.
+# It takes a target of 0 and 1 and lists of ascending rows that hold both, and fits each list.
 PairsFitter: TypeAlias = Callable[[Array, list[Array]], list[PairModel]]
 
-# From a block of checked rows to a (rows, labels) array. It is serial and thread-safe.
+# It turns a block of checked rows into a (rows, labels) array, and is serial and thread-safe.
 Scorer: TypeAlias = Callable[[Matrix], Array]
 
 
@@ -41,9 +41,9 @@ class TrainingSet:
     memory_limit: float | None
     n_jobs: int | None
     verbose: int
-    metadata: dict[str, Any] = field(default_factory=dict)  # routed to the learner's `fit`
-    cache: Any = None  # what the adapter computes once for all folds
-    # For chains, (chains, labels). `X` ends in the labels, and a link sees only those before it.
+    metadata: dict[str, Any] = field(default_factory=dict)  # It goes to the learner's `fit`.
+    cache: Any = None  # The adapter computes it once for all folds.
+    # It is (chains, labels). `X` then ends in the labels, and a link sees only those before it.
     orders: Array | None = None
 
     @property
@@ -59,9 +59,9 @@ class Fitted(NamedTuple):
     """A model as prediction sees it."""
 
     state: dict[str, Array]
-    estimators: list[Any]  # each label's clone, if there are any
-    cutoffs: Array | None  # on the scale of `threshold_scorer`; None leaves it to the learner
-    layout: str | None  # the one in which the user wants the learner to get `X`
+    estimators: list[Any]  # They are the labels' clones, if there are any.
+    cutoffs: Array | None  # They apply to `threshold_scorer`. With None the learner decides.
+    layout: str | None  # The user wants the learner to get `X` in this layout.
 
     @staticmethod
     def of(model: Model) -> "Fitted":
@@ -72,16 +72,16 @@ class FoldMemory(NamedTuple):
     """The bytes that one fold of a cross-validation takes."""
 
     model: float
-    thread: float  # for each thread beyond the first
-    solver: float = 0.0  # the least that a fit needs, apart from copies of rows
-    copied_row: float = 0.0  # for each training row
-    learner_copies: float = 0.0  # what the learner is assumed to copy for itself
+    thread: float  # Each thread beyond the first takes this.
+    solver: float = 0.0  # A fit needs at least this, apart from copies of rows.
+    copied_row: float = 0.0  # Each training row takes this.
+    learner_copies: float = 0.0  # The learner is assumed to copy this much for itself.
 
 
 class Adapter(ABC):
     """One way to fit a binary learner to many labels, and to predict with the result."""
 
-    copies_rows: bool  # False: it trains on row numbers into the shared `X`
+    copies_rows: bool  # If it does not, it trains on row numbers into the shared `X`.
     uses_blas: bool  # If it does, BLAS gets one thread while several of ours run.
     gives_probabilities: bool
     makes_many_passes = False  # If it does, a sparse copy of a mostly zero `X` pays.

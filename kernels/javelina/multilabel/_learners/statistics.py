@@ -48,7 +48,7 @@ class StatisticsAdapter(JointAdapter):
         if len(test) < len(train) and _is_partition(train, test, data.X.shape[0]):
             whole = self._all_sums(data)
             rest = subtract_sums(whole, self._sums(data, data.weights, test, whole.shift))
-            if rest is not None:  # None if the difference would lose too many digits
+            if rest is not None:  # It is None if the difference would lose too many digits.
                 return {"_state": self._terms(rest, data.labels.n_labels)}
         return {"_state": self.fit(data, train)["_state"]}
 
@@ -104,5 +104,5 @@ class StatisticsAdapter(JointAdapter):
         rows: Array | None,
         shift: Array | None = None,
     ) -> Sums:
-        with Team(self._threads(data, first_is_free=True)) as team:  # one set of sums is the model
+        with Team(self._threads(data, first_is_free=True)) as team:  # Its sums are the model.
             return self.joint.sums(data.X, data.labels, weights, team, rows, shift)

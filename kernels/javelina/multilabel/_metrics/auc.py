@@ -22,10 +22,10 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd.machine import lowest_bit, read, write
 
-RUN_CELLS = 1 << 20  # a sort of about 10 ms
-_TILE = 16  # rows transposed together, so that whole cache lines are written
-_WINDOW = 32  # sorted scores that one step of a search compares at once
-_RECALL_STEPS = 9  # MULAN interpolates precision at ten recalls, from 0 to 1
+RUN_CELLS = 1 << 20  # Sorting so many takes about 10 ms.
+_TILE = 16  # So many rows are transposed together, so that whole cache lines are written.
+_WINDOW = 32  # One step of a search compares so many sorted scores at once.
+_RECALL_STEPS = 9  # MULAN interpolates precision at ten recalls, from 0 to 1.
 
 
 class Areas(NamedTuple):
@@ -160,7 +160,7 @@ class Positives:
         self._by_label = self._pooled = np.empty(self._offsets[-1], dtype)
         self._at_least = np.zeros(self._offsets[-1] * wanted.precision, np.int64)
         self._wins = np.zeros(len(counts), np.int64)
-        self._pooled_wins = 0  # which can pass 64 bits
+        self._pooled_wins = 0  # This count can pass 64 bits.
         self._lock = threading.Lock()
 
     def add(self, truth: LabelSets, rows: Array, scores: Array, *, is_run: bool) -> None:

@@ -38,9 +38,9 @@ _ROW_MEANS = {
 class Outputs(NamedTuple):
     """What a model says of some rows. What no measure needs may be None."""
 
-    labels: Any = None  # `LabelSets`, once they are checked
+    labels: Any = None  # They are `LabelSets` once they are checked.
     scores: Any = None
-    top_labels: Any = None  # (rows, depth), best first, in place of `scores`
+    top_labels: Any = None  # They are (rows, depth), best first, and stand for `scores`.
     probabilities: Any = None
 
 
@@ -79,7 +79,7 @@ class Measures:
         self._is_weighted = bool(weighted)
         self._weights = label_weights(propensities, n_labels)
         self._cutoffs = np.array(sorted({k for k in map(cutoff_of, names) if k}), np.int64)
-        self.depth = int(min(n_labels, self._cutoffs.max(initial=0)))  # of the top-k measures
+        self.depth = int(min(n_labels, self._cutoffs.max(initial=0)))
         self._gains = np.concatenate([[0], np.cumsum(1 / np.log2(np.arange(self.depth) + 2))])
 
     def zero(self) -> Statistics:

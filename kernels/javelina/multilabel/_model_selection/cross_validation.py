@@ -123,7 +123,7 @@ def _pairs(cv: Any, X: Any, Y: Any, groups: Any, labels: LabelSets) -> Iterable[
     if isinstance(cv, Integral):
         cv = KFold(cv) if groups is None else GroupKFold(cv)
     elif isinstance(cv, Iterable) and not hasattr(cv, "split"):
-        return cv  # `check_cv` would hold every fold of a generator at once
+        return cv  # `check_cv` would hold every fold of a generator at once.
     target = labels if type(cv) is IterativeStratifiedKFold else Y
     pairs: Iterable[Any] = check_cv(cv).split(X, target, groups)
     return pairs

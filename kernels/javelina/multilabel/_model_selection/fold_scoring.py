@@ -36,7 +36,7 @@ class Scoring(NamedTuple):
     measures: Measures
     row_bytes: float
     spill_dir: str | None
-    depth: int | None = None  # of the lists of top labels that stand for scores
+    depth: int | None = None  # If it is set, so many top labels stand for a row's scores.
     block_bytes: int = BLOCK_BYTES
 
     @property
@@ -93,7 +93,7 @@ def score_fold(
 
     counts, statistics = label_counts(truth, test), measures.zero()
     positives, ready = None, list[Outputs]()
-    if measures.needs_areas:  # only a first block can tell the scores' dtype
+    if measures.needs_areas:  # Only a first block can tell the scores' dtype.
         ready.append(outputs_of(test[:block_rows]))
         positives = Positives(*counts[:2], ready[0].scores.dtype, measures.areas)
     with Team(None) as team, closing(RunStore(spare / 2, scoring.spill_dir)) as store:

@@ -29,7 +29,7 @@ def list_depth(estimator: Any, measures: Measures, truth: LabelSets) -> int | No
     """The top labels to ask for, or None where the measures take rows × labels outputs."""
     if measures.of_all_scores or measures.needs_probabilities or not searches_for_top_k(estimator):
         return None
-    unknown = int(np.diff(truth.unknown_offsets).max())  # these take no place in a ranking
+    unknown = int(np.diff(truth.unknown_offsets).max())  # These take no place in a ranking.
     return min(truth.n_labels, measures.depth + unknown)
 
 

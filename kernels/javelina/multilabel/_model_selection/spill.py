@@ -55,7 +55,7 @@ class RunStore:
             return
         self._file.seek(0)
         buffer = np.empty(*self._written[0]).reshape(-1)
-        for shape, _ in self._written:  # only a fold's last run is shorter than the others
+        for shape, _ in self._written:  # Only a fold's last run is shorter than the others.
             stop_if_cancelled()
             run = buffer[: shape[0] * shape[1]]
             with self._explained():

@@ -23,7 +23,7 @@ from javelina.multilabel._tree.search import Forest
 from javelina.multilabel._tree.stored import require_forest
 from javelina.multilabel._tree.thresholds import DEFAULT_THRESHOLD, tuned_thresholds
 
-# Log-odds for each unit of an SVM's score. At the minimum of the squared hinge, a score s stands
+# It turns an SVM's score into log-odds. At the minimum of the squared hinge, a score s stands
 # for the probability (1 + s) / 2; this sigmoid is within 0.07 of that, and never flat.
 _MARGIN_SLOPE = 3.0
 

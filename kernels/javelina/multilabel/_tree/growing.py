@@ -182,7 +182,7 @@ def grow_forest(
         features, first_run, runs, packed = training.weights_by_feature(
             models, data.X.shape[1], team
         )
-    inner = np.arange(len(models)).reshape(options.n_trees, -1)[:, 1:]  # every node but the roots
+    inner = np.arange(len(models)).reshape(options.n_trees, -1)[:, 1:]  # No root is a child.
     forest = Forest(
         columns[features],
         first_run,

@@ -22,37 +22,37 @@ from javelina.runtime.simd.machine import prefetch, read, write
 
 CHILD_BITS = 7
 NODE_SHIFT = 40
-NO_LABEL = -1.0  # the score of a spare place among a row's candidates
+NO_LABEL = -1.0  # A spare place among a row's candidates has this score.
 
 _CHILD = (1 << CHILD_BITS) - 1
 _POSITION = (1 << NODE_SHIFT) - 1
-_LARGEST_LOG_ODDS = 80.0  # a product of eight such probabilities is still a normal number
+_LARGEST_LOG_ODDS = 80.0  # A product of eight such probabilities is still a normal number.
 
 
 class Forest(NamedTuple):
     """Nodes are numbered tree by tree, in the order of `shape.nodes`."""
 
-    columns: Array  # int64, ascending: the features that have a weight
-    first_run: Array  # int64, of each of those, and the end
-    runs: Array  # int64: node << NODE_SHIFT | first weight, by feature and node; and the end
-    packed: Array  # uint32 weights
-    first_child: Array  # int64, of each node, and the end
-    children: Array  # int32: nodes, or for a leaf labels
-    intercepts: Array  # float64, beside `children`
-    slope: float  # a child's log-odds for each unit of its score
+    columns: Array  # These ascending int64 features have a weight.
+    first_run: Array  # Each of those has an int64 offset, and the last is the end.
+    runs: Array  # Each is node << NODE_SHIFT | first weight, by feature and node. One ends them.
+    packed: Array  # The weights are uint32.
+    first_child: Array  # Each node has an int64 offset, and the last is the end.
+    children: Array  # They are int32 nodes, or for a leaf labels.
+    intercepts: Array  # Each child has a float64 one.
+    slope: float  # A child's log-odds are this multiple of its score.
     n_trees: int
     n_levels: int
     n_labels: int
 
 
 class Scratch(NamedTuple):
-    values: Array  # of the row's features that have weights
-    runs: Array  # (2 × features,): where their runs begin and end
-    beam: Array  # nodes
+    values: Array  # They belong to the row's features that have weights.
+    runs: Array  # Each of those features has the start and the end of its runs.
+    beam: Array  # It holds nodes.
     beam_scores: Array
-    found: Array  # the children of the beam
+    found: Array  # They are the children of the beam.
     found_scores: Array
-    places: Array  # (labels,): a guess at each one's place among the row's candidates
+    places: Array  # Each label has a guess at its place among the row's candidates.
 
 
 @inline
@@ -91,7 +91,7 @@ def _score_children(forest: Forest, scratch: Scratch, n_used: int, place: int, a
     scores = scratch.found_scores
     first = read(forest.first_child, node)
     count = read(forest.first_child, node + 1) - first
-    for child in range(0, count, LANES):  # the scratch has room for whole vectors
+    for child in range(0, count, LANES):  # The scratch has room for whole vectors.
         rest = count - child
         simd.store(scores, at + child, simd.load_first(forest.intercepts, first + child, rest))
         simd.store(scratch.found, at + child, simd.load_first(forest.children, first + child, rest))
@@ -104,7 +104,7 @@ def _score_children(forest: Forest, scratch: Scratch, n_used: int, place: int, a
             continue
         value = read(scratch.values, index)
         start, stop = read(forest.runs, run) & _POSITION, read(forest.runs, run + 1) & _POSITION
-        if stop - start == count:  # every child has a weight, so they are in the scores' order
+        if stop - start == count:  # Every child has a weight, so they are in the scores' order.
             for child in range(0, count, LANES):
                 bits = simd.load_first(forest.packed, start + child, count - child)
                 weights = simd.reinterpret(bits >> CHILD_BITS << CHILD_BITS, np.float32)
@@ -121,7 +121,7 @@ def _score_children(forest: Forest, scratch: Scratch, n_used: int, place: int, a
         log_odds = simd.maximum(raw * forest.slope, -_LARGEST_LOG_ODDS)
         odds_against = vector_math.exp(-simd.minimum(log_odds, _LARGEST_LOG_ODDS))
         product = read(scratch.beam_scores, place) / (odds_against + 1.0)
-        simd.store(scores, child, simd.where(raw > -np.inf, product, 0.0))  # no row had that child
+        simd.store(scores, child, simd.where(raw > -np.inf, product, 0.0))  # No row had it.
     return int(at + count)
 
 

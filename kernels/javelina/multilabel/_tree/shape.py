@@ -11,13 +11,13 @@ import numpy as np
 
 from javelina._data.rows import Array
 
-LARGEST_LEAF = 96  # Parabel's 100 labels, in whole blocks of lanes
+LARGEST_LEAF = 96  # It is Parabel's 100 labels, rounded to whole blocks of lanes.
 HALVINGS_PER_LEVEL = 4
 
 
 class Node(NamedTuple):
-    edges: Array  # of its children's ranges. A leaf's children are single labels.
-    share: float  # that it learns from, of the rows with no label below it. The root's is 1.
+    edges: Array  # They bound its children's ranges. A leaf's children are single labels.
+    share: float  # It learns from this share of the rows with no label below it.
     is_leaf: bool
 
 

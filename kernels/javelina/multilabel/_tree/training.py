@@ -30,17 +30,17 @@ _ROW_BYTES = 48  # A row of a batch has a number, a target, a cost, a norm and t
 
 
 class TreeData(NamedTuple):
-    X: Any  # float32 CSR with sorted columns. Rows without weight have been left out.
+    X: Any  # It is float32 CSR with sorted columns, and lacks the rows without weight.
     weights: Array | None
-    positives: Any  # CSR patterns of labels × rows
+    positives: Any  # Both are CSR patterns of labels × rows.
     unknowns: Any
-    stretch: float  # `X` has been multiplied by this, and the weights will be
+    stretch: float  # `X` has been multiplied by this, and the weights will be.
 
 
 class NodeModel(NamedTuple):
     weights: NodeWeights
     intercepts: Array
-    squares: Array  # the sums of the squared weights after pruning, and before
+    squares: Array  # They sum the squared weights after pruning, and before.
 
 
 def block_bytes(n_rows: Any, n_features: Any) -> Any:
