@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from javelina._data.layouts import csr_from
-from javelina._data.rows import Array, Csr, SparseMatrix, as_rows, read_only
+from javelina._data.rows import Array, SparseMatrix, as_rows, read_only
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, shard_ranges, stop_if_cancelled
@@ -49,7 +49,7 @@ def _renumber(
 
 
 @kernel
-def _gather(X: Csr, rows: Array, marks: Array, ranks: Array, out: Any, columns: Array) -> None:
+def _gather(X: Any, rows: Array, marks: Array, ranks: Array, out: Any, columns: Array) -> None:
     """Copy the rows' values and new column numbers to `out`, and their old ones to `columns`."""
     at = 0
     for row in rows:

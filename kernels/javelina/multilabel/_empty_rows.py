@@ -1,5 +1,7 @@
 """Whether rows of zeros mislead a neighbour search."""
 
+from typing import Any
+
 import numpy as np
 
 from javelina._data.layouts import csr_from
@@ -24,7 +26,7 @@ def is_zero_special(index: Index, reach: Array, k: int, n_jobs: int | None) -> b
         return False  # Such a metric need not have a distance from zero.
     if (filled := is_filled(index.rows)).sum() <= _HUB * k:
         return False
-    rows = index.rows if isinstance(index.rows, np.ndarray) else csr_from(*index.rows)
+    rows: Any = index.rows if isinstance(index.rows, np.ndarray) else csr_from(*index.rows)
     zero = ChosenIndex(searchable(rows[:1] * 0), index.metric, "brute")
     to_zero = k_nearest(zero, index.rows, 1, n_jobs)[0][filled, 0]
     is_near = reported(index.metric, to_zero) <= reported(index.metric, reach[filled])
