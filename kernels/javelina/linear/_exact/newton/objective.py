@@ -78,11 +78,11 @@ class Objective:
         intercept_penalty = float(not problem.penalty.has_free_intercept)
         self._is_penalised = np.ones((height, 1))
         self._is_penalised[-1] = intercept_penalty
-        vectors: Any = aligned_zeros((6, *shape), np.float64)
+        vectors = aligned_zeros((6, *shape), np.float64)
         curvature, loss = intercept_penalty, problem.block.loss.properties
         if not curvature and (loss.has_corner or loss.has_flat_part):  # no row may curve it
-            curvature = _INTERCEPT_DAMPING * problem.hessian * problem.mean_cost
-        self._system = System(*vectors, np.zeros((2, lanes)), float(curvature), self._n_classes)
+            curvature = float(_INTERCEPT_DAMPING * problem.hessian * problem.mean_cost)
+        self._system = System._make([*vectors, np.zeros((2, lanes)), curvature, self._n_classes])
         # Views are made once: on small data, making them would cost more than the passes.
         self._passes = [
             (*rows, work, self._curvature, self.smoothing, moments, losses)
