@@ -36,12 +36,12 @@ def test_no_penalty_beside_a_timestamp(edges):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_class_weights_are_no_part_of_a_folds_score():
+def test_class_weights_reach_a_folds_score_as_in_the_installed_scikit_learn():
     X, y = load_breast_cancer(return_X_y=True)
     settings = {
         "Cs": [1e-3, 0.1],
         "class_weight": {0: 20},
-        "scoring": lambda m, X, y: m.score(X, y),
+        "scoring": lambda m, X, y, sample_weight=None: m.score(X, y, sample_weight),
     }
     ours, theirs = (
         kind(**settings).fit(scale(X), y)

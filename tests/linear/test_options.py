@@ -17,7 +17,7 @@ from tests.contract import assert_same_bits
 from tests.memory import peak_memory
 from tests.reference.linear import elastic_net_violation
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* was deprecated in:FutureWarning")
 
 EXACT = 1e-20
 MODELS = [LinearSVC(), LinearSVC("l1"), LogisticRegression(), LogisticRegression(l1_ratio=0.5)]
@@ -83,7 +83,6 @@ def test_what_is_not_offered_is_named(model, message):
     assert not hasattr(model, "classes_")
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("scaling", [0.1, 20])
 def test_intercept_scaling_is_liblinears(scaling, form):

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn import config_context, linear_model
 from sklearn.datasets import make_multilabel_classification
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 
@@ -133,8 +134,17 @@ def test_the_learners_request_for_weights_decides(method):
         assert (
             make_pipeline(model).fit(X, Y, sample_weight=WEIGHTS).predict_proba(X) == expected
         ).all()
-    with pytest.raises(UnsetMetadataPassedError):
-        make_pipeline(BinaryRelevance(MultinomialNB())).fit(X, Y, sample_weight=WEIGHTS)
+    unset = make_pipeline(BinaryRelevance(MultinomialNB()))
+    if (
+        OneVsRestClassifier(MultinomialNB())
+        .get_metadata_routing()
+        .consumes("fit", ["sample_weight"])
+    ):
+        # From scikit-learn 1.10 on, a learner asks for the weights by default.
+        assert (unset.fit(X, Y, sample_weight=WEIGHTS).predict_proba(X) == expected).all()
+    else:
+        with pytest.raises(UnsetMetadataPassedError):
+            unset.fit(X, Y, sample_weight=WEIGHTS)
 
 
 @config_context(enable_metadata_routing=True)

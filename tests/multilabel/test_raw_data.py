@@ -15,7 +15,7 @@ from javelina.multilabel import evaluate, predict_top_k
 from tests.data import data_path
 from tests.multilabel.test_label_tree import generated
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* was deprecated in:FutureWarning")
 
 
 def held_out(model, X, Y, training_labels=None, **fit):

@@ -196,7 +196,9 @@ def test_ready_rows_are_used_in_place(name, layout, dtype, tall_rows):
     borrow = {"copy": False} if "Neighbors" in name else {}
     model = make(name, n_jobs=1, **borrow).fit(rows, y)
     values = rows.data if sp.issparse(rows) else rows
-    assert peak_memory(lambda: model.fit(rows, y)) < 0.9 * values.nbytes
+    # From NumPy 2.5 on, the peak includes LAPACK's workspace for the eigenvectors.
+    workspace = 3 * 8 * rows.shape[1] ** 2 if name == "RidgeCV" else 0
+    assert peak_memory(lambda: model.fit(rows, y)) < 0.9 * values.nbytes + workspace
 
 
 def widened(X, n_features):
