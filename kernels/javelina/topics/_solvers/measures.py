@@ -4,13 +4,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from javelina._data.rows import Array, Csr
-from javelina.runtime.memory import require_memory
+from javelina.runtime.memory import require_memory, round_up
 from javelina.runtime.parallel.team import Team
 from javelina.topics._em.blocks import build_blocks
 from javelina.topics._em.counts import require_tokens, split_tokens, with_values
 from javelina.topics._em.factors import log_likelihood, padded, padded_width
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._solvers.state import Model
+
+_PAIRS_AT_ONCE = 64  # Each pair takes a bit for each document, so many words must go in parts.
 
 
 class TooFewTokens(ValueError):
@@ -37,18 +39,23 @@ def completion_likelihood(counts: Csr, model: Model, team: Team) -> float:
 
 def npmi(counts: Csr, top_words: Array) -> Array:
     """Each topic's mean NPMI over the pairs of its words, by the documents that hold them."""
-    require_memory(32 * len(counts.data), "Counting pairs of words", "Pass a sample of X.")
-    present = np.ones(len(counts.data))
-    by_word = sp.csr_array((present, counts.indices, counts.indptr), shape=counts.shape).tocsc()
     first, second = np.triu_indices(top_words.shape[1], 1)
+    needed = 32 * len(counts.data) + (2 * top_words.shape[1] + _PAIRS_AT_ONCE) * counts.shape[0]
+    require_memory(needed, "Counting pairs of words", "Pass a sample of X.")
+    by_word = sp.csr_array(counts[:3], shape=counts.shape).tocsc()
+    parts = [slice(at, at + _PAIRS_AT_ONCE) for at in range(0, len(first), _PAIRS_AT_ONCE)]
     means = np.empty(len(top_words))
     for topic, words in enumerate(top_words):
-        columns = by_word[:, words]
-        together = (columns.T @ columns).toarray() / counts.shape[0]
-        alone, joint = together.diagonal(), together[first, second]
+        present = np.zeros((len(words), round_up(counts.shape[0], 64)), bool)
+        for own, word in zip(present, words, strict=True):
+            own[by_word.indices[by_word.indptr[word] : by_word.indptr[word + 1]]] = True
+        bits = np.packbits(present, axis=1).view(np.uint64)
+        both = (np.bitwise_count(bits[first[at]] & bits[second[at]]).sum(axis=1) for at in parts)
+        alone = np.bitwise_count(bits).sum(axis=1) / counts.shape[0]
+        joint = np.concatenate(list(both)) / counts.shape[0]
         with np.errstate(divide="ignore", invalid="ignore"):
             pairs = np.log(alone[first] * alone[second]) / np.log(joint) - 1
-        means[topic] = np.select([joint == 0, joint == 1], [-1.0, 1.0], pairs).mean()
+        means[topic] = np.where(joint == 0, -1, np.where(joint == 1, 1, pairs)).mean()
     return means
 
 
