@@ -1,7 +1,7 @@
 """What it takes to call any scikit-learn estimator safely from several threads."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -31,8 +31,7 @@ def read_only_matrix(X: Matrix) -> Matrix:
     )
     csr = csr_from(read_only(csr.data), indices, indptr, csr.shape)
     csr.has_canonical_format = True
-    canonical: Matrix = csr
-    return canonical
+    return cast(Matrix, csr)
 
 
 def with_callers_config(work: Callable[..., Result]) -> Callable[..., Result]:

@@ -182,8 +182,7 @@ class MLkNN(MultiLabelMixin, NeighborSearch):
         if n_labels < self._n_used_labels:
             raise misfit("classes_", f"must have {self._n_used_labels} labels")
         absent, present = (1 - prior) * likelihood[0], prior * likelihood[1]
-        posteriors: Array = present / (absent + present)
-        return posteriors
+        return np.asarray(present / (absent + present))
 
     def _look_up(self, X: Any, of_posteriors: Callable[[Array], Array]) -> Array:
         require_fitted(self)

@@ -13,7 +13,6 @@ from javelina._core import validation
 from javelina._core.base import MetaEstimator
 from javelina._core.seeds import seeded, unset_seeds
 from javelina._core.sklearn_internals import HasMethods
-from javelina._core.validation import FLOATS, draw_seed
 from javelina._data import frames
 from javelina._data.rows import Matrix
 from javelina._data.structure import checked_csr
@@ -29,8 +28,8 @@ def learners_matrix(adapter: Adapter, X: Any) -> Matrix:
     if not adapter.takes_nan:
         return validation.check_matrix(X, "X")
     if sp.issparse(X):
-        X = checked_csr(X, "X", X.dtype if X.dtype in FLOATS else FLOATS[0])
-    options = {"dtype": list(FLOATS), "order": "C", "ensure_all_finite": "allow-nan"}
+        X = checked_csr(X, "X", X.dtype if X.dtype in validation.FLOATS else validation.FLOATS[0])
+    options = {"dtype": list(validation.FLOATS), "order": "C", "ensure_all_finite": "allow-nan"}
     checked: Matrix = check_array(X, accept_sparse="csr", input_name="X", **options)
     return checked
 
@@ -76,8 +75,8 @@ class LearnerWrapper(MultiLabelMixin, MetaEstimator):
         if hasattr(learner, "__sklearn_tags__") and is_regressor(learner):
             raise ValueError(f"estimator must be a classifier, not {type(learner).__name__}.")
         if self.random_state is not None and getattr(learner, "random_state", 0) is None:
-            learner.random_state = draw_seed(self.random_state)
-        return adapter_for(seeded(learner, partial(draw_seed, self.random_state)))
+            learner.random_state = validation.draw_seed(self.random_state)
+        return adapter_for(seeded(learner, partial(validation.draw_seed, self.random_state)))
 
     def _is_random(self) -> bool:
         """Whether processes that share an unseeded fit must agree on a seed."""

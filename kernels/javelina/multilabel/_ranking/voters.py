@@ -65,16 +65,14 @@ class BatchVoter(NamedTuple):
         remaining = np.full_like(losses, n_labels - 1)
         matches = np.zeros(n_rows, np.int64)
 
-        def is_decided(label: int) -> Any:
-            return qweighted.is_decided(losses[label], remaining[label], calibration_losses)
-
         for has_winner in (True, False) if quick else (None,):
             for model, (a, b) in zip(self.models, combinations(range(n_labels), 2), strict=True):
                 stop_if_cancelled()
                 rows = np.arange(n_rows)
                 if quick:
                     is_due = (won[a] | won[b]) == has_winner
-                    rows = rows[is_due & ~(is_decided(a) & is_decided(b))]
+                    standing = losses[[a, b]], remaining[[a, b]], calibration_losses
+                    rows = rows[is_due & ~qweighted.is_decided(*standing).all(axis=0)]
                 a_wins: Any = model is True
                 if len(rows) and not isinstance(model, bool):
                     a_wins = self.adapter.predict_pair(model, X if len(rows) == n_rows else X[rows])

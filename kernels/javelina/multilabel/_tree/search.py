@@ -69,12 +69,14 @@ def _lower_bound(keys: Array, low: int, count: int, key: int) -> int:
 def _look_up(X: Rows, row: int, forest: Forest, scratch: Scratch) -> int:
     """Note the value and the runs of each feature that has weights. Returns their number."""
     n_used, count = 0, len(forest.columns)
+    window = min(max(X.shape[1] - count, 0) + 1, count)  # Only absent columns shift a place.
     start, stop = span(X, row)
     for position in range(start, stop if count else start):
         column, value = entry(X, start, position)
         if count < X.shape[1] and value == 0:  # The branch pays only if it saves a search.
             continue
-        feature = column if count == X.shape[1] else _lower_bound(forest.columns, 0, count, column)
+        low = min(max(column + 1 - window, 0), count - window)
+        feature = _lower_bound(forest.columns, low, window, column)
         if read(forest.columns, feature) == column:
             write(scratch.values, n_used, value)
             write(scratch.runs, 2 * n_used, read(forest.first_run, feature))
