@@ -6,7 +6,7 @@ does not depend on how the rows are divided.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -136,15 +136,13 @@ class Order:
             picked = picked[(picked >= first) & (picked < last)] - first
         return picked if shard.state.training is None else shard.state.training.take(picked)
 
-    def blocks(self, shard: Shard, rows: Array, batch_size: int) -> Iterator[Block]:
+    def blocks(self, shard: Shard, rows: Array, batch_size: int) -> Iterable[Block]:
         """`rows` as kernels take them: in place, or transformed a few whole batches at a time."""
-        if self.transform is None:
-            yield Block(as_rows(shard.X), rows, is_gathered=False)
-            return
+        if (transform := self.transform) is None:
+            return [Block(as_rows(shard.X), rows, False)]
         length = math.ceil(_BLOCK_WORK / row_work(shard) / batch_size) * batch_size
-        for start in range(0, len(rows), length):
-            part = rows[start : start + length]
-            yield Block(as_rows(self.transform(shard.X, part)), part, is_gathered=True)
+        parts = (rows[start : start + length] for start in range(0, len(rows), length))
+        return (Block(as_rows(transform(shard.X, part)), part, True) for part in parts)
 
 
 def row_work(shard: Shard) -> float:

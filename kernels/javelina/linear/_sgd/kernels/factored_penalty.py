@@ -6,6 +6,7 @@ it goes through T's rows: each gives one of the caller's weights, and the direct
 
 from typing import Any
 
+from javelina._data.row_algebra import row_dot
 from javelina._data.rows import Array
 from javelina.linear._penalties import Penalty, compiled_penalty_value
 from javelina.linear._sgd.kernels import optimizer_state as opt
@@ -69,9 +70,8 @@ def shrink_if_due(hyper: opt.Hyperparameters, rate: float, buffers: Array, state
 def factored_penalty(hyper: opt.Hyperparameters, coef: Array) -> float:
     factor, squares, absolutes = hyper.factor, 0.0, 0.0
     for row in range(len(coef) if len(factor) == 1 else len(factor)):
-        weight = factor[0, row] * coef[row] if len(factor) == 1 else 0.0
-        for column in range(row, len(factor) if len(factor) > 1 else 0):
-            weight += factor[row, column] * coef[column]
+        is_full, origin = len(factor) > 1, row * len(coef)
+        weight = row_dot(coef[None], 0, factor, origin) if is_full else factor[0, row] * coef[row]
         squares += weight * weight
         absolutes += abs(weight)
     return float(compiled_penalty_value(Penalty(hyper.factored_l2, hyper.l1), squares, absolutes))

@@ -18,6 +18,7 @@ from javelina.runtime.parallel.team import stop_if_cancelled
 
 _TAIL = 0.5  # the part of an epoch that `average="auto"` takes the mean of
 _RECENCY = 4  # the first part p of the steps has p to this power of the weight
+_AVERAGE_FROM = opt.Hyperparameters._fields.index("average_from")
 # Both as in scikit-learn's `learning_rate="adaptive"`.
 _ADAPTIVE_DIVISOR = 5
 _MIN_ADAPTIVE_RATE = 1e-6
@@ -45,11 +46,10 @@ def solve(
     should_stop: Callable[[Descent], object] | None,
 ) -> Descent:
     descent = shards.resume(Descent(runs))
-    runs = descent.runs
+    runs, active = descent.runs, [run for run in descent.runs if run.is_active]
     with progress(settings.max_iter, "epochs", settings.verbose) as advance:
         while not descent.is_stopped and (epoch := len(descent.objectives)) < settings.max_iter:
             stop_if_cancelled()
-            active = [run for run in runs if run.is_active]
             for run in active:
                 _begin_epoch(run, strategy.n_steps, settings)
             strategy.epoch(active, settings.first_epoch + epoch)
@@ -58,11 +58,12 @@ def solve(
                 if validation_loss is not None:
                     run.validation_loss = validation_loss(run)
                 _check_convergence(run, settings)
+            active = [run for run in active if run.is_active]
             descent.objectives.append(sum([run.objective for run in runs]) / len(runs))
             if validation_loss is not None:
                 descent.validation_losses.append(sum(r.validation_loss for r in runs) / len(runs))
             is_asked = should_stop is not None and bool(should_stop(descent))
-            descent.is_stopped = is_asked or not any(run.is_active for run in active)
+            descent.is_stopped = is_asked or not active
             shards.checkpoint(descent)
             advance()
     for run in runs:
@@ -83,16 +84,17 @@ def forget_l1(run: Run, n_steps: int, settings: Settings) -> None:
 
 
 def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
-    state = run.state
-    state[opt.LOSS_SUM] = 0
+    state, step = run.state, int(run.state.item(opt.STEP))
+    state[opt.LOSS_SUM] = 0.0
     forget_l1(run, n_steps, settings)
     if settings.average_tail:
-        state[opt.N_AVERAGED] = state[opt.INTERCEPT_SUM] = 0
-        run.weight_sums.fill(0)
-        first = int(state[opt.STEP]) + int(n_steps * (1 - _TAIL))
-        if settings.first_epoch:  # a stream meets its rows once, so all of a later batch counts
-            first = int(max(state[opt.STEP], (state[opt.STEP] + n_steps) * (1 - _TAIL)))
-        run.hyper = run.hyper._replace(average_from=first)
+        state[opt.N_AVERAGED] = state[opt.INTERCEPT_SUM] = 0.0
+        run.weight_sums.fill(0.0)
+        first = step + int(n_steps * (1 - _TAIL))
+        if settings.first_epoch:  # A stream meets its rows once, so all of a later batch counts.
+            first = int(max(step, (step + n_steps) * (1 - _TAIL)))
+        hyper = run.hyper  # `_replace` would be a tenth of a small epoch.
+        run.hyper = hyper._make((*hyper[:_AVERAGE_FROM], first, *hyper[_AVERAGE_FROM + 1 :]))
 
 
 def end_epoch(run: Run, n_rows: int, n_steps: int, epoch: int, settings: Settings) -> None:

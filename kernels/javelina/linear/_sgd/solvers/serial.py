@@ -35,11 +35,11 @@ class Serial:
             stop = min(start + self.rows_per_call, last)
             rows = self.order.rows(self.shard, epoch, start, stop)
             for block in self.order.blocks(self.shard, rows, self.batch_size):
-                descend_on = partial(self._descend, block)
                 if len(rows) * self.row_work * len(runs) < INLINE_WORK:
-                    list(map(descend_on, runs))
+                    for run in runs:
+                        self._descend(block, run)
                 else:
-                    self.team.map(descend_on, runs)
+                    self.team.map(partial(self._descend, block), runs)
 
     def _descend(self, block: Block, run: Run) -> None:
         rows = block.arguments(self.targets(run.problem))
