@@ -128,9 +128,8 @@ class Design:
 
         team.map(follow, range(len(points)), workers=None if entries > _SMALL else 1)
         points["gap"] /= self.weight
-        intercept = self._means[size:, np.newaxis] - np.einsum(
-            "tpf,f->tp", coef, self._means[:size]
-        )
+        at_means = np.einsum("tpf,f->tp", coef, self._means[:size])
+        intercept = self._means[size:, np.newaxis] - at_means
         return Path(coef.reshape(-1, size), intercept.ravel(), points.ravel())
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from javelina._data.layouts import dense_layout
+from javelina._data.layouts import dense_layout, row_block
 from javelina._data.row_algebra import prefetch_rows, row_axpy
 from javelina._data.rows import Array, Matrix, as_rows, entry, read_only, span, stored_entries
 from javelina._data.structure import require_finite
@@ -48,10 +48,10 @@ class Samples(NamedTuple):
         return np.ones(len(rows)) if self.weights is None else np.sqrt(self.weights[rows])
 
     def take(self, part: slice = slice(None)) -> tuple[Any, Array]:
-        """`X` and `Y` at a part of `rows`. Consecutive dense rows are not copied."""
+        """`X` and `Y` at a part of `rows`. Consecutive rows of `X` are not copied."""
         rows = self.rows[part]
-        where = slice(rows[0], rows[-1] + 1) if (rows[1:] - rows[:-1] == 1).all() else rows
-        return self.X[where], self.Y[where]
+        X = row_block(self.X, rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else self.X[rows]
+        return X, self.Y[rows]
 
     @np.errstate(all="ignore")
     def origin(self) -> Array:

@@ -123,8 +123,10 @@ class WideRidge:
         task = f"Ridge regression on {count:,} rows of {size:,} features"
         way_out = "Drop rare features, or give RidgeCV a number of folds as cv."
         require_memory(64 * count * count + 120 * size, task, way_out)
-        (self._X, Y), self._roots = samples.take(), samples.roots()
-        self._origin, self._centre = samples.origin() * has_intercept, Y[0] * has_intercept
+        (X, Y), self._roots = samples.take(), samples.roots()
+        self._X = dense_layout(X, team.size) if is_full(X) else X
+        origin = samples._replace(X=self._X, rows=np.arange(count)).origin()
+        self._origin, self._centre = origin * has_intercept, Y[0] * has_intercept
         self._Y = shifted(Y, self._centre, self._roots)
         self._kernel, squares = self._products(np.zeros(size, bool), team)
         require_in_range(self._X, self._kernel, np.einsum("ij,ij->j", self._Y, self._Y))
@@ -143,8 +145,7 @@ class WideRidge:
     def _products(self, is_left_out: Array, team: Team) -> tuple[Array, Array]:
         """Those of the rows, and each column's square."""
         (count, size), squares = self._X.shape, np.empty(len(is_left_out))
-        X = dense_layout(self._X, team.size) if is_full(self._X) else self._X
-        is_dense = isinstance(X, np.ndarray)
+        X, is_dense = self._X, isinstance(self._X, np.ndarray)
 
         def add_block(own: slice, total: Array) -> None:
             part = shifted(X[:, own], self._origin[own], self._roots)
