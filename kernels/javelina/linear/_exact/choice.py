@@ -98,5 +98,5 @@ def _plan_descent(
     most = 1 if is_far else len(shards_of(problem.block.X, len(problem.norms), len(state.active)))
     threads = min(assured_threads(control.n_jobs), most) if sweep > _costs.DIVIDED_SWEEP else 1
     n_parts = 1 if problem.n_classes else min(threads, MOST_PARTS)
-    is_quicker = dual.expected_sweeps(problem, n_parts) * sweep / n_parts <= rival / threads
-    return (n_parts, min(allowed / sweep, _MOST_SWEEPS)) if is_quicker else (1, 0)
+    cost = sweep * (dual.expected_sweeps(problem, n_parts) / n_parts if n_parts > 1 else sweeps)
+    return (n_parts, min(allowed / sweep, _MOST_SWEEPS)) if cost <= rival / threads else (1, 0)

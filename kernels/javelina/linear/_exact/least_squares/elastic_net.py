@@ -151,7 +151,7 @@ def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Samples | Momen
     if not (is_cheap and (is_plain or all(map(is_partition, [*splits, held])))):
         splits = [(np.delete(samples.rows, test), test) for test in held] if is_plain else splits
         return _summarised(samples, team), [(samples.on(a), samples.on(b)) for a, b in splits]
-    tests = [moments.moments_of(samples.on(test), team) for test in held]
+    tests = team.map(lambda test: moments.moments_of(samples.on(test), Team(None)), held)
     parts = [tests, *(tests[:at] + tests[at + 1 :] for at in range(len(tests)))]
     whole, *trains = (reduce(Moments.merged, one).for_model(samples.fit_intercept) for one in parts)
     return whole, list(zip(trains, tests, strict=True))

@@ -133,7 +133,7 @@ def sum_blocks(
         return total
 
     most = max(2, int(entries) // (32 * math.prod(shape)) * 2)  # so that the parts take little room
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), team:  # A caller need not close a team made for this sum.
         return reduce(iadd, team.map_rows(part, length, entries * cost, most=most))
 
 
