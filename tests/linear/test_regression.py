@@ -278,6 +278,15 @@ def test_wide_sparse_ridge_reaches_its_gap_beyond_float32(offset):
     assert np.linalg.norm(ours.coef_ - exact.coef_) < 2e-4 * np.linalg.norm(exact.coef_)
 
 
+@pytest.mark.parametrize("model", [Ridge(), javelina.PoissonRegressor(alpha=0.01)], ids=str)
+def test_a_wide_sparse_fit_uses_a_column_far_from_zero(model):
+    X, _, _ = generated((300, 2000), density=0.005)
+    y = np.exp(X[:, 0] / 3)
+    X[:, 0] += 20_000
+    expected = sklearn.clone(model).fit(X - X.mean(axis=0), y).coef_[0]
+    assert model.fit(sp.csr_array(X), y).coef_[0] == pytest.approx(expected, rel=0.01)
+
+
 def test_a_descent_that_diverges_is_dropped(monkeypatch):
     X, Y, _ = sparse_raw_table()
     X, model = sp.csr_array(X), LinearSVR(loss="squared_epsilon_insensitive")

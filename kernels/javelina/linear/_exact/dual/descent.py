@@ -45,8 +45,8 @@ LANE = np.dtype(
     [
         ("n_iter", np.int64),
         ("tol", np.float64),  # the part of the objective that the last check allowed the gap
-        # The rounding of real targets may hold the gap at `noise`. The last check's gap tells.
-        *((name, np.float64) for name in ("noise", "checked_gap")),
+        # Rounding may hold the gap at `noise`. A free intercept may curve by only 1 / `leeway`.
+        *((name, np.float64) for name in ("noise", "checked_gap", "leeway")),
         *((name, np.float64) for name in ("baseline", "centre", "ridge", "objective", "last_gap")),
     ]
 )
@@ -122,7 +122,7 @@ def _intercept_terms(job: Descent, number: int, index: int) -> tuple[float, floa
     dual_sum = (intercept - job.lanes[number, index].centre) / square if square else 0.0
     if job.penalize_intercept:
         return intercept**2 / 2, (dual_sum - intercept) ** 2 / 2
-    return 0.0, dual_sum**2 * 2 * square
+    return 0.0, dual_sum**2 * 2 * max(square, job.lanes[number, index].leeway)
 
 
 @inline

@@ -119,6 +119,7 @@ def solve_blocks(
     if _fits_every_row(problem):
         error = np.finfo(np.float32).eps * (1 + np.abs(constant.intercept) / constant.spread)
         lanes["noise"] = constant.loss * error * (4 if block.loss.properties.has_corner else error)
+        lanes["leeway"] = _BIAS_SQUARE * problem.mean_norm  # A large column can stand in for it.
     runs["active"] = constant.is_solvable.reshape(shape) @ bits
     runs["open"], runs["max_sweeps"] = runs["active"] * (max_sweeps > 0), max_sweeps
     most_rows = int((sizes * (max_sweeps > 0)).max())
@@ -169,7 +170,7 @@ def _evened(problem: Problem, X: Any) -> tuple[Problem, Array]:
     factors = np.where(shares < 1, shares, 1 / relaxation).astype(np.float32)
     norms = read_only((squares @ factors)[rows].astype(np.float64))
     block = problem.block._replace(X=X._replace(data=read_only(values)))
-    return problem._replace(block=block, norms=norms, mean_norm=norms.mean()), shares
+    return problem._replace(block=block, norms=norms), shares
 
 
 def solve(problem: Problem, state: State, control: Control, n_parts: int = 1) -> None:
@@ -177,13 +178,13 @@ def solve(problem: Problem, state: State, control: Control, n_parts: int = 1) ->
     is_hard = problem.hessian * problem.mean_cost * problem.mean_norm > _WIDE_CONDITION
     is_evened = is_hard and _fits_every_row(problem) and not is_dense(problem.block.X)
     problem, shares = _evened(problem, problem.block.X) if is_evened else (problem, _NO_SHARES)
-    offsets, mean_norm = np.array([0, len(problem.norms)]), np.array([problem.mean_norm])
+    mean_norm = np.array([problem.norms.mean() if is_evened else problem.mean_norm])
     if problem.n_classes:
         most_visits = int(LONGEST_CALL / row_cost(problem.block.X) / problem.n_panels) + 1
         ascend(problem, state, control, _bias_square(problem, mean_norm).item(), most_visits)
         return
-    given = problem, offsets, mean_norm, np.array([control.max_iter]), control, n_parts, shares
-    weights, (lanes,), (active,) = solve_blocks(*given)
+    given = np.array([0, len(problem.norms)]), mean_norm, np.array([control.max_iter])
+    weights, (lanes,), (active,) = solve_blocks(problem, *given, control, n_parts, shares)
     weights[0, : len(shares)] *= np.sqrt(shares)[:, np.newaxis]
     if (lanes["objective"] < np.where(active, _DIVERGED * problem.constant.loss, np.inf)).all():
         state.weights, state.active = weights, active
