@@ -307,6 +307,15 @@ def test_sparse_counts_too_close_for_float32_are_told_apart():
     assert np.abs(javelina.PoissonRegressor().fit(X, y).predict(X) - y).max() < 0.01
 
 
+@LAYOUTS
+@pytest.mark.parametrize("count", [2e4, 1e10])
+def test_poisson_finds_large_counts_from_a_rate_of_one(count, layout):
+    """Without an intercept the first step is about as long as the counts are large."""
+    X, y = np.tile(np.eye(150), (2, 1)), np.tile(count * np.linspace(1, 2, 150), 2)
+    model = javelina.PoissonRegressor(alpha=1e-3, fit_intercept=False).fit(layout(X), y)
+    np.testing.assert_allclose(model.predict(X), y, rtol=1e-3)
+
+
 def test_svr_stops_at_a_vertex(monkeypatch):
     """At so small a C every row pulls with all its cost, and the weights are the columns' sums."""
     X = np.random.default_rng(0).normal(size=(500, 4)) / 4

@@ -18,6 +18,7 @@ CUTS = 0.01, 0.9  # the part of a bracket in which a trial may fall
 _SUFFICIENT_DECREASE = 1e-4
 _CURVATURE = 0.9
 _EXPANSION = 4.0
+_EXPONENTIAL = 1e30  # A value that has grown so many times is no ramp, and its minimum is far back.
 
 # The value and the slope where the line begins, and at the lengths that bracket its minimum.
 _ENDS = [end + part for end in ("low", "high") for part in ("", "_value", "_slope")]
@@ -35,7 +36,7 @@ def _interpolate(line: Any, cuts: tuple[float, float]) -> float:
     span = line.high - line.low
     rise = 2 * (line.high_value - line.low_value - line.low_slope * span) / span
     part, ramp = -line.low_slope / rise, rise / (line.high_slope - line.low_slope)
-    if ramp <= 1:
+    if ramp <= 1 and line.high_value < _EXPONENTIAL * line.low_value:
         part = 1 - max(ramp, 0.0) * line.high_slope / (line.high_slope - line.low_slope)
     part = min(part, cuts[1]) if part > cuts[0] else cuts[0]
     return line.low + part * span  # type: ignore[no-any-return]

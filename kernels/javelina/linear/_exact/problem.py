@@ -72,11 +72,9 @@ class Problem(NamedTuple):
     def hessian(self) -> float:
         """A usual size of the loss's second derivative."""
         loss = self.block.loss.properties
-        return (
-            _STEEPEST / self.constant.spread.min()
-            if loss.has_corner
-            else min(loss.max_hessian, max(_STEEPEST, self.constant.spread.max()))
-        )
+        if loss.has_corner:
+            return float(_STEEPEST / self.constant.spread.min())
+        return float(min(loss.max_hessian, max(_STEEPEST, self.constant.spread.max())))
 
     def baseline(self, n_rows: int | Array | None = None) -> Array:
         """The constant's loss, less a few rows' part: a wild value is fitted without learning."""

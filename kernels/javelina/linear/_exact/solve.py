@@ -24,8 +24,7 @@ from javelina.runtime.parallel.team import INLINE_WORK, Team, thread_count
 from javelina.runtime.simd import LANES
 
 # Up to this many outputs, one at a time is faster than 16 lanes that are mostly empty.
-_FEW_DENSE_OUTPUTS = 4
-_FEW_SPARSE_OUTPUTS = 2
+_FEW_OUTPUTS, _FEW_WIDE_OUTPUTS = 4, 2  # The second is for sparse rows of many features.
 _ENTRIES_PER_BLOCK_ROW = 64  # A block holds as much for each row as this many entries take.
 _FEW_FEATURES = 1000  # 16 lanes of this many weights stay in cache
 
@@ -51,8 +50,8 @@ class Settings(NamedTuple):
             return 1
         if stored_entries(X) < INLINE_WORK // LANES and X.shape[1] < _FEW_FEATURES:
             return LANES  # a small job is mostly its outer loop, so run only one
-        few = _FEW_DENSE_OUTPUTS if isinstance(X, np.ndarray) else _FEW_SPARSE_OUTPUTS
-        return 1 if n_outputs <= few else LANES
+        is_compact = isinstance(X, np.ndarray) or X.shape[1] < _FEW_FEATURES
+        return 1 if n_outputs <= (_FEW_OUTPUTS if is_compact else _FEW_WIDE_OUTPUTS) else LANES
 
 
 class Outcome(NamedTuple):

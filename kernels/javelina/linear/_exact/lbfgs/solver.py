@@ -82,7 +82,7 @@ def memory(X: Matrix, n_outputs: int) -> int:
     n_rows, n_features = X.shape
     height, width = tile_shape(n_features)
     n_shards = len(row_shards(n_rows, n_features, n_outputs))
-    vectors = n_outputs * (N_VECTORS + 2 * _MEMORY + 4) + n_shards * (n_outputs + height)
+    vectors = n_outputs * (N_VECTORS + 2 * _MEMORY + 4 + height) + n_shards * (n_outputs + height)
     return int(8 * width * vectors + 12 * n_outputs * n_rows + factor_bytes(X, n_outputs))
 
 
