@@ -12,6 +12,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit
 import javelina
 from javelina import ElasticNet, ElasticNetCV, Lasso, LassoCV, LinearSVR, Ridge, RidgeCV
 from javelina._data.rows import read_only
+from javelina.linear._exact import axes
 from javelina.linear._exact.dual import solver as dual
 from javelina.linear._exact.least_squares import elastic_net
 from javelina.linear._exact.newton import solver as newton
@@ -523,3 +524,11 @@ def test_peak_memory(model, shape, most):
     y = np.exp(X[:, 0] / 2)
     model.fit(X, y)
     assert peak_memory(lambda: model.fit(X, y)) < most
+
+
+def test_the_principal_axes_count_their_copy_of_the_rows(monkeypatch):
+    X, y, weights = generated((40, 4000))
+    asked = []
+    monkeypatch.setattr(axes, "require_memory", lambda needed, *_: asked.append(needed))
+    javelina.PoissonRegressor().fit(X, np.abs(y), weights)
+    assert max(asked) >= X[weights > 0].nbytes
