@@ -30,7 +30,7 @@ class _LossRegressor(ExactRegressor):
         given = samples.X, Values(samples.Y), self._settings(samples)
         fitted = fit(*given, sample_weight=samples.weights, start=self._last_model(1), **options)
         self._warn_of(fitted.outcome)
-        is_liblinears = isinstance(self, LinearSVR)  # float64, with an array as the intercept
+        is_liblinears = isinstance(self, LinearSVR)  # It is float64, with a vector intercept.
         self._store(None if is_liblinears else samples, *fitted[:2], is_liblinears)
         self.n_iter_ = int(fitted.n_iter[0])
         return self

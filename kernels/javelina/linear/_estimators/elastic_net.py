@@ -164,7 +164,7 @@ class LassoCV(_Descended):
         splits: Any = 5 if self.cv is None else self.cv
         if not (type(splits) is int and 1 < splits <= len(samples.Y) and weights is None):
             splits = split(check_cv(splits), samples.X, samples.Y[:, 0], weights, for_splitter)
-        if weights is not None:  # rows without weight can score no model
+        if weights is not None:  # Rows without weight can score no model.
             splits = [fold for fold in splits if weights[fold[1]].any()]
         if not splits:
             raise ValueError("No fold of cv has a row with a positive weight to score.")

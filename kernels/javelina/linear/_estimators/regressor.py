@@ -18,7 +18,7 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.blas import blas_threads
 
 _FLAGS = "copy_X", "positive", "store_cv_results", "alpha_per_target"
-_SMALL = 8192  # entries; no BLAS divides a product of so few among threads
+_SMALL = 8192  # No BLAS divides a product of so few entries among threads.
 
 
 def repeatable_blas(samples: Samples, by_moments: bool = False) -> AbstractContextManager[None]:

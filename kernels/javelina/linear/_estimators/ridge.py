@@ -31,7 +31,7 @@ from javelina.runtime.parallel.blas import blas_threads
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_SMALL_SYSTEM = 256  # unknowns: factoring so few costs less than iterating on any sparse table
+_SMALL_SYSTEM = 256  # Factoring so few unknowns costs less than iterating on any sparse table.
 _LARGEST = float(np.finfo(float).max)
 
 

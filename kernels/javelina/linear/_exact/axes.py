@@ -17,8 +17,8 @@ from javelina.runtime.parallel.blas import blas_threads
 # Each limit keeps one call of LAPACK, which Ctrl-C cannot cut short, to a second or two.
 _MOST_ROWS = 2000
 _LARGEST_SVD = 4e9  # rows² × features
-_WIDEST_SPECTRUM = 1e11  # beyond it, the largest axis rounds away the usual ones
-_ROUNDING = 1e-15  # of the products' trace
+_WIDEST_SPECTRUM = 1e11  # Beyond it, the largest axis rounds away the usual ones.
+_ROUNDING = 1e-15  # Rounding moves the rows' products by this part of their trace.
 
 
 def cost(problem: Problem) -> float:
@@ -46,7 +46,7 @@ def solve(solver: Solver, problem: Problem, state: State, control: Control) -> b
         if by_products:
             squares, left = np.linalg.eigh(table @ table.T)
             sizes = np.sqrt(np.maximum(squares, noise))
-            mix = left / sizes  # the axes are `mix.T @ table`
+            mix = left / sizes  # The axes are `mix.T @ table`.
         else:
             left, sizes, table = np.linalg.svd(table, full_matrices=False)
             mix = np.eye(len(rows))

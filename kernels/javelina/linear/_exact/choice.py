@@ -26,8 +26,8 @@ _MOST_SWEEPS = 400
 _PATIENCE = 2  # Descent may cost this many times the estimate for L-BFGS before it hands over.
 _STEPS_UNLESS_SEPARABLE = 15  # If Newton's method needs more, descent will be quicker.
 _SWEEPS_IF_SEPARABLE = 700
-_STIFF_ITERATIONS = 200  # of L-BFGS, before Newton's method takes over
-_FIRST_STEPS = 100  # of a Newton method, before it is led through stages
+_STIFF_ITERATIONS = 200  # Newton's method takes over from L-BFGS after so many.
+_FIRST_STEPS = 100  # A Newton method that needs more is led through stages.
 _EASY_CONDITION = 100.0
 _STAGE_GROWTH = 10.0
 _STAGE_STEPS = 25
@@ -41,7 +41,7 @@ def solve_penalised(problem: Problem, state: State, control: Control) -> None:
         _solve_in_stages(proximal.solve, problem, state, control)
         return
     suits_lbfgs = problem.block.loss.properties.is_smooth and lbfgs.suits(problem.block.X)
-    is_stiff = math.isinf(problem.block.loss.properties.max_hessian)  # a corner, or an exponential
+    is_stiff = math.isinf(problem.block.loss.properties.max_hessian)  # It has a corner, or exp().
     if np.count_nonzero(state.active) and not state.is_warm:
         n_parts, sweeps = _plan_descent(problem, state, control, suits_lbfgs, is_stiff)
         is_wanted = sweeps or (problem.may_separate and not suits_lbfgs)

@@ -26,17 +26,17 @@ from javelina.runtime.simd import LANES
 # Up to this many outputs, one at a time is faster than 16 lanes that are mostly empty.
 _FEW_OUTPUTS, _FEW_WIDE_OUTPUTS = 4, 2  # The second is for sparse rows of many features.
 _ENTRIES_PER_BLOCK_ROW = 64  # A block holds as much for each row as this many entries take.
-_FEW_FEATURES = 1000  # 16 lanes of this many weights stay in cache
+_FEW_FEATURES = 1000  # Sixteen lanes of this many weights stay in cache.
 
 
 class Settings(NamedTuple):
     loss: Loss
-    C: float  # infinite for no penalty
+    C: float  # An infinite one means no penalty.
     penalty: Regulariser
     tol: float
     max_iter: int
     seed: int = 0
-    intercept_scaling: float = 1.0  # the constant feature, if its weight is penalised
+    intercept_scaling: float = 1.0  # This is the constant feature, if its weight is penalised.
 
     @property
     def is_proximal(self) -> bool:
@@ -46,10 +46,10 @@ class Settings(NamedTuple):
         return Control(self.tol, self.max_iter, self.seed, n_jobs)
 
     def lanes_for(self, X: Matrix, n_outputs: int) -> int:
-        if self.is_proximal or n_outputs == 1:  # outputs with zeros of their own share no work
+        if self.is_proximal or n_outputs == 1:  # Outputs with unlike zeros share no work.
             return 1
         if stored_entries(X) < INLINE_WORK // LANES and X.shape[1] < _FEW_FEATURES:
-            return LANES  # a small job is mostly its outer loop, so run only one
+            return LANES  # A small job is mostly its outer loop, so run only one.
         is_compact = isinstance(X, np.ndarray) or X.shape[1] < _FEW_FEATURES
         return 1 if n_outputs <= (_FEW_OUTPUTS if is_compact else _FEW_WIDE_OUTPUTS) else LANES
 
@@ -73,7 +73,7 @@ def block_memory(X: Matrix, n_outputs: int, settings: Settings, is_multinomial: 
     if settings.is_proximal:
         return proximal.memory(X, width)
     row_bytes = 40  # The table keeps a row's number, cost, norm and target.
-    if math.isinf(settings.C):  # each stage's scores are kept for the next
+    if math.isinf(settings.C):  # Each stage's scores are kept for the next.
         row_bytes += 64 * n_outputs if is_multinomial else 8 * width + 64
     own = dual.memory(X, width), newton.memory(X, width, is_multinomial), lbfgs.memory(X, width)
     return int(row_bytes * X.shape[0]) + max(own)

@@ -25,11 +25,11 @@ from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import write
 
-_SWEEPS_BETWEEN_CHECKS = 12  # full ones; inactive rows come back at a check
-_LEAST_SWEEP = 64  # a sweep counts as at least 1/64 of a full one, so that checks go on
-_VISITS_PER_FEATURE = 0.5  # between two sums of ‖w‖², so that wide weights cost little beside rows
-LEAST_GAP = 1e-6  # of the objective: float32 can show no less
-_WEAK = 1.1  # a weak model's objective, times this, exceeds a constant model's loss
+_SWEEPS_BETWEEN_CHECKS = 12  # These are full ones. Inactive rows come back at a check.
+_LEAST_SWEEP = 64  # A sweep counts as at least 1/64 of a full one, so that checks go on.
+_VISITS_PER_FEATURE = 0.5  # They pass between sums of ‖w‖², so that wide weights cost little.
+LEAST_GAP = 1e-6  # Float32 can show no smaller part of the objective.
+_WEAK = 1.1  # A weak model's objective, times this, exceeds a constant model's loss.
 
 RUN = np.dtype(
     [
@@ -44,7 +44,7 @@ RUN = np.dtype(
 LANE = np.dtype(
     [
         ("n_iter", np.int64),
-        ("tol", np.float64),  # the part of the objective that the last check allowed the gap
+        ("tol", np.float64),  # The last check allowed the gap this part of the objective.
         # Rounding may hold the gap at `noise`. A free intercept may curve by only 1 / `leeway`.
         *((name, np.float64) for name in ("noise", "checked_gap", "leeway")),
         *((name, np.float64) for name in ("baseline", "centre", "ridge", "objective", "last_gap")),
@@ -64,12 +64,12 @@ class Descent(NamedTuple):
     lanes: Array  # (blocks, lanes) of LANE
     factors: Array  # (blocks, 2, lanes)
     bias_square: Array  # (blocks, lanes)
-    masks: Array  # as in `Problem`
+    masks: Array  # See `Problem`.
     capped: Array  # Only a lone block has capped columns.
-    shares: Array  # (features,), or empty if none is capped
-    centres: Array  # (features, lanes), likewise
-    weights: Array  # (blocks, features + 1, lanes) float32, at first zero but for the intercepts
-    duals: Array  # scratch, like the next two: (most rows, lanes)
+    shares: Array  # (features,), or empty
+    centres: Array  # (features, lanes), or empty
+    weights: Array  # (blocks, features + 1, lanes) float32. Only the intercepts begin nonzero.
+    duals: Array  # (most rows, lanes). This and the next two are scratch.
     order: Array  # (most rows,)
     sums: Array  # (4, lanes)
 

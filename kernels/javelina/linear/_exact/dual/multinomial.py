@@ -37,7 +37,7 @@ class Ascent(NamedTuple):
     weights: Array  # (panels, features, LANES)
     intercepts: Array  # (panels × LANES,) float64
     bias_square: float
-    duals: Array  # (rows, panels × LANES): q − truth
+    duals: Array  # (rows, panels × LANES). Each holds q − truth.
     norms: Array
     work: Array  # (3, panels × LANES) float64
 

@@ -17,7 +17,7 @@ from javelina.linear._exact.dual.sweep import SWEEP, SweepBuffers
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 
-MOST_PARTS = 4  # more need so many more sweeps that they gain nothing
+MOST_PARTS = 4  # More need so many more sweeps that they gain nothing.
 DAMPING_PER_PART = 0.65
 _MERGES_PER_SWEEP = 4
 

@@ -20,21 +20,21 @@ from javelina.runtime.compiler.jit import inline, kernel, kernel_factory
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import prefetch, read, write
 
-_AHEAD = 4  # rows between the three stages of prefetching
+_AHEAD = 4  # So many rows lie between the three stages of prefetching.
 _PREFETCHED_ENTRIES = 128
-_CACHED_WEIGHTS = 1 << 19  # 2 MB in float32: beyond it, most of a row's weights miss the L2 cache
-_BELOW_ONE = 1 - 1e-5  # so that rounding cannot make what is left of a length negative
-LOSS, GAP, PULL, MASS = range(4)  # the last two are the intercept's, and only a check sums them
+_CACHED_WEIGHTS = 1 << 19  # With more, most of a row's weights miss the L2 cache.
+_BELOW_ONE = 1 - 1e-5  # Rounding must not make what is left of a length negative.
+LOSS, GAP, PULL, MASS = range(4)  # The last two are the intercept's, and only a check sums them.
 
 
 class SweepBuffers(NamedTuple):
-    weights: Array  # (features + 1, lanes); its dtype is the one that a sweep computes in
+    weights: Array  # (features + 1, lanes). A sweep computes in its dtype.
     duals: Array  # (rows, lanes)
-    bias_square: Array  # (lanes,): the square of the constant feature behind the intercept
-    norms: Array  # each row's squared length
-    order: Array  # positions in the block's rows; the active set comes first
-    sums: Array  # (4, lanes) float64, added to by each sweep
-    masks: Array  # as in `Problem`. A row's entries in the masked columns are its last.
+    bias_square: Array  # (lanes,). This is the square of the intercept's constant feature.
+    norms: Array  # These are the rows' squared lengths.
+    order: Array  # It lists positions in the block's rows, with the active set first.
+    sums: Array  # (4, lanes) float64. Each sweep adds to them.
+    masks: Array  # See `Problem`. A row's entries in the masked columns are its last.
 
 
 @inline

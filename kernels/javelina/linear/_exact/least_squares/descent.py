@@ -25,18 +25,18 @@ from javelina.linear._exact.stopping import compiled_allowed_gaps
 from javelina.linear._penalties import Penalty
 from javelina.runtime.compiler.jit import kernel
 
-_STAGE = 0.2  # a small L1 strength is reached through stages, so that few weights enter at once
+_STAGE = 0.2  # A small L1 strength is reached through stages, so that few weights enter at once.
 _STAGE_TOL = 0.1
-_NEARLY = 0.9  # a weight whose pull is this near the L1 strength may enter during a round
-_CYCLES = 8  # in a round, each of some sweeps and conjugate steps
-_CRAWLING = 0.7  # a sweep's progress beside the last one's
-_FORCING = 0.05  # of the squared residual of conjugate gradients
-_STALLED = 1e-24  # of the targets' square: less progress in a sweep is rounding
-_WILD_START = 1e8  # of the targets' square: undoing such weights would leave only rounding
+_NEARLY = 0.9  # A weight whose pull is this near the L1 strength may enter during a round.
+_CYCLES = 8  # A round has so many, each of some sweeps and conjugate steps.
+_CRAWLING = 0.7  # A sweep crawls if it makes more than this part of the last one's progress.
+_FORCING = 0.05  # Conjugate gradients cut their squared residual to this part.
+_STALLED = 1e-24  # A sweep that gains less of the targets' square only rounds.
+_WILD_START = 1e8  # Undoing scores so many times the targets' square would leave only rounding.
 
 POINT = np.dtype(
     [
-        *((name, np.float64) for name in ("l1", "l2", "level", "gap")),  # `level`: the stage's L1
+        *((name, np.float64) for name in ("l1", "l2", "level", "gap")),  # A stage has an L1 level.
         *((name, np.int64) for name in ("n_iter", "is_stalled", "is_open")),
     ]
 )
@@ -45,8 +45,8 @@ POINT = np.dtype(
 class Rule(NamedTuple):
     positive: bool
     tol: float
-    max_iter: int  # rounds at a point
-    ample: float = 0.0  # a gap of this part of the targets' square is always small enough
+    max_iter: int  # It bounds the rounds at each point.
+    ample: float = 0.0  # A gap of this part of the targets' square is always small enough.
 
 
 @kernel

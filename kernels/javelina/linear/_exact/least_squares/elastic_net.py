@@ -16,16 +16,16 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 _SMALL = 1 << 16  # entries
-_LONGEST_ROW = 500  # whose products cost as much as the sweeps of one model
-_PATH_COST = 8  # in single models
-_FEW_FOLDS = 20  # merging the moments of all others costs their number squared
-_FOLD_BYTES = 1 << 27  # of all running folds, unless two need more
+_LONGEST_ROW = 500  # The products of so long a row cost as much as the sweeps of one model.
+_PATH_COST = 8  # A path costs as much as so many single models.
+_FEW_FOLDS = 20  # Merging the moments of all other folds costs their number squared.
+_FOLD_BYTES = 1 << 27  # The running folds share this, unless two need more.
 
 
 class Path(NamedTuple):
     coef: Array  # (points, features)
     intercept: Array
-    points: Array  # of `descent.POINT`
+    points: Array  # (points,) of `descent.POINT`
 
     def errors(self, test: Samples | Moments) -> Array:
         """Each model's mean squared error."""
@@ -133,7 +133,7 @@ class Design:
         return Path(coef.reshape(-1, size), intercept.ravel(), points.ravel())
 
 
-Fold = tuple[Samples, Samples] | tuple[Moments, Moments]  # the rows to fit, and those to score
+Fold = tuple[Samples, Samples] | tuple[Moments, Moments]  # The first is fitted, the second scored.
 
 
 def folds_of(samples: Samples, splits: Any, team: Team) -> tuple[Samples | Moments, list[Fold]]:

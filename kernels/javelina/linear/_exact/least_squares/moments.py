@@ -24,20 +24,20 @@ from javelina.runtime.memory import aligned_zeros, require_memory, round_up
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 from javelina.runtime.simd.machine import read, write
 
-BLOCK_ENTRIES = 1 << 17  # stay in cache between their copy and their products
+BLOCK_ENTRIES = 1 << 17  # So many stay in cache between their copy and their products.
 _FULL = 0.05  # From this density on, columns are multiplied faster as dense ones.
-_FAR = 16  # spreads from zero
-_HEIGHT = 64  # of a tile
+_FAR = 16  # A column that lies so many spreads from zero is shifted.
+_HEIGHT = 64  # A tile has so many rows.
 _AHEAD = 16  # rows
-_ALIASED = 64  # rows whose width is a multiple of this crowd into a few sets of the cache
-_PRODUCTS_PER_CALL = 1 << 30  # so that Ctrl-C is prompt
+_ALIASED = 64  # Rows whose width is a multiple of this crowd into a few sets of the cache.
+_PRODUCTS_PER_CALL = 1 << 30  # More would delay Ctrl-C.
 
 
 class Samples(NamedTuple):
-    X: Any  # a checked matrix
+    X: Any  # It has been checked.
     Y: Array  # (rows, targets)
     weights: Array | None
-    rows: Array  # those that count, each with a positive weight
+    rows: Array  # Only these count, and each has a positive weight.
     fit_intercept: bool
 
     def on(self, rows: Array) -> "Samples":
@@ -67,9 +67,9 @@ def samples_of(X: Matrix, y: Array, weights: Array | None, fit_intercept: bool) 
 
 class Moments(NamedTuple):
     weight: float
-    means: Array  # of the features, then of the targets
-    products: Array  # (features, features + targets), about the means
-    squares: Array  # of the targets, likewise
+    means: Array  # The features' come first, and then the targets'.
+    products: Array  # (features, features + targets). They are taken about the means.
+    squares: Array  # These are the targets' own, about their means too.
 
     def merged(self, other: "Moments") -> "Moments":
         """By Chan, Golub and LeVeque's formula, which subtracts no two sums."""
@@ -132,7 +132,7 @@ def sum_blocks(
             add_block(slice(start, min(start + step, last)), total)
         return total
 
-    most = max(2, int(entries) // (32 * math.prod(shape)) * 2)  # so that the parts take little room
+    most = max(2, int(entries) // (32 * math.prod(shape)) * 2)  # The parts then take little room.
     with np.errstate(all="ignore"), team:  # A caller need not close a team made for this sum.
         return reduce(iadd, team.map_rows(part, length, entries * cost, most=most))
 

@@ -27,14 +27,14 @@ from javelina.runtime.parallel.blas import thread_local_limit
 from javelina.runtime.parallel.tasks import run_tasks
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-_COLLINEAR = 1e-10  # of a column's square: a smaller pivot may be mere rounding
-_ROUNDING = 1e-13  # of an eigenvalue of the correlations
-_UNINVOLVED = 1e-11  # a smaller part of a column in a dependence is rounding
-_LEAST_ALPHA = 1e-11  # of the rows' squares: below it, repeated rows would amplify rounding
-_DOMINANT = 1e5  # a column's square, over that of the others, whose digits it would hide
-_FEW_ALPHAS = 8  # so many factors cost less than one eigendecomposition
-_AT_ONCE = 3  # factors of the rows' products, each as large as they are
-_THREADED_ROWS = 400  # fewer are factored before a second thread has helped
+_COLLINEAR = 1e-10  # A pivot under this part of its column's square may be mere rounding.
+_ROUNDING = 1e-13  # An eigenvalue of the correlations is uncertain by this much.
+_UNINVOLVED = 1e-11  # A smaller part of a column in a dependence is rounding.
+_LEAST_ALPHA = 1e-11  # Under this part of their squares, repeated rows would amplify rounding.
+_DOMINANT = 1e5  # A column whose square is so many times the others' would hide their digits.
+_FEW_ALPHAS = 8  # So many factors cost less than one eigendecomposition.
+_AT_ONCE = 3  # Each factor that is being made is as large as the rows' products.
+_THREADED_ROWS = 400  # Fewer are factored before a second thread has helped.
 
 
 def _penalised(matrix: Array, penalty: Any) -> Array:

@@ -10,18 +10,18 @@ from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.team import Team, shard_ranges
 from javelina.runtime.simd.machine import read, write
 
-_TILE_ENTRIES = 1 << 16  # a tile of dense rows stays in cache while it is transposed
+_TILE_ENTRIES = 1 << 16  # A tile of dense rows stays in cache while it is transposed.
 _CENTRE_SAMPLE = 64
-_CENTRED_AT_ONCE = 512  # columns, so that their sorted samples take little room
-_LEAST_TILE_ROWS = 32  # so that whole cache lines are written
+_CENTRED_AT_ONCE = 512  # The sorted samples of so many columns take little room.
+_LEAST_TILE_ROWS = 32  # With so many, whole cache lines are written.
 
 
 class Columns(NamedTuple):
     """A float64 copy: one dtype keeps the solver's specialisations to two."""
 
-    transposed: Rows  # (features + 1, rows); the last is the intercept's column of ones
-    means: Array  # (features,): what was subtracted from each column
-    shards: list[tuple[int, int]]  # ranges of columns with about equal numbers of entries
+    transposed: Rows  # (features + 1, rows). The last is the intercept's column of ones.
+    means: Array  # (features,). These were subtracted from the columns.
+    shards: list[tuple[int, int]]  # These ranges of columns have about equal numbers of entries.
 
 
 @kernel

@@ -19,8 +19,8 @@ from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import read, write
 
-_MOST_BLOCKINGS = 4  # of conjugate gradients: the signs still change, which only a sweep can do
-_DAMPING = 1e-14  # of the diagonal: collinear columns have no curvature
+_MOST_BLOCKINGS = 4  # After so many the signs are still changing, which takes a sweep.
+_DAMPING = 1e-14  # This part of the diagonal gives collinear columns some curvature.
 
 WEIGHTS, PULLS, FIRST_PULLS, DIAGONAL, OFFSETS = range(5)
 N_VECTORS = 7  # Conjugate gradients have the last two, and borrow the pulls.
@@ -36,16 +36,16 @@ class Quadratic(NamedTuple):
     - in a model, each output's fall in the scores, then the sum of those times `coupling`, then 1.
     """
 
-    matrix: Rows  # the Gram matrix, or the columns
+    matrix: Rows  # It holds the Gram matrix, or the columns.
     is_gram: bool
-    square: float  # of the targets
+    square: float  # This is the sum of the targets' squares.
     positive: bool
     n_penalised: int  # Any later weights are free.
     vectors: Array  # (N_VECTORS, weights)
     state: Array
-    work: Array  # of the same size, and twice that in a model
+    work: Array  # It has the state's size, or twice that in a model.
     members: Array  # The weights in play come first.
-    places: Array = np.empty((0, 2), np.int64)  # each weight's column, and where its output begins
+    places: Array = np.empty((0, 2), np.int64)  # Each is a column and its output's origin.
     hessian: Array = np.empty((0, 0))  # (outputs, rows). A row's is diag(hessian) − zzᵀ,
     coupling: Array = np.empty((0, 0))  # for these z if the outputs are classes.
 

@@ -14,8 +14,8 @@ from javelina.runtime.parallel.team import stop_if_cancelled
 _SWEEPS_PER_ROUND = 4
 _MAX_ROUNDS = 3  # Beyond them the model is better renewed than refined.
 _LEAST_STEPS = 10  # A call of conjugate gradients may take these, however large the table.
-_CRAWLING = 0.5  # a sweep's progress beside the last one's
-_MAX_FACES = 3  # in a round; each has fewer nonzero weights than the last
+_CRAWLING = 0.5  # A sweep crawls if it makes more than this part of the last one's progress.
+_MAX_FACES = 3  # In a round, each face has fewer nonzero weights than the last.
 _MAX_BACKTRACKS = 4
 _CUTS = 0.25, 0.25  # The path bends where a weight stops, so no parabola fits it.
 

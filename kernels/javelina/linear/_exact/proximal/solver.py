@@ -22,7 +22,7 @@ from javelina.linear._exact.row_loss import RowLoss
 from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
 from javelina.runtime.parallel.team import Team
 
-_LEAST_GROWTH = 500  # of the working set in a step; beyond that it at most triples
+_LEAST_GROWTH = 500  # The working set may always gain so many. Beyond that it at most triples.
 _GROWTH = 2
 # The model's squared residual falls by the relative gap, within these limits. A tighter inner
 # solve wastes sweeps, and a looser one adds Newton steps.
@@ -32,11 +32,11 @@ _TIGHTEST_FORCING = 1e-6
 # gradient, keeps Newton's step within what a line search can take back.
 _LEAST_HESSIAN = 1e-4
 _CONJUGATE_STEPS = 30  # Each Newton step adds one, since a slow fit has ill-conditioned columns.
-_MAX_IDLE_STEPS = 3  # steps that promise less than rounding hides are the last that can help
-_ROW_VECTORS = 10  # float64, for each output
+_MAX_IDLE_STEPS = 3  # Steps that promise less than rounding hides are the last that can help.
+_ROW_VECTORS = 10  # These are in float64, and each output has its own.
 _FEATURE_VECTORS = 20
 
-Coordinates = tuple[Array, Array]  # the outputs and the columns of some weights
+Coordinates = tuple[Array, Array]  # They are the outputs and the columns of some weights.
 
 
 def memory(X: Matrix, n_outputs: int) -> int:
@@ -159,7 +159,7 @@ def solve(problem: Problem, state: State, control: Control) -> None:
         _iterate(problem, _Iterate(problem, weights, team), state, control)
     weights[:, -1] -= (weights[:, :-1] * means).sum(axis=1)
     if problem.n_classes and problem.penalty.has_free_intercept:
-        weights[:, -1] -= weights[:, -1].mean()  # only their differences matter
+        weights[:, -1] -= weights[:, -1].mean()  # Only their differences matter.
     state.put(0, weights)
 
 
