@@ -22,7 +22,7 @@ from javelina.linear._losses import Loss
 from javelina.linear._model import LinearClassifier, dense_coef, in_precision_of
 from javelina.linear._penalties import Penalty, Regulariser
 
-# scikit-learn's default for a parameter that is on its way out. It stands for ours.
+# scikit-learn gives this default to a parameter that is on its way out. It stands for ours.
 DEPRECATED = Hidden(validation.one_of("deprecated"))
 
 
@@ -34,7 +34,7 @@ class ExactModel(Estimator):
     """Runs to the optimum of a convex objective."""
 
     _draws_a_seed = False  # Any order of the rows leads to the same optimum.
-    _separable = "the classes separable", "a finite C"  # what leaves no optimum, and the way out
+    _separable = "the classes separable", "a finite C"  # A warning names this cause and this cure.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "fit_intercept": ["boolean"],
         "tol": [validation.NON_NEGATIVE],

@@ -10,7 +10,7 @@ from javelina._data.rows import Array, Matrix, stored_entries
 from javelina._data.scores import linear_scores
 from javelina.linear._estimators.logistic import LogisticRegression
 
-_PART_SIZE = 1 << 17  # entries and scores of the rows that are copied at a time: within the cache
+_PART_SIZE = 1 << 17  # So many entries and scores, which are copied at a time, stay in cache.
 
 
 def _log_losses(scores: Array, codes: Array) -> Array:
@@ -28,7 +28,7 @@ def _hits(scores: Array, codes: Array) -> Array:
     return np.asarray(predicted == codes[:, np.newaxis])
 
 
-# Means over the rows. A scorer's checks would cost more than a small fit.
+# These are means over the rows. A scorer's checks would cost more than a small fit.
 _ROW_MEASURES = {
     "accuracy": _hits,
     "neg_log_loss": lambda scores, codes: -_log_losses(scores, codes),

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.memory import require_memory
 
-_SPLIT_BYTES = 40  # a row, at the peak of StratifiedKFold
+_SPLIT_BYTES = 40  # A row takes so many at the peak of StratifiedKFold.
 
 
 def checked_grid(values: Any, name: str, low: float, high: float) -> Array:
@@ -41,7 +41,7 @@ def split(
         folds.append([_checked_rows(rows, len(y)) for rows in sides])
         if weights is not None and not weights[folds[-1][0]].any():
             raise ValueError("A fold of cv has no row with a positive weight to fit.")
-        require_memory(*room)  # for the next: a splitter need not know how many it gives
+        require_memory(*room)  # A splitter need not know how many more folds it will give.
     if not folds:
         raise ValueError("cv gave no folds.")
     return folds

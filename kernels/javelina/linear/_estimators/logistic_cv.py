@@ -30,14 +30,14 @@ from javelina.linear._penalties import PENALTIES, penalty_of
 from javelina.runtime.parallel.tasks import run_tasks
 
 _DEFAULT_GRID = 10
-_LEAST_PARALLEL_WORK = 20_000  # entries × outputs; below it a path mostly holds the GIL
-_WARN = Hidden(one_of("warn"))  # scikit-learn's default for a parameter whose default will change
+_LEAST_PARALLEL_WORK = 20_000  # With fewer entries × outputs, a path mostly holds the GIL.
+_WARN = Hidden(one_of("warn"))  # scikit-learn gives this to a parameter whose default will change.
 
 
 class _Search(NamedTuple):
     """Each begins with the axes (folds, l1_ratios, Cs)."""
 
-    models: Array  # then (outputs, features + 1)
+    models: Array  # Its further axes are (outputs, features + 1).
     scores: Array
     n_iter: Array
     outcome: Outcome

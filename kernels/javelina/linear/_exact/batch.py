@@ -21,9 +21,9 @@ from javelina.linear._exact.table import costs_and_norms
 from javelina.linear._exact.targets import Batch, ClassFactors, Labels
 from javelina.runtime.parallel.team import Team
 
-_USUAL_SWEEPS = 30  # at a condition of 2, which is unit rows at C = 1; they grow in proportion
-_MOST_SWEEPS = 300  # past this, Newton's method would have been faster
-_MOST_PROBLEMS = 150  # a block that costs as much as so many set-ups deserves a choice of solver
+_USUAL_SWEEPS = 30  # Unit rows at C = 1 have a condition of 2, and sweeps grow in proportion.
+_MOST_SWEEPS = 300  # Past this, Newton's method is faster.
+_MOST_PROBLEMS = 150  # A block that costs as much as so many set-ups deserves a choice of solver.
 
 
 def _max_sweeps(problem: Problem, sizes: Array, mean_norm: Array, settings: Settings) -> Array:

@@ -30,9 +30,9 @@ class LinearFit(NamedTuple):
 class BlockFit(NamedTuple):
     """The models of some outputs, as their solver left them."""
 
-    labels: Array  # the outputs' numbers
-    columns: Array | None  # those of `X` that `coef` covers, ascending; None for all
-    coef: Array  # (outputs, columns), float32 or float64, and seldom contiguous
+    labels: Array  # These are the outputs' numbers.
+    columns: Array | None  # `coef` covers these columns of `X`, which ascend, or all if None.
+    coef: Array  # (outputs, columns). It may be float32, and is seldom contiguous.
     intercept: Array
     n_iter: Array
     unconverged: Array
@@ -98,7 +98,7 @@ def fit(X: Matrix, targets: Targets, settings: Settings, **options: Any) -> Line
     """`fit_blocks` with its `options`, and all the weights in one dense float64 array."""
     n_models, width = targets.n_outputs, X.shape[1]
     require_memory(
-        n_models * (8 * width + 4 * min(width, stored_entries(X))),  # with the solvers' own
+        n_models * (8 * width + 4 * min(width, stored_entries(X))),  # The solvers hold a copy.
         f"Fitting {n_models:,} linear models of {width:,} features",
         "Use BinaryRelevance(prune='auto'), which keeps only the large weights, or LabelTree.",
     )

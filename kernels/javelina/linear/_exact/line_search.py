@@ -14,13 +14,13 @@ from javelina.linear._exact.stopping import ROUNDING
 from javelina.runtime.compiler.jit import inline, kernel
 
 MAX_TRIALS = 40
-CUTS = 0.01, 0.9  # the part of a bracket in which a trial may fall
+CUTS = 0.01, 0.9  # A trial falls within this part of its bracket.
 _SUFFICIENT_DECREASE = 1e-4
 _CURVATURE = 0.9
 _EXPANSION = 4.0
 _EXPONENTIAL = 1e30  # A value that has grown so many times is no ramp, and its minimum is far back.
 
-# The value and the slope where the line begins, and at the lengths that bracket its minimum.
+# A line has a value and a slope where it begins, and at the lengths that bracket its minimum.
 _ENDS = [end + part for end in ("low", "high") for part in ("", "_value", "_slope")]
 LINE = [(name, np.float64) for name in ("value", "slope", "length", *_ENDS)]
 _LINE = np.dtype(LINE)

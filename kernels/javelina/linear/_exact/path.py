@@ -15,8 +15,8 @@ from javelina.runtime.memory import require_memory
 
 
 class Path(NamedTuple):
-    models: Array  # (Cs, outputs, features + 1), with the intercept last
-    n_iter: Array  # (Cs,): the most that any output took
+    models: Array  # (Cs, outputs, features + 1). The intercept is last.
+    n_iter: Array  # (Cs,). Each is the most that any output took.
     outcome: Outcome
 
 
@@ -25,8 +25,8 @@ def paths_at_once(
 ) -> int | None:
     """How many paths fit in memory beside all their results. Refuses the job if none does."""
     n_models = n_folds * len(settings) * n_Cs * targets.n_outputs
-    results = 2 * 8 * n_models * (X.shape[1] + 1)  # by path, and gathered
-    each = 12 * stored_entries(X) // n_folds + max(  # a scorer gets a copy of the held-out rows
+    results = 2 * 8 * n_models * (X.shape[1] + 1)  # They are held by path, and again gathered.
+    each = 12 * stored_entries(X) // n_folds + max(  # A scorer copies the held-out rows.
         working_memory(X, targets.n_outputs, one, isinstance(targets, Classes)) for one in settings
     )
     require_memory(

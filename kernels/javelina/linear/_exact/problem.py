@@ -21,21 +21,21 @@ from javelina.linear._penalties import Regulariser
 from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.simd import LANES
 
-NO_CLASS = -1e30  # the intercept of a spare lane, which gives it a probability of 0
+NO_CLASS = -1e30  # This intercept gives a spare lane a probability of 0.
 _WILD_ROWS = 2
 _SEPARABLE_ROWS_PER_FEATURE = 2
-_STEEPEST = 2.0  # stands for the Hessian of a loss that has no bound on it
+_STEEPEST = 2.0  # It stands for the Hessian of a loss that has no bound on it.
 _NO_MASKS = np.empty((0, 1), np.float32)
 
 
 class Problem(NamedTuple):
-    block: Block  # the data and the loss, as the kernels take them
+    block: Block  # It holds the data and the loss, as the kernels take them.
     penalty: Regulariser
     constant: Constant
-    norms: Array  # each row's squared length
+    norms: Array  # Each is a row's squared length.
     mean_norm: float
-    columns: Any = None  # the proximal solver's copy of the rows
-    masks: Array = _NO_MASKS  # (k, lanes) float32: 0 holds a weight of the last k columns at zero
+    columns: Any = None  # The proximal solver has this copy of the rows.
+    masks: Array = _NO_MASKS  # (k, lanes). A float32 0 holds a weight of the last k columns at 0.
 
     @property
     def masked_columns(self) -> slice:
@@ -100,11 +100,11 @@ class Problem(NamedTuple):
 
 @dataclass(slots=True)
 class State:
-    weights: Array  # (panels, features + 1, lanes), in the dtype of the last solver
-    active: Array  # (lanes,): not converged yet. Set it again to go on to a tighter `tol`.
-    n_iter: Array  # (lanes,): summed over the solvers
-    is_warm: bool = False  # the weights are a similar problem's optimum, so worth keeping
-    n_separable: int = 0  # problems whose loss, without a penalty, has no minimum
+    weights: Array  # (panels, features + 1, lanes). The last solver sets the dtype.
+    active: Array  # (lanes,). These have not converged. Set it again to go on to a tighter `tol`.
+    n_iter: Array  # (lanes,). Every solver adds to it.
+    is_warm: bool = False  # The weights are a similar problem's optimum, and so worth keeping.
+    n_separable: int = 0  # So many problems have a loss that, without a penalty, has no minimum.
 
     @classmethod
     def at_constant(cls, problem: Problem) -> "State":

@@ -23,10 +23,10 @@ from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 
 # An output's row of sums ends with a vector of partial sums of each of these.
-LOSS, MASS = -2 * LANES, -LANES  # offsets from the end of the row; the mass is Σ cost × loss″
+LOSS, MASS = -2 * LANES, -LANES  # They count from the row's end. The mass is Σ cost × loss″.
 EXTRA_SUMS = 2 * LANES
 
-Span = tuple[int, int, int]  # the first row, the last, and the one with which the scores begin
+Span = tuple[int, int, int]  # It holds the first row, the last, and the scores' first.
 
 
 @inline

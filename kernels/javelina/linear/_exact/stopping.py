@@ -8,10 +8,10 @@ units of it: the loss's curvature times their variance is at least about gain² 
 
 from javelina.runtime.compiler.jit import inline
 
-ROUNDING = 1e-13  # of the objective
-_AMPLE = 0.1  # a weak model's gap may be `tol` of its gain over this
-_CLEAR = 0.03  # a model that gains this part of the objective needs no smaller gap
-_LEAST_SHARE = 1e-23  # so that an optimum of no weights can be reached
+ROUNDING = 1e-13  # This part of the objective is rounding.
+_AMPLE = 0.1  # A weak model's gap may be `tol` of its gain over this.
+_CLEAR = 0.03  # A model that gains this part of the objective needs no smaller gap.
+_LEAST_SHARE = 1e-23  # It lets an optimum of no weights be reached.
 
 
 def allowed_gaps(tol: float, value: float, ridge: float, baseline: float) -> tuple[float, float]:

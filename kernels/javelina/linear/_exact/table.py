@@ -23,7 +23,7 @@ from javelina.runtime.parallel.team import Team
 
 # Renumbering copies 4 bytes an entry, and a column costs a solver 64 bytes or more.
 _ENTRIES_PER_COLUMN = 16
-_NARROW = 4096  # so few columns stay in cache, used or not
+_NARROW = 4096  # So few columns stay in cache, used or not.
 _LARGEST_SCALE = 1e100  # The square of cost × Σ ‖x‖² must not overflow.
 _SURELY_FITS = 100_000  # With fewer cells × outputs, the estimate of memory would show in the time.
 
@@ -45,7 +45,7 @@ def _divided(X: Matrix, settings: Settings) -> tuple[Matrix, Settings]:
     if math.isfinite(settings.C) and not 0 < C < math.inf:
         raise ValueError(f"C times the square of intercept_scaling={scale:g} is out of range.")
     require_memory(8 * values.size, "intercept_scaling's copy of X", "Leave it at 1.")
-    with np.errstate(over="ignore"):  # `costs_and_norms` refuses an infinity
+    with np.errstate(over="ignore"):  # `costs_and_norms` refuses an infinity.
         values = np.divide(values, scale, dtype=np.float64)
     X = values if isinstance(X, np.ndarray) else csr_from(values, X.indices, X.indptr, X.shape)
     penalty = settings.penalty._replace(strengths=Penalty(l2, l1 * scale))

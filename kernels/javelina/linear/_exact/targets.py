@@ -25,20 +25,20 @@ from javelina.runtime.simd.machine import prefetch, read, write
 _KNOWN_SHIFT = 16
 _NO_VALUES = read_only(np.empty((0, 1)))
 _BITS = 1 << np.arange(LANES)
-_LEAST_PRIOR = 1e-15  # of a class without weight, beside the largest
+_LEAST_PRIOR = 1e-15  # A class without weight gets this part of the largest class's.
 
-# From some labels, and the (2, labels) cost of their negatives and positives, to class weights.
+# It maps labels, and the (2, labels) cost of their negatives and positives, to class weights.
 ClassFactors = Callable[[Array, Array], Array]
 
 
 class BlockTargets(NamedTuple):
     """The targets of a block's rows, in their order."""
 
-    codes: Array  # uint32: a bit a positive lane, then a bit a known lane; or a class number
-    costs: Array  # C times the sample weight
-    factors: Array  # (2, lanes): the class weights of negatives and of positives
-    values: Array = _NO_VALUES  # (rows, lanes), if the targets are real
-    n_classes: int = 0  # of a multinomial problem
+    codes: Array  # Each uint32 is a class number, or has bits for positive and then known lanes.
+    costs: Array  # Each is C times the sample weight.
+    factors: Array  # (2, lanes). They are the class weights of negatives and of positives.
+    values: Array = _NO_VALUES  # (rows, lanes). It is empty unless the targets are real.
+    n_classes: int = 0  # It is 0 unless the problem is multinomial.
 
     def sample(self, kept: Array, factor: float) -> "BlockTargets":
         """Some of the rows, with their costs times `factor`."""
@@ -66,11 +66,11 @@ class BlockTargets(NamedTuple):
 class Constant(NamedTuple):
     """The model of no weights, from which a fit starts and by which it measures its gain."""
 
-    intercept: Array  # (outputs,): about the best
-    loss: Array  # (lanes,): at the best free intercept
-    class_costs: Array  # (classes, lanes); real targets count as two equal classes
-    is_solvable: Array  # (lanes,): whether there is an optimum to look for
-    spread: Array  # (lanes,): of real targets about the intercept, and 1 for classes
+    intercept: Array  # (outputs,). It is about the best.
+    loss: Array  # (lanes,). It is taken at the best free intercept.
+    class_costs: Array  # (classes, lanes). Real targets count as two equal classes.
+    is_solvable: Array  # (lanes,). It says whether there is an optimum to look for.
+    spread: Array  # (lanes,). Real targets lie this far from the intercept, and classes have 1.
 
 
 Encoded = tuple[BlockTargets, Constant]
@@ -159,7 +159,7 @@ def _class_totals(offsets: Array, codes: Array, costs: Array, out: Array) -> Non
     for block in range(n_blocks):
         negatives = positives = zero = simd.full(0, np.float64)
         start, stop = offsets[block], offsets[block + 1]
-        if lanes == 1:  # sixteen rows at a time, in place of sixteen lanes
+        if lanes == 1:  # A vector holds sixteen rows, in place of sixteen lanes.
             for first in range(start, stop, LANES):
                 bits = simd.load_first(codes, first, stop - first)
                 cost = simd.load_first(costs, first, stop - first)
@@ -208,9 +208,9 @@ def _binary(
 
 
 class Labels(NamedTuple):
-    sets: LabelSets | Array  # a single label may be each row's 0 or 1
+    sets: LabelSets | Array  # A single label may be each row's 0 or 1.
     class_factors: ClassFactors | None = None
-    masks: Array | None = None  # (labels, k) bool: which of the last k columns each may use
+    masks: Array | None = None  # (labels, k). A label may use these of the last k columns.
 
     @property
     def n_outputs(self) -> int:
@@ -269,7 +269,7 @@ class Classes(NamedTuple):
 
 
 class Values(NamedTuple):
-    Y: Array  # (rows, outputs), finite
+    Y: Array  # (rows, outputs). All are finite.
 
     @property
     def n_outputs(self) -> int:
@@ -321,7 +321,7 @@ class Batch(NamedTuple):
     """Blocks of binary problems on one matrix. Block `b` has `offsets[b]:offsets[b + 1]`."""
 
     offsets: Array  # int64
-    rows: Array  # int64 row numbers, ascending in a block
+    rows: Array  # The int64 row numbers ascend within a block.
     codes: Array  # They are as in `BlockTargets`.
 
     @staticmethod

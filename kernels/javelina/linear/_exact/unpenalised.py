@@ -14,16 +14,16 @@ from javelina.linear._exact.stopping import ROUNDING
 from javelina.linear._penalties import RIDGE
 from javelina.runtime.parallel.team import Team
 
-# Limits on C × Σ cost × x², which is how far a column's data outweighs its penalty. The weakest
+# These limit C × Σ cost × x², which is how far a column's data outweighs its penalty. The weakest
 # column must reach the second, which leaves room for offsets and near collinearity.
 _FIRST_DOMINANCE = 1e3
 _LAST_DOMINANCE = 1e8
-_WIDEST_SPREAD = 1e-45  # of the columns' squares; one that is weaker still counts as empty
+_WIDEST_SPREAD = 1e-45  # A column whose squares are a smaller part of the largest counts as empty.
 _GROWTH = 1e3
 _MAX_STAGES = 20
-_STAGE_TOL = 1e-10  # the penalty is a small part of the objective, and must be resolved
-_DIVERGING = 1.0  # a separated row's log-odds grow by about log(_GROWTH) = 6.9 a stage
-_DRIFT = 0.01  # of a score: a wild value magnifies the least change of its weight
+_STAGE_TOL = 1e-10  # The penalty is a small part of the objective, and must be resolved.
+_DIVERGING = 1.0  # A separated row's log-odds grow by about log(_GROWTH) = 6.9 a stage.
+_DRIFT = 0.01  # A score may move by this part, as a wild value magnifies any change of its weight.
 
 
 def _column_squares(X: Rows) -> Array:

@@ -19,14 +19,14 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd.machine import read, write
 
-_CHANCE_BITS = 24  # chances are summed in fixed point, so that no row is drawn twice
+_CHANCE_BITS = 24  # Chances are summed in fixed point, so that no row is drawn twice.
 _CERTAIN = 1 << _CHANCE_BITS
-_LONG = 2.0  # times the mean squared length
-_LEAST_MASS = 1e-200  # an output without curvature must not divide by zero
-_LEAST_VARIANCE = 1e-14  # of the second moment, below which the difference is rounding
-# Of the diagonal, so that collinear columns share their weight where rounding hides the penalty.
+_LONG = 2.0  # A row is long from this many times the mean squared length.
+_LEAST_MASS = 1e-200  # An output without curvature must not divide by zero.
+_LEAST_VARIANCE = 1e-14  # A smaller part of the second moment is rounding.
+# This part of the diagonal makes collinear columns share weight where rounding hides the penalty.
 _DAMPING = 1e-11
-_PANEL = 32  # rows of the factor that update the rest together
+_PANEL = 32  # So many rows of the factor update the rest together.
 
 
 class Sample(NamedTuple):
@@ -35,14 +35,14 @@ class Sample(NamedTuple):
     rows: Array  # (outputs, rows) uint32
     weights: Array  # (outputs, rows)
     sizes: Array  # (outputs,)
-    shards: Array  # the first of each range of rows that is drawn from, and the end of the last
-    drawn: Array  # (shards, outputs): the rows that each range gave
+    shards: Array  # These are the edges of the ranges of rows that are drawn from.
+    drawn: Array  # (shards, outputs). It counts the rows that each range gave.
 
 
 class Preconditioner(NamedTuple):
-    means: Array  # (outputs, width), zero at the intercept
-    inverse: Array  # (outputs, width): of the diagonal, or of the factor's; 0 holds an unknown
-    factors: Array  # (outputs, width, width): U of UᵀU, without its diagonal; none until needed
+    means: Array  # (outputs, width). The intercept's is zero.
+    inverse: Array  # (outputs, width). It inverts the diagonal, or U's. A 0 holds an unknown.
+    factors: Array  # (outputs, width, width), or empty. Each is U of UᵀU, less its diagonal.
     is_factored: Array  # (outputs,)
     n_features: int
     fit_intercept: bool

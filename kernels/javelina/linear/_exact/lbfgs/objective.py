@@ -32,8 +32,8 @@ class Costs(NamedTuple):
     """Estimates for one output, in nanoseconds."""
 
     one_pass: float
-    sampled_row: float  # of a factored Hessian
-    factor: float  # the rest of its cost
+    sampled_row: float  # A factored Hessian costs this for each row of its sample.
+    factor: float  # This part of a factored Hessian's cost does not grow with the sample.
 
 
 @lru_cache(maxsize=64)

@@ -19,7 +19,7 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.simd.machine import read, write
 
-# What a model waits for.
+# A model's status says what it waits for.
 FIRST_PASS, PASS, HESSIAN, CONVERGED, STOPPED = range(5)
 
 _COUNTS = "status", "n_iter", "pairs", "oldest", "trials", "idle_steps"
@@ -36,18 +36,18 @@ _MAX_IDLE_STEPS = 3
 _STEPS_PER_ITERATION = 10
 # A step's promised gain estimates the distance to the minimum. It must be this far under `tol`.
 _SAFETY = 1e-3
-_FAST_PROGRESS = 0.05  # the ratio of two gains at which a new Hessian is not worth its cost
-SAMPLE_GROWTH = 2.0  # from one Hessian to the next, and again if a step was too long
+_FAST_PROGRESS = 0.05  # While gains shrink by this ratio, a new Hessian is not worth its cost.
+SAMPLE_GROWTH = 2.0  # Each Hessian's sample grows by this, and again if a step was too long.
 # Older pairs mislead a new factor. But only pairs know how classes interact, so some stay for that.
 _PAIRS_KEPT = 2
 
 
 class Search(NamedTuple):
-    models: Array  # of MODEL
-    vectors: Array  # (5, outputs, width): the five named below
-    history: Array  # (2, memory, outputs, width): the steps s, and the gradient's changes y
-    scalars: Array  # (models, 2, memory): the algorithm's ρ and α
-    thresholds: Array  # (outputs,): the curvature from which a row is sure to be sampled
+    models: Array  # Its dtype is `MODEL`.
+    vectors: Array  # (5, outputs, width). The five are named below.
+    history: Array  # (2, memory, outputs, width). It holds the algorithm's s and y.
+    scalars: Array  # (models, 2, memory). It holds the algorithm's ρ and α.
+    thresholds: Array  # (outputs,). A row of this curvature is sure to be sampled.
 
 
 WEIGHTS, TRIAL, _GRADIENT, _DIRECTION, _SCRATCH = range(5)
@@ -57,7 +57,7 @@ N_VECTORS = 5
 class Policy(NamedTuple):
     tol: float
     max_iter: int
-    last_decrease: float  # the most, as a part of `tol`, after which a small gain ends the search
+    last_decrease: float  # A small gain ends the search only after a step under this part of `tol`.
     stretch: (
         float  # A step is first tried this much longer, for each part of the value it promises.
     )

@@ -38,15 +38,15 @@ from javelina.linear._exact.problem import Control, Problem, State
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.team import Team
 
-_MEMORY = 20  # pairs of a step and the gradient's change
-_ROWS_PER_FEATURE = 6  # in the first Hessian's sample
+_MEMORY = 20  # So many pairs of a step and the gradient's change are kept.
+_ROWS_PER_FEATURE = 6  # The first Hessian's sample has at least so many.
 _LEAST_SAMPLE = 1000
 _MOST_ROWS_PER_FEATURE = 1000  # A larger sample would not save a step.
 _SAMPLE_PER_PASS = 0.2  # On tall data, the first sample costs this part of a pass.
-_PASSES_SAVED = 10  # by a factored Hessian over its diagonal, even where features are uncorrelated
+_PASSES_SAVED = 10  # A factor saves these over a diagonal, even if features are uncorrelated.
 _PASSES_PER_DIAGONAL = 8.0
 _MOST_PASSES_PER_DIAGONAL = 24.0
-# What a Hessian is charged, as a multiple of its cost, and `Policy.last_decrease`.
+# Each pair is a Hessian's price as a multiple of its cost, and `Policy.last_decrease`.
 _USUAL = 0.6, 1.0
 _COUPLED = 1.5, 1e-3  # A class's own Hessian is only a part of the whole.
 _PARTLY_FLAT = 0.3, 0.0  # Rows about to leave the Hessian make a step's gain no guide.
@@ -55,16 +55,16 @@ _STRETCH = 0.7  # The logistic loss flattens as the classes part, so Newton's st
 _THINNING = 10
 _THIN_RUN = 8  # Neighbouring rows share their cache misses.
 _THIN_ROWS = 2000
-_THIN_ROWS_PER_WEIGHT = 10, 1500  # the least and the most, in the rarest class
+_THIN_ROWS_PER_WEIGHT = 10, 1500  # The sample's rarest class stays within these bounds.
 _ROUGH_TOL = 0.1
 _ROUGH_ITERATIONS = 10
 # A sparse row is worth expanding up to this many columns for each entry, and some more.
 _COLUMNS_PER_ENTRY = 16
 _FREE_COLUMNS = 64
-# Typical counts, for an estimate of the whole cost.
+# These typical counts give an estimate of the whole cost.
 _PASSES_IF_FACTORED = 8
 _HESSIANS = 2
-_PASSES_PER_SWEEP = 3  # with a diagonal Hessian, beside the sweeps of dual descent
+_PASSES_PER_SWEEP = 3  # A diagonal Hessian needs so many for each sweep of dual descent.
 _SLOWDOWN_IF_SEPARABLE = 5
 _WEAK_SWEEPS = 5.08  # With fewer, the penalty is nearly the whole Hessian of a multinomial model.
 

@@ -18,10 +18,10 @@ from javelina.runtime.simd.integer_dot import REGISTER_LANES
 from javelina.runtime.simd.lanes import four_sums, load_like
 from javelina.runtime.simd.machine import read, write
 
-WIDTH = 8  # four sums of this many float64 keep two AVX2 multiply-add units busy
-STRIP = max(WIDTH, REGISTER_LANES)  # AVX-512 needs twice as many
+WIDTH = 8  # Four sums of this many float64 keep two AVX2 multiply-add units busy.
+STRIP = max(WIDTH, REGISTER_LANES)  # AVX-512 needs twice as many.
 _REGISTER = STRIP // 2
-_TILE_ENTRIES = 16_384  # a quarter of a 512 kB cache
+_TILE_ENTRIES = 16_384  # They fill a quarter of a 512 kB cache.
 _USUAL_ROWS = 64
 _LEAST_ENTRIES = 2048  # A smaller tile would be mostly calls.
 _CACHED_ENTRIES = 1 << 22  # A smaller table stays in cache, so prefetching only adds work.

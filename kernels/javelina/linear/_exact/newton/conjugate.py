@@ -21,20 +21,20 @@ _MAX_STEPS = 500
 # The bounds on how far a solve reduces rᵀM⁻¹r: the square of an inexact Newton's forcing term.
 _LOOSEST_FORCING = 0.02
 _TIGHTEST_FORCING = 1e-6
-_LEAST_MASS = 1e-12  # of the heaviest lane's: a lane without curvature must not divide by zero
-_LEAST_VARIANCE = 1e-14  # of the second moment, below which the difference is rounding
+_LEAST_MASS = 1e-12  # With this part of the heaviest lane's, no lane divides by zero.
+_LEAST_VARIANCE = 1e-14  # A smaller part of the second moment is rounding.
 
 
 class System(NamedTuple):
-    step: Array  # s, the solution so far
-    residual: Array  # r = −g − H s
-    direction: Array  # d
-    product: Array  # H d: a step leaves the penalty's part, and a pass adds the rest
+    step: Array
+    residual: Array
+    direction: Array
+    product: Array  # A step leaves the penalty's part of H d, and a pass adds the rest.
     means: Array
-    inverse: Array  # of the centred diagonal; 0 holds an unknown at zero
-    progress: Array  # (2, lanes): rho = rᵀM⁻¹r, and its goal
-    intercept_penalty: float  # or the damping of a free intercept
-    n_classes: int  # of a multinomial model, whose lanes form one system; else 0
+    inverse: Array  # It inverts the centred diagonal, and a 0 holds an unknown at zero.
+    progress: Array  # (2, lanes). It holds rho = rᵀM⁻¹r, and then its goal.
+    intercept_penalty: float  # For a free intercept, it is a damping.
+    n_classes: int  # It is 0 unless the lanes are the classes of one multinomial system.
 
 
 @kernel

@@ -21,8 +21,8 @@ from javelina.runtime.compiler.jit import kernel, kernel_factory
 from javelina.runtime.memory import CACHE_LINE, aligned_zeros, round_up
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges, stop_if_cancelled
 
-_INTERCEPT_DAMPING = 0.01  # of one row's curvature
-SUMS_PER_SHARD = 4  # arrays of the weights' size: three moments and a Hessian product
+_INTERCEPT_DAMPING = 0.01  # It is a part of one row's curvature.
+SUMS_PER_SHARD = 4  # Three moments and a Hessian product each have the weights' size.
 
 
 def shards_of(X: Matrix | Rows, n_rows: int, width: int) -> list[tuple[int, int]]:
@@ -80,7 +80,7 @@ class Objective:
         self._is_penalised[-1] = intercept_penalty
         vectors = aligned_zeros((6, *shape), np.float64)
         curvature, loss = intercept_penalty, problem.block.loss.properties
-        if not curvature and (loss.has_corner or loss.has_flat_part):  # no row may curve it
+        if not curvature and (loss.has_corner or loss.has_flat_part):  # All rows may be flat.
             curvature = float(_INTERCEPT_DAMPING * problem.hessian * problem.mean_cost)
         self._system = System._make([*vectors, np.zeros((2, lanes)), curvature, self._n_classes])
         # Views are made once: on small data, making them would cost more than the passes.
@@ -116,7 +116,7 @@ class Objective:
         if len(self._masks):
             self._moments[0, :, :, self._masked] *= self._masks
         penalised = weights * self._is_penalised
-        if self._n_classes:  # the intercept that marks a spare lane is no weight
+        if self._n_classes:  # The intercept that marks a spare lane is no weight.
             penalised[-1, -1, (self._n_classes - 1) % weights.shape[2] + 1 :] = 0
         self.gradient += penalised
         if not self._penalty.fit_intercept:

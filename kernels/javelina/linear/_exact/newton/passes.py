@@ -25,7 +25,7 @@ class Curvature(NamedTuple):
     """The rows that curve the loss, packed at the front of the range that they came from."""
 
     rows: Array
-    terms: Array  # (rows, panels × lanes): cost × loss″, or cost × probability if multinomial
+    terms: Array  # (rows, panels × lanes). Each is cost × loss″, or a class's cost × probability.
     penalty: float  # A usual row with this cost × loss″ curves as much as the penalty does.
 
 
@@ -33,7 +33,7 @@ class Smoothing(NamedTuple):
     """The arguments of `_losses.smoothed`. For a smooth loss it has no rows."""
 
     centres: Array  # (rows, lanes)
-    duals: Array  # (rows, lanes): the best ones at the point last evaluated
+    duals: Array  # (rows, lanes). They are the best at the point last evaluated.
     sharpness: Array  # (lanes,)
 
 
@@ -175,5 +175,5 @@ def _pass_kernels(lanes: int) -> tuple[Any, Any]:
     return evaluate, hessian_product
 
 
-# (evaluate, hessian_product), by lane count.
+# Each count of lanes has its own `evaluate` and `hessian_product`.
 PASSES = {lanes: _pass_kernels(lanes) for lanes in (1, LANES)}

@@ -21,11 +21,11 @@ from javelina.linear._exact.problem import Control, Problem, State
 from javelina.linear._exact.stopping import ROUNDING, allowed_gaps
 from javelina.runtime.parallel.team import Team
 
-_SHARPENING = 3.0  # at each move of the multipliers
-_MAX_SHARPNESS = 1e4  # it multiplies the Hessian's condition
-_NOISE = 1e-8  # of the objective: columns far from zero round away a gain this small
-_MAX_IDLE_STEPS = 2  # steps that promise less than rounding hides are the last that can help
-_VECTORS = 16  # of the weights' size: the system, one shard's sums, the line search and temporaries
+_SHARPENING = 3.0  # Each move of the multipliers sharpens the loss by this factor.
+_MAX_SHARPNESS = 1e4  # It multiplies the Hessian's condition.
+_NOISE = 1e-8  # Columns far from zero round away a gain of this part of the objective.
+_MAX_IDLE_STEPS = 2  # Steps that promise less than rounding hides are the last that can help.
+_VECTORS = 16  # The system, a shard's sums and the line search hold so many sets of weights.
 _WORK_PER_SWEEP = 2.5  # A fit does so many times the work of an easy dual descent.
 _MOST_ALONE, _MOST_DENSE, _MOST_SPARSE = 21, 45, 165  # It levels off at so many sweeps' work.
 _TALL = 100  # So many rows a feature make sparse data as easy as dense.
@@ -64,7 +64,7 @@ def _iterate(problem: Problem, objective: Objective, state: State, control: Cont
     centres, duals, sharpness = objective.smoothing
     value = objective.evaluate(weights)
     idle_steps = np.zeros(len(value), np.int32)
-    least = max(min(control.tol / 2, _NOISE), ROUNDING)  # that smoothing can be asked to add
+    least = max(min(control.tol / 2, _NOISE), ROUNDING)  # Smoothing may always add this part.
     for count in range(control.max_iter + 1):
         system = objective.system()
         gap = objective.gap(system)
