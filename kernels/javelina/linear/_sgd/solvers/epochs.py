@@ -7,7 +7,7 @@ For each problem it minimises, over the weights w and the intercept b,
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.factored_penalty import factored_penalty, shrink
@@ -93,7 +93,7 @@ def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
         first = step + int(n_steps * (1 - _TAIL))
         if settings.first_epoch:  # A stream meets its rows once, so all of a later batch counts.
             first = int(max(step, (step + n_steps) * (1 - _TAIL)))
-        hyper = run.hyper  # `_replace` would be a tenth of a small epoch.
+        hyper: Any = run.hyper  # `_replace` would be a tenth of a small epoch.
         run.hyper = hyper._make((*hyper[:_AVERAGE_FROM], first, *hyper[_AVERAGE_FROM + 1 :]))
 
 
