@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 from javelina._data.rows import Array
 from javelina.runtime.parallel.shards import Part, Shard, Shards
 
-Plain: TypeAlias = Any  # NumPy arrays, NumPy scalars and builtins, nested to any depth
+Plain: TypeAlias = Any  # It holds NumPy arrays, NumPy scalars and builtins, nested to any depth.
 
 
 class StateCodec(NamedTuple):
@@ -92,7 +92,7 @@ class ByMatrices:
     sharded, `rows.X` has only this process's, which begin at `rows.first_row`.
     """
 
-    check_shard: Callable[[Any, Any, Any], Shard]  # as in `ByRows`
+    check_shard: Callable[[Any, Any, Any], Shard]  # It is as in `ByRows`.
     fit: Callable[[Processes, Shard, bool], object]
     spreads_matrices: bool  # Otherwise sums of small products are enough.
     otherwise: ByTasks | None = None  # It serves if the processes cannot share a problem.

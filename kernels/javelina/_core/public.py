@@ -22,7 +22,7 @@ def _lines(module_name: str) -> tuple[str, list[str]]:
 def _move_class(cls: type, package: str) -> None:
     """Set `cls.__module__`, such that `inspect.getsource(cls)` goes on working."""
     (path, listed), (_, defining) = _lines(package), _lines(cls.__module__)
-    first_line = vars(cls).get("__firstlineno__")  # how Python 3.13 and later find the class
+    first_line = vars(cls).get("__firstlineno__")  # Python 3.13 finds the class by it.
     cls.__module__ = package
     if first_line is not None:
         cls.__firstlineno__ = len(listed) + first_line  # type: ignore[attr-defined]

@@ -40,7 +40,7 @@ class BaseSGD(SparseCoefMixin, SGDParameters):
     _check_target: Callable[..., Any]
     _set_up_problems: Callable[[Shards, Any], list[Problem]]  # It takes the classes, if fixed.
     intercept_: Array
-    _stretch: tuple[Stretch, int]  # with the number of its batches that calls have completed
+    _stretch: tuple[Stretch, int]  # The number counts its batches that calls have completed.
 
     def __javelina_division__(self) -> ByRows:
         if self.strategy == "serial":

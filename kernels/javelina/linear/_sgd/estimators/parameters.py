@@ -47,7 +47,7 @@ class SGDParameters(Estimator):
         "verbose": ["verbose"],
     }
     _passive_aggressive_loss: ClassVar[str]
-    _schedule_with_eta0: ClassVar[str]  # what "auto" then stands for
+    _schedule_with_eta0: ClassVar[str]  # With an `eta0`, "auto" stands for this.
 
     loss: str = "hinge"
     _: KW_ONLY
@@ -107,7 +107,7 @@ class SGDParameters(Estimator):
         """The terms of the learning rate at step t, `rate / (t + delay) ** power`."""
         name, eta0 = self._schedule_name(), _ETA0 if self.eta0 is None else float(self.eta0)
         if name == "auto":
-            return 0.0, 0.0, 0.0  # `Automatic` takes them from the data
+            return 0.0, 0.0, 0.0  # `Automatic` takes them from the data.
         if eta0 == 0 and name != "optimal":
             raise ValueError(f"eta0 must be > 0 with learning_rate={name!r}.")
         if name in _PA_VARIANTS and self.loss != self._passive_aggressive_loss:
@@ -119,9 +119,9 @@ class SGDParameters(Estimator):
             return eta0, 0.0, 0.0
         if name == "invscaling":
             power = float(self.power_t)
-            if self.batch_size is None:  # in a batch of our choosing, a row keeps its own rate
+            if self.batch_size is None:  # In a batch of our choosing, a row keeps its own rate.
                 eta0 *= batch_size ** (1 - power)
             return eta0, 0.0, power
         if (alpha := float(self.alpha)) == 0:
             raise ValueError("alpha must be > 0: learning_rate='optimal' divides by it.")
-        return 1 / alpha, alpha**-0.75 - 1, 1.0  # "optimal", whose first rate is alpha**-0.25
+        return 1 / alpha, alpha**-0.75 - 1, 1.0  # The first rate of "optimal" is alpha**-0.25.

@@ -37,7 +37,7 @@ def shrink(factor: Array, decay: float, is_reversed: bool, buffers: Array, state
         return
     for turn in range(len(factor)):
         row = len(factor) - 1 - turn if is_reversed else turn
-        first = row - row % LANES  # T is upper triangular
+        first = row - row % LANES  # T is upper triangular.
         products = squares = simd.full(0, factor)
         for column in range(first, width, LANES):
             entries = simd.load(factor, row * width + column)

@@ -39,9 +39,9 @@ STATE_SIZE = 9
 STEP, SCALE, CUMULATIVE_PENALTY, SCALE_SUM, N_AVERAGED, INTERCEPT, INTERCEPT_SUM = range(7)
 LOSS_SUM, RECENCY = range(7, STATE_SIZE)
 
-NEVER = 2**62  # a step that is not reached
-MIN_SCALE = 1e-3  # below it, float32 averages would cancel badly
-_EXACT_STEPS = 2048  # later, a rate holds for at most 1 / 1024 of the steps so far
+NEVER = 2**62  # No fit reaches this step.
+MIN_SCALE = 1e-3  # Below it, float32 averages would cancel badly.
+_EXACT_STEPS = 2048  # Later, a rate holds for at most 1 / 1024 of the steps so far.
 
 
 class Hyperparameters(NamedTuple):
@@ -55,15 +55,15 @@ class Hyperparameters(NamedTuple):
     max_rate: float = math.inf
     l2: float = 0.0
     l1: float = 0.0
-    intercept_gain: float = 0.0  # the square of the intercept's feature; 0 for no intercept
-    curvature: float = 0.0  # if not 0, no row's step goes past the minimum of its own loss
+    intercept_gain: float = 0.0  # It is the square of the intercept's feature, or 0 without one.
+    curvature: float = 0.0  # Unless it is 0, no row's step goes past the minimum of its own loss.
     batch_size: int = 1
     average_from: int = NEVER
-    private_gain: float = 1.0  # a factor on the steps of a Hogwild thread's private copies
+    private_gain: float = 1.0  # It multiplies the steps of a Hogwild thread's private copies.
     max_intercept_rate: float = math.inf
-    passive_aggressive: int = 0  # as in `RowLoss`; the aggressiveness is then `rate`
-    factor: Array = np.empty((0, 0))  # padded to whole vectors
-    factored_l2: float = 0.0  # it takes the place of `l2`
+    passive_aggressive: int = 0  # It is as in `RowLoss`, and the aggressiveness is then `rate`.
+    factor: Array = np.empty((0, 0))  # It is padded to whole vectors.
+    factored_l2: float = 0.0  # It takes the place of `l2`.
     penalty_period: int = 1
 
 
@@ -114,7 +114,7 @@ def skip(hyper: Hyperparameters, state: Array, n_steps: int) -> None:
         is_averaging = step >= hyper.average_from
         count = min(until, stop, stop if is_averaging else hyper.average_from) - step
         decay = rate * hyper.l2
-        lost = -math.expm1(count * math.log1p(-decay))  # 1 - (1 - decay) ** count
+        lost = -math.expm1(count * math.log1p(-decay))  # This is 1 - (1 - decay) ** count.
         if is_averaging:
             state[SCALE_SUM] += state[SCALE] * ((1 - decay) * lost / decay if decay else count)
             state[N_AVERAGED] += count

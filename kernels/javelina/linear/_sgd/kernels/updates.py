@@ -49,7 +49,7 @@ def _add_row(
     offsets: Array | None,
 ) -> None:
     """Add `step` times a row to the true weights, and leave their sum over past steps as it is."""
-    scaled_step = step * (1 / state[opt.SCALE])  # this division does not wait for the row's score
+    scaled_step = step * (1 / state[opt.SCALE])  # The division need not wait for the score.
     axpy(X, row, scaled_step, buffers, 0, offsets, hyper.private_gain)
     if state[opt.SCALE_SUM] != 0:
         correction = scaled_step * state[opt.SCALE_SUM]

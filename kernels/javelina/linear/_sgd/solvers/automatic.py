@@ -35,12 +35,12 @@ from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 from javelina.runtime.simd import LANES
 
-_GAIN = 500.0  # over the loss's curvature at the start
-_QUADRATIC_GAIN = 10.0  # where the curvature stays, and the columns are decorrelated
-_AMPLE, _MIN_DAMPING = 100, 0.05  # rows a column; a part of the damping
-_MAX_DECAY = 0.01  # by which a weight may shrink in one step on the penalty
-_SWEPT_PER_NONZERO = 4  # weights that the steps on the penalty may visit
-_GROWTH = 3.0  # of a column's scale, beyond which its weight is no longer trusted
+_GAIN = 500.0  # It is divided by the loss's curvature at the start.
+_QUADRATIC_GAIN = 10.0  # It serves where the curvature stays, and the columns are decorrelated.
+_AMPLE, _MIN_DAMPING = 100, 0.05  # With fewer rows a column, the damping falls to this part of it.
+_MAX_DECAY = 0.01  # One step on the penalty may shrink a weight by this part.
+_SWEPT_PER_NONZERO = 4  # The steps on the penalty may visit so many weights for each nonzero.
+_GROWTH = 3.0  # A column's weight is no longer trusted once its scale grows by this factor.
 _FULL_EPOCH_STEPS = 64
 _MAX_COPIED_ENTRIES = 1 << 21
 _PLAN_ROWS = 32  # A stream's plan costs as much as so many dense rows.
@@ -48,9 +48,9 @@ _MAX_REACH = 256  # It serves at most so many rows for each that it has seen.
 # From these autocorrelations on, descent is less accurate than a model from the moments.
 _SORTED, _SORTED_AND_WIDE = 0.2, 0.5
 _MOST_SORTED_ROWS = 1 << 16
-_USUAL_TARGETS = 8.0  # deviations
+_USUAL_TARGETS = 8.0  # A target counts as at most so many deviations from the mean.
 _WIDE = 1024
-_RARE, _RAREST = 0.25, 0.0025  # the part of the weight that lies outside the commonest class
+_RARE, _RAREST = 0.25, 0.0025  # These are parts of the weight, outside the commonest class.
 
 
 @kernel
@@ -95,7 +95,7 @@ class Automatic:
         self._problems, self._is_stream, self._asked = problems, earlier is not None, hyper
         self._targets = Moments(**earlier["targets"]) if earlier and earlier["targets"] else None
         self.autocorrelation: Autocorrelation | None = None
-        if earlier is None:  # a wide table's product with T would cost too much in every epoch
+        if earlier is None:  # A wide table's product with T would cost too much in every epoch.
             sample, n_rows = self._sample_targets(shards), shards.n_rows
             is_copied = n_rows * narrowing.width <= _MAX_COPIED_ENTRIES
             self._moments = pre.moments_of(sample, n_rows, narrowing.width, may_be_wide=is_copied)
@@ -124,9 +124,9 @@ class Automatic:
         self._loss_unit, self._damping = curvature * spread**2 * balance, gain * hyper.l2
         self._set_schedule(hyper, sample, gain, curvature, scarcity)
 
-        self.entry = self.preconditioner  # it takes the model so far to the solver's coordinates
+        self.entry = self.preconditioner  # It takes the model so far to the solver's coordinates.
         if not self._is_stream and self.preconditioner is None and narrowing.width > _WIDE:
-            self._moments = Moments.empty(0)  # they would dwarf the model, and tell a stream little
+            self._moments = Moments.empty(0)  # They would dwarf the model, and help no stream.
         summary, n_seen = self._moments.summary, self._moments.n_rows
         kept = np.empty(summary.shape[1])
         self._scales = np.array(scales, float) if earlier else np.zeros_like(kept)
@@ -191,7 +191,7 @@ class Automatic:
         # Faint features move the scores so little that a lively intercept would drown them.
         intercept_norm = min(1.0, max(squared_norm, FAINT))
         batch_norm = (squared_norm + intercept_norm) / hyper.batch_size
-        if hyper.batch_size > 1:  # a batch's mean step is as long as its rows are alike
+        if hyper.batch_size > 1:  # A batch's mean step is as long as its rows are alike.
             batch_norm += intercept_norm
             if uniform or moments.scatter is None:
                 few = pre.few_rows(sample)

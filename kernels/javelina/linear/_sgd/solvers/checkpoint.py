@@ -16,7 +16,7 @@ _RUN_ARRAYS = ("buffers", "weight_sums", "state", "coef")
 _RESULTS = ("intercept", "objective", "validation_loss")
 _RUN_VALUES = (*_RESULTS, "best_loss", "best_model", "n_stalls", "is_active", "is_rate_lowered")
 
-_FORMAT_1_LOSSES = ("hinge", "squared_hinge", "log_loss", "squared_error", "huber")  # by code
+_FORMAT_1_LOSSES = ("hinge", "squared_hinge", "log_loss", "squared_error", "huber")
 _FORMAT_1_RUN_KEYS = {
     "rule": "hyper",
     "model": "buffers",
@@ -64,7 +64,7 @@ def _load_run(stored: Plain) -> Run:
 
 
 def _upgrade(stored: Plain, version: int) -> Plain:
-    if version == 2:  # the hyperparameters that it lacks have defaults
+    if version == 2:  # The hyperparameters that it lacks have defaults.
         return stored
     descent, shard_state = stored
     return descent | {"runs": [_upgrade_run(run) for run in descent["runs"]], "shard": shard_state}

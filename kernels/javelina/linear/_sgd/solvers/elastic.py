@@ -23,8 +23,8 @@ from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-_PERIOD_WORK = 25 * as_work(_costs.ELASTIC_FEATURE)  # by default, of the rows between two updates
-_MIN_PERIODS = 4  # a thread and epoch, by default
+_PERIOD_WORK = 25 * as_work(_costs.ELASTIC_FEATURE)  # The default period's rows cost this much.
+_MIN_PERIODS = 4  # By default, a thread has at least so many periods in an epoch.
 
 
 class Elastic(Serial):
@@ -55,7 +55,7 @@ class Elastic(Serial):
                 self._workers[centre] = [centre.copy(is_worker=True) for _ in range(self.n_workers)]
             _follow_ledger(centre, self._workers[centre])
             self.team.each(partial(self._work, centre, number), self.n_workers)
-            with np.errstate(all="ignore"):  # the solver reports a divergence
+            with np.errstate(all="ignore"):  # The solver reports a divergence.
                 _collect(centre, self._workers[centre])
 
     def _work(self, centre: Run, epoch: int, index: int) -> None:

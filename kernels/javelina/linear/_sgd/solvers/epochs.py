@@ -16,10 +16,10 @@ from javelina.runtime.parallel.progress import progress
 from javelina.runtime.parallel.shards import Shards
 from javelina.runtime.parallel.team import stop_if_cancelled
 
-_TAIL = 0.5  # the part of an epoch that `average="auto"` takes the mean of
-_RECENCY = 4  # the first part p of the steps has p to this power of the weight
+_TAIL = 0.5  # `average="auto"` takes the mean of this part of an epoch.
+_RECENCY = 4  # The first part p of the steps has p to this power of the weight.
 _AVERAGE_FROM = opt.Hyperparameters._fields.index("average_from")
-# Both as in scikit-learn's `learning_rate="adaptive"`.
+# Both are as in scikit-learn's `learning_rate="adaptive"`.
 _ADAPTIVE_DIVISOR = 5
 _MIN_ADAPTIVE_RATE = 1e-6
 
@@ -31,9 +31,9 @@ class Settings(NamedTuple):
     early_stopping: bool
     adaptive: bool
     average_tail: bool
-    is_automatic: bool  # the schedule
+    is_automatic: bool  # The schedule then comes from the data.
     verbose: int
-    loss_limit: float = math.inf  # a mean loss above it is a divergence
+    loss_limit: float = math.inf  # A mean loss above it is a divergence.
     first_epoch: int = 0
 
 

@@ -17,7 +17,7 @@ from javelina.runtime.memory import aligned_zeros, require_memory, round_up
 from javelina.runtime.parallel.shards import Shards
 from javelina.runtime.simd import LANES
 
-_VECTORS = ("l1_paid", "last", "sum", "lead")  # the keys of a progress that have an entry a column
+_VECTORS = ("l1_paid", "last", "sum", "lead")  # These keys of a progress have an entry a column.
 
 
 class Start(NamedTuple):
@@ -26,7 +26,7 @@ class Start(NamedTuple):
     coef: Array | None
     intercept: Array | None
     progress: Sequence[dict[str, Any]] = ()
-    moments: dict[str, Any] | None = None  # in `partial_fit`, what `Automatic` has stored
+    moments: dict[str, Any] | None = None  # In `partial_fit`, it is what `Automatic` has stored.
 
     @classmethod
     def of(cls, coef: Any, intercept: Any, shape: tuple[int, int], *rest: Any) -> "Start":

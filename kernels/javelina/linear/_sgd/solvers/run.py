@@ -31,18 +31,18 @@ class Run:
         self.hyper = hyper
         self.stable_rate = stable_rate
         self.buffers = buffers
-        self.width: int = self.buffers.shape[1]  # the features, padded to whole vectors
+        self.width: int = self.buffers.shape[1]  # It counts the padding to whole vectors.
         self.weight_sums = np.zeros(self.width)
         self.state = opt.new_state()
-        self.scratch = np.empty(hyper.batch_size + 2 * LANES)[LANES:]  # on lines of its own
+        self.scratch = np.empty(hyper.batch_size + 2 * LANES)[LANES:]  # It shares no cache line.
 
-        # The last epoch's results.
+        # These are the last epoch's results.
         self.coef = np.zeros(self.width, buffers.dtype)
         self.intercept = 0.0
         self.objective = math.inf
         self.validation_loss = math.inf
 
-        # What decides when to stop.
+        # These decide when to stop.
         self.best_loss = math.inf
         self.best_model: tuple[Array, float] | None = None
         self.n_stalls = 0
@@ -97,8 +97,8 @@ class Descent:
 
 
 class Strategy(Protocol):
-    n_rows: int  # that an epoch visits
-    n_steps: int  # by which an epoch advances a run's step number
+    n_rows: int  # An epoch visits so many rows.
+    n_steps: int  # An epoch advances a run's step number by this.
 
     def epoch(self, runs: list[Run], number: int) -> None:
         """Take each run through the training rows once, and add their losses to its `LOSS_SUM`."""

@@ -10,12 +10,12 @@ from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
 _SAMPLE_ROWS = 1024
-_WIDE = 64  # from here on, unit rows at random angles have products below 1 / 8
+_WIDE = 64  # From here on, unit rows at random angles have products below 1 / 8.
 _MOSTLY_ZERO = 0.25
-_BLOCK = 32  # neighbouring rows that are read together
+_BLOCK = 32  # So many neighbouring rows are read together.
 _MIN_ROWS_FOR_BLOCKS = 100_000
-_PAIR_STRIDE = 61  # between the sampled pairs of neighbours; a prime, to miss periodic orders
-_UNRELATED = 0.9  # neighbours' targets differ by at least this part of what distant rows' do
+_PAIR_STRIDE = 61  # Sampled pairs lie this far apart. A prime misses periodic orders.
+_UNRELATED = 0.9  # Neighbours' targets must differ by this part of what distant rows' do.
 
 
 def block_size(shard: Shard) -> int:

@@ -14,10 +14,10 @@ from javelina.linear._sharded import Problem
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_UNSCALED = 1000.0  # a feature's mean square, where standardised ones have 1
+_UNSCALED = 1000.0  # Features with this mean square are far from standardised.
 # A step on the intercept moves every row's score, but one on faint features only its own row's.
 _FAINT_INTERCEPT_RATE = 0.03
-_EXPLOSION = 1e8  # times the largest loss of a model of zeros
+_EXPLOSION = 1e8  # A loss has diverged at so many times the largest of a model of zeros.
 _REMEDY = "leave learning_rate and eta0 at their defaults"
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from javelina.runtime.parallel.shards import Peers, Shard
 
-_SKEWED = 0.1  # the part of a target's variance that lies between shards
-_CHANCE = 5  # times what random shards would give
+_SKEWED = 0.1  # Shards are skewed if this part of a target's variance lies between them.
+_CHANCE = 5  # The limit rises by so many times what random shards would give.
 
 
 def _moments(shard: Shard) -> dict[Any, tuple[float, float]]:

@@ -17,7 +17,7 @@ from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
-# What a shard needs of a run: its problem and loss, a row's rate, the weights with their scale and
+# A shard needs a run's problem and loss, a row's rate, the weights with their scale and
 # intercept, and the rows of sums. With L1, a second row counts each column's nonzeros.
 _Model = tuple[Problem, RowLoss, float, Array, float, float, int]
 

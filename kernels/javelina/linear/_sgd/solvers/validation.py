@@ -15,7 +15,7 @@ from javelina.linear._sharded import row_work, sum_over_rows, targets_of
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
-_SPLIT_KEY = 2**40  # no epoch has this number
+_SPLIT_KEY = 2**40  # No epoch has this number.
 
 
 def _groups(shard: Shard, names: list[Any] | None) -> list[Array]:
@@ -76,7 +76,7 @@ def held_out_loss(shards: Shards, preconditioner: Preconditioner | None, run: Ru
         return np.array([total, weight])
 
     total, weight = shards.reduce(partial).tolist()
-    if weight == 0:  # a checkpoint of format 1 may have set aside only such rows
+    if weight == 0:  # A checkpoint of format 1 may have set aside only such rows.
         raise ValueError("Every validation row has zero sample_weight; raise validation_fraction.")
     if not math.isfinite(total):
         raise ValueError("The validation loss overflows. Scale the validation rows as X is scaled.")
