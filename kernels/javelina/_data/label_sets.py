@@ -191,28 +191,23 @@ def label_sets(
     for counts, labels in zip(offsets, lists, strict=True):
         if len(labels):
             np.cumsum(counts, out=counts)
-    return LabelSets(
-        read_only(offsets[0]),
-        read_only(lists[0]),
-        read_only(offsets[1]),
-        read_only(lists[1]),
-        int(Y.shape[1]),
-    )
+    return _frozen_sets(offsets, lists, int(Y.shape[1]))
+
+
+def _frozen_sets(offsets: Any, lists: list[Array], n_labels: int) -> LabelSets:
+    """`offsets` and `lists` each hold the positives' part, and then the unknowns'."""
+    positive = read_only(offsets[0]), read_only(lists[0])
+    return LabelSets(*positive, read_only(offsets[1]), read_only(lists[1]), n_labels)
 
 
 def class_sets(codes: Array, n_classes: int) -> LabelSets:
     """One label a row: the int32 `codes`, each below `n_classes`."""
-    return LabelSets(
-        read_only(np.arange(len(codes) + 1, dtype=np.int64)),
-        read_only(codes),
-        read_only(np.zeros(len(codes) + 1, np.int64)),
-        read_only(np.empty(0, np.int32)),
-        n_classes,
-    )
+    offsets = np.arange(len(codes) + 1, dtype=np.int64), np.zeros(len(codes) + 1, np.int64)
+    return _frozen_sets(offsets, [codes, np.empty(0, np.int32)], n_classes)
 
 
 def single_label(is_positive: Array) -> LabelSets:
-    offsets, nothing = np.zeros((2, len(is_positive) + 1), np.int64)
-    np.cumsum(is_positive, out=offsets[1:])
-    labels = read_only(np.zeros(offsets[-1], np.int32))
-    return LabelSets(read_only(offsets), labels, read_only(nothing), labels[:0], 1)
+    offsets = np.zeros((2, len(is_positive) + 1), np.int64)
+    np.cumsum(is_positive, out=offsets[0, 1:])
+    labels = np.zeros(offsets[0, -1], np.int32)
+    return _frozen_sets(offsets, [labels, labels[:0]], 1)

@@ -207,12 +207,8 @@ def linear_scorer(
             fill(0, len(out))
         else:
             work = stored.size * (1 + len(coef) / 4) + 8 * out.size
-            team.map_rows(
-                fill,
-                len(out),
-                work,
-                most=len(out) // _ROW_LANES if isinstance(X, Columns) else None,
-            )
+            most = len(out) // _ROW_LANES if isinstance(X, Columns) else None
+            team.map_rows(fill, len(out), work, most=most)
         return out
 
     return score

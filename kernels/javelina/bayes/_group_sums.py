@@ -7,7 +7,7 @@ that its variance does not cancel. Other columns keep their zeros, whose sums ar
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,10 @@ from javelina._data.rows import (
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
 from javelina.runtime.memory import aligned_zeros, require_memory, round_up
+from javelina.runtime.parallel.shards import Part
 from javelina.runtime.parallel.team import SHARD_WORK, Team, shard_ranges, stop_if_cancelled
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import prefetch, read, write
-
-Part = TypeVar("Part")
 
 _MAX_SAMPLE_ROWS = 64  # The shift is chosen from a sample.
 _MIN_SAMPLE_ROWS = 8

@@ -158,9 +158,8 @@ def _define_operator(
 def _arithmetic(on_floats: str, on_signed: str, on_unsigned: str) -> Callable[..., Any]:
     def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
         on_integers = on_signed if getattr(dtype, "signed", False) else on_unsigned
-        return getattr(builder, on_floats if isinstance(dtype, types.Float) else on_integers)(
-            left, right
-        )
+        instruction = on_floats if isinstance(dtype, types.Float) else on_integers
+        return getattr(builder, instruction)(left, right)
 
     return emit
 
@@ -194,12 +193,11 @@ def _define_operators() -> None:
     symbols = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
     for name, symbol in symbols.items():
         _define_operator(getattr(operator, name), _comparison(symbol), gives_mask=True)
-    _define_unary(
-        operator.neg,
-        lambda builder, dtype, v: (builder.fneg if isinstance(dtype, types.Float) else builder.neg)(
-            v
-        ),
-    )
+
+    def negate(builder: Any, dtype: Any, vector: Any) -> Any:
+        return builder.fneg(vector) if isinstance(dtype, types.Float) else builder.neg(vector)
+
+    _define_unary(operator.neg, negate)
     _define_unary(operator.invert, lambda builder, dtype, v: builder.not_(v))
 
 

@@ -20,10 +20,8 @@ HAS_BYTE_DOT = {16: "+avx512vnni", 8: "+avxvnni"}.get(REGISTER_LANES) in _FEATUR
 
 def _portable(builder: Any, total: Any, left: Any, right: Any, parts: int) -> Any:
     count = total.type.count * parts
-    narrow, wide = (
-        ir.VectorType(ir.IntType(32 // parts), count),
-        ir.VectorType(ir.IntType(32), count),
-    )
+    narrow = ir.VectorType(ir.IntType(32 // parts), count)
+    wide = ir.VectorType(ir.IntType(32), count)
     widen_left = builder.zext if parts == 4 else builder.sext
     products = builder.mul(
         widen_left(builder.bitcast(left, narrow), wide),
