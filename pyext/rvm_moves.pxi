@@ -18,8 +18,8 @@ cdef double ALPHA_ROUNDING = 1e-12  # of α, in 1 / Σᵢᵢ − α
 cdef double DELETION_GAIN = 1.5  # of `tol`: credited to a deletion, so that it counts as a move
 
 
-cdef struct Model:  # each active function has a slot
-    Block block
+cdef struct Surrogate:  # each active function has a slot
+    Arena arena
     int size, capacity, width  # slots in use, slots, and candidates
     int64_t* active  # by slot: the position among the candidates
     double* alpha
@@ -36,28 +36,28 @@ cdef struct Model:  # each active function has a slot
     double* projection  # scratch
 
 
-cdef int shape_model(Model* m, int size, int capacity, int width) except -1 nogil:
-    reserve(&m.block, <Py_ssize_t>capacity * (5 + capacity + width) + 6 * width)
+cdef int shape_surrogate(Surrogate* m, int size, int capacity, int width) except -1 nogil:
+    reserve(&m.arena, <Py_ssize_t>capacity * (5 + capacity + width) + 6 * width)
     m.size, m.capacity, m.width = size, capacity, width
-    m.active = <int64_t*>take(&m.block, capacity)
-    m.alpha = take(&m.block, capacity)
-    m.weights = take(&m.block, capacity)
-    m.shifted_weights = take(&m.block, capacity)
-    m.direction = take(&m.block, capacity)
-    m.covariance = take(&m.block, <Py_ssize_t>capacity * capacity)
-    m.gram = take(&m.block, <Py_ssize_t>capacity * width)
-    m.quality = take(&m.block, width)  # these two follow `gram`, so one product fills all three
-    m.shifted_quality = take(&m.block, width)
-    m.sparsity = take(&m.block, width)
-    m.min_sparsity = take(&m.block, width)
-    m.least = take(&m.block, width)
-    m.projection = take(&m.block, width)
+    m.active = <int64_t*>take(&m.arena, capacity)
+    m.alpha = take(&m.arena, capacity)
+    m.weights = take(&m.arena, capacity)
+    m.shifted_weights = take(&m.arena, capacity)
+    m.direction = take(&m.arena, capacity)
+    m.covariance = take(&m.arena, <Py_ssize_t>capacity * capacity)
+    m.gram = take(&m.arena, <Py_ssize_t>capacity * width)
+    m.quality = take(&m.arena, width)  # these two follow `gram`, so one product fills all three
+    m.shifted_quality = take(&m.arena, width)
+    m.sparsity = take(&m.arena, width)
+    m.min_sparsity = take(&m.arena, width)
+    m.least = take(&m.arena, width)
+    m.projection = take(&m.arena, width)
     return 0
 
 
-cdef int copy_model(Model* to, const Model* m, int capacity) except -1 nogil:
+cdef int copy_surrogate(Surrogate* to, const Surrogate* m, int capacity) except -1 nogil:
     cdef Py_ssize_t slot
-    shape_model(to, m.size, capacity, m.width)
+    shape_surrogate(to, m.size, capacity, m.width)
     for slot in range(m.size):
         to.active[slot], to.alpha[slot] = m.active[slot], m.alpha[slot]
         to.weights[slot], to.shifted_weights[slot] = m.weights[slot], m.shifted_weights[slot]
@@ -67,7 +67,7 @@ cdef int copy_model(Model* to, const Model* m, int capacity) except -1 nogil:
     return 0
 
 
-cdef inline double* sigma(const Model* m, Py_ssize_t slot) noexcept nogil:
+cdef inline double* sigma(const Surrogate* m, Py_ssize_t slot) noexcept nogil:
     return m.covariance + slot * m.capacity
 
 
@@ -81,11 +81,11 @@ cdef inline double max_evidence_gain(double ratio) noexcept nogil:
     return (ratio - 1 - log(ratio)) / 2 if ratio > 1 else 0
 
 
-cdef inline double best_alpha(const Model* m, int64_t candidate, double s, double q2) noexcept nogil:
-    return max(s * s / (q2 - s), MIN_ALPHA * m.min_sparsity[candidate])
+cdef inline double best_alpha(const Surrogate* m, int64_t index, double s, double q2) noexcept nogil:
+    return max(s * s / (q2 - s), MIN_ALPHA * m.min_sparsity[index])
 
 
-cdef (double, double) leave_one_out(const Model* m, int slot) noexcept nogil:
+cdef (double, double) leave_one_out(const Surrogate* m, int slot) noexcept nogil:
     """An active function's s = 1 / Σᵢᵢ − α and q² = (μᵢ / Σᵢᵢ)²."""
     cdef double inverse = 1 / sigma(m, slot)[slot], s = inverse - m.alpha[slot]
     if not s > ALPHA_ROUNDING * m.alpha[slot]:
@@ -93,12 +93,12 @@ cdef (double, double) leave_one_out(const Model* m, int slot) noexcept nogil:
     return s, m.weights[slot] * m.shifted_weights[slot] * inverse * inverse
 
 
-cdef double present_gain(const Model* m, int slot) noexcept nogil:
+cdef double present_gain(const Surrogate* m, int slot) noexcept nogil:
     s, q2 = leave_one_out(m, slot)
     return evidence_gain(s, q2, m.alpha[slot])
 
 
-cdef void rank_one_update(Model* m, double kappa, double mu, double shifted_mu) noexcept nogil:
+cdef void rank_one_update(Surrogate* m, double kappa, double mu, double shifted_mu) noexcept nogil:
     """The update of μ, Σ, S and Q in the paper's appendix, which every move comes down to."""
     cdef int i, unit = 1
     cdef double step = -kappa
@@ -114,7 +114,7 @@ cdef void rank_one_update(Model* m, double kappa, double mu, double shifted_mu) 
         m.shifted_quality[i] += step * shifted_mu
 
 
-cdef void set_alpha(Model* m, int slot, double alpha) noexcept nogil:
+cdef void set_alpha(Surrogate* m, int slot, double alpha) noexcept nogil:
     """An infinite α deletes, and the last function takes the slot."""
     cdef Py_ssize_t other, last = m.size - 1
     cdef double kappa = 1 / (sigma(m, slot)[slot] + 1 / (alpha - m.alpha[slot]))
@@ -133,7 +133,7 @@ cdef void set_alpha(Model* m, int slot, double alpha) noexcept nogil:
     m.size -= 1
 
 
-cdef void add(Model* m, int candidate) noexcept nogil:
+cdef void add(Surrogate* m, int candidate) noexcept nogil:
     """Add a candidate whose products are already in the first free row of `gram`."""
     cdef Py_ssize_t slot, size = m.size
     cdef double s = m.sparsity[candidate], q = m.quality[candidate]
@@ -153,7 +153,7 @@ cdef void add(Model* m, int candidate) noexcept nogil:
     rank_one_update(m, -1 / (m.alpha[size] + s), -q, -shifted_q)
 
 
-cdef (int, double) best_candidate(const Model* m) noexcept nogil:
+cdef (int, double) best_candidate(const Surrogate* m) noexcept nogil:
     """The inactive candidate of the highest q² / s, and that ratio."""
     cdef int i, best = NO_MOVE
     cdef double max_ratio = 1, q2
@@ -164,7 +164,7 @@ cdef (int, double) best_candidate(const Model* m) noexcept nogil:
     return best, max_ratio
 
 
-cdef (int, double, double) best_update(const Model* m, double tol) noexcept nogil:
+cdef (int, double, double) best_update(const Surrogate* m, double tol) noexcept nogil:
     """The slot whose new α gains most, that α and the gain, which is `tol` if there is none.
 
     A function that cannot gain half of `tol` is deleted.
@@ -190,7 +190,7 @@ cdef (int, double, double) best_update(const Model* m, double tol) noexcept nogi
     return best_slot, chosen, best_gain
 
 
-cdef bint merge_collinear(Model* m, double tol) noexcept nogil:
+cdef bint merge_collinear(Surrogate* m, double tol) noexcept nogil:
     """Delete one of two nearly collinear functions, at a loss under half of `tol`.
 
     The evidence is nearly flat as weight passes between them, so single moves would keep both.
@@ -221,7 +221,7 @@ cdef bint merge_collinear(Model* m, double tol) noexcept nogil:
 
 
 cdef inline double ratio_without(
-    const Model* m, int slot, double kappa, int candidate, double projection, double to_beat
+    const Surrogate* m, int slot, double kappa, int candidate, double projection, double to_beat
 ) noexcept nogil:
     """A candidate's q² / s once the function in `slot` is deleted; 0 unless above `to_beat`."""
     cdef double step = projection * kappa, s = m.sparsity[candidate] + step * projection
@@ -230,7 +230,7 @@ cdef inline double ratio_without(
     return q2 / s if q2 > s * to_beat and s > m.least[candidate] else 0
 
 
-cdef (int, double) best_swap(const Model* m, int slot, const double* projection) noexcept nogil:
+cdef (int, double) best_swap(const Surrogate* m, int slot, const double* projection) noexcept nogil:
     """The best candidate for this slot, and the gain. `projection` is the slot's row of Σ `gram`."""
     cdef int i, best = NO_MOVE
     cdef double kappa = 1 / sigma(m, slot)[slot], ratio, max_ratio = 1
@@ -241,7 +241,7 @@ cdef (int, double) best_swap(const Model* m, int slot, const double* projection)
     return best, (0 if best == NO_MOVE else max_evidence_gain(max_ratio) - present_gain(m, slot))
 
 
-cdef void rank_candidates(const Model* m, const double* projections, Ranked* out) noexcept nogil:
+cdef void rank_candidates(const Surrogate* m, const double* projections, Ranked* out) noexcept nogil:
     """Active functions first, then by how near an addition or a swap comes to a gain.
 
     Nearness is q² / s over the value at which the move breaks even.

@@ -24,7 +24,7 @@ cdef struct Rows:  # this process's, but the totals are of all processes
 
 
 cdef struct Posterior:
-    Block block
+    Arena arena
     int size
     int max_whole  # with more functions, `factor` and `gram` are the workers' spread ones
     double precision  # of the noise; 0 for the logistic likelihood
@@ -54,24 +54,24 @@ cdef int shape_posterior(
     """Make room. Without a `basis` to work in, there is room for one."""
     cdef Py_ssize_t m = size, n = n_rows, own = (basis == NULL) * m * n
     cdef Py_ssize_t whole = min(size, max_whole), gram = (precision > 0) * whole * whole
-    reserve(&p.block, own + gram + whole * whole + 6 * m + 7 * n)
+    reserve(&p.arena, own + gram + whole * whole + 6 * m + 7 * n)
     p.size, p.max_whole, p.precision, p.has_gram = size, max_whole, precision, False
-    p.basis = take(&p.block, own) if basis == NULL else basis
-    p.functions = <int64_t*>take(&p.block, m)
-    p.alpha = take(&p.block, m)
-    p.weights = take(&p.block, m)
-    p.gamma = take(&p.block, m)
-    p.direction = take(&p.block, m)
-    p.trial_weights = take(&p.block, m)
-    p.factor = take(&p.block, whole * whole)
-    p.gram = take(&p.block, gram)
-    p.outputs = take(&p.block, n)
-    p.odds = take(&p.block, n)
-    p.residual = take(&p.block, n)
-    p.curvature = take(&p.block, n)
-    p.change = take(&p.block, n)
-    p.trial_outputs = take(&p.block, n)
-    p.trial_odds = take(&p.block, n)
+    p.basis = take(&p.arena, own) if basis == NULL else basis
+    p.functions = <int64_t*>take(&p.arena, m)
+    p.alpha = take(&p.arena, m)
+    p.weights = take(&p.arena, m)
+    p.gamma = take(&p.arena, m)
+    p.direction = take(&p.arena, m)
+    p.trial_weights = take(&p.arena, m)
+    p.factor = take(&p.arena, whole * whole)
+    p.gram = take(&p.arena, gram)
+    p.outputs = take(&p.arena, n)
+    p.odds = take(&p.arena, n)
+    p.residual = take(&p.arena, n)
+    p.curvature = take(&p.arena, n)
+    p.change = take(&p.arena, n)
+    p.trial_outputs = take(&p.arena, n)
+    p.trial_odds = take(&p.arena, n)
     return 0
 
 

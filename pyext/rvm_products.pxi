@@ -10,27 +10,27 @@ cdef int CHUNK = 512  # So many rows are scaled at a time for SYRK.
 cdef int MOST_PARTS = 4, MOST_PARTED_SIZE = 1024  # Each part of the rows has a Hessian of its own.
 
 
-cdef struct Block:  # memory that is cut into arrays of 8-byte items
+cdef struct Arena:  # memory that is cut into arrays of 8-byte items
     double* start
     Py_ssize_t room, used
 
 
-cdef int reserve(Block* block, Py_ssize_t count) except -1 nogil:
-    """Start afresh, with room for `count` items. What the block held is lost."""
-    block.used = 0
-    if count >= block.room:
-        PyMem_RawFree(block.start)
-        block.room = 0
-        block.start = <double*>PyMem_RawMalloc(8 * (count + 1))
-        if block.start == NULL:
+cdef int reserve(Arena* arena, Py_ssize_t count) except -1 nogil:
+    """Start afresh, with room for `count` items. What the arena held is lost."""
+    arena.used = 0
+    if count >= arena.room:
+        PyMem_RawFree(arena.start)
+        arena.room = 0
+        arena.start = <double*>PyMem_RawMalloc(8 * (count + 1))
+        if arena.start == NULL:
             raise MemoryError(f"The solver could not get {8e-6 * count:,.0f} MB of memory.")
-        block.room = count + 1
+        arena.room = count + 1
     return 0
 
 
-cdef inline double* take(Block* block, Py_ssize_t count) noexcept nogil:
-    block.used += count
-    return block.start + block.used - count
+cdef inline double* take(Arena* arena, Py_ssize_t count) noexcept nogil:
+    arena.used += count
+    return arena.start + arena.used - count
 
 
 cdef inline void copy(void* to, const void* source, Py_ssize_t count) noexcept nogil:
@@ -154,7 +154,7 @@ cdef class Workers:
     cdef double spent
     cdef Product product
     cdef Gram gram
-    cdef Block scratch
+    cdef Arena scratch
 
     def __init__(self, divide, check, processes=None, max_whole=None):
         self.divide, self.check, self.has_team = divide, check, divide is not None

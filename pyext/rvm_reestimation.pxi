@@ -88,7 +88,7 @@ cdef struct Progress:
 
 
 cdef int reestimate(
-    Workers workers, const Rows* rows, Posterior* p, int n_sampled, Progress* progress, Block* spare
+    Workers workers, const Rows* rows, Posterior* p, int n_sampled, Progress* progress, Arena* spare
 ) except -1 nogil:
     """From every function of `p.basis`, whose rows move up as others are pruned."""
     cdef double mode_tolerance = 1, change, precision

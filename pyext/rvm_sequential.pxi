@@ -27,18 +27,18 @@ cdef struct Candidates:
 
 cdef struct Search:
     Posterior posterior, trial  # Their `functions` are positions among the candidates.
-    Model surrogate, proposal
-    Block spare, working
+    Surrogate surrogate, proposal
+    Arena spare, working
     Progress progress
     Ranked* swaps  # They are queued in `spare`, since finding the best one finds them all.
     int n_swaps, max_size, max_moves
 
 
 cdef void free_search(Search* s) noexcept nogil:
-    PyMem_RawFree(s.posterior.block.start)
-    PyMem_RawFree(s.trial.block.start)
-    PyMem_RawFree(s.surrogate.block.start)
-    PyMem_RawFree(s.proposal.block.start)
+    PyMem_RawFree(s.posterior.arena.start)
+    PyMem_RawFree(s.trial.arena.start)
+    PyMem_RawFree(s.surrogate.arena.start)
+    PyMem_RawFree(s.proposal.arena.start)
     PyMem_RawFree(s.spare.start)
     PyMem_RawFree(s.working.start)
 
@@ -64,9 +64,9 @@ cdef int log_det_gradient(
 
 cdef int build_surrogate(Workers workers, int n_rows, Candidates all, Search* s) except -1 nogil:
     cdef Posterior* p = &s.posterior
-    cdef Model* m = &s.surrogate
+    cdef Surrogate* m = &s.surrogate
     cdef Py_ssize_t size = p.size, i, n
-    shape_model(m, size, size, all.count)
+    shape_surrogate(m, size, size, all.count)
     reserve(&s.spare, (size + 2) * max(n_rows, all.count))
     cdef double* stacked = s.spare.start
 
@@ -99,7 +99,7 @@ cdef int build_surrogate(Workers workers, int n_rows, Candidates all, Search* s)
     return 0
 
 
-cdef double* project(Workers workers, const Model* m, Block* spare, int extra) except NULL nogil:
+cdef double* project(Workers workers, const Surrogate* m, Arena* spare, int extra) except NULL nogil:
     """Σ `gram`, in `spare`, which keeps room for `extra` items more."""
     cdef Py_ssize_t size = m.size, slot
     reserve(spare, size * (size + m.width) + extra)
@@ -113,7 +113,7 @@ cdef double* project(Workers workers, const Model* m, Block* spare, int extra) e
 
 cdef int queue_swaps(Workers workers, Search* s) except -1 nogil:
     """List the functions that a swap would replace, the best last. Tells whether there are any."""
-    cdef Model* m = &s.proposal
+    cdef Surrogate* m = &s.proposal
     cdef double* projections = project(workers, m, &s.spare, 2 * m.size)
     cdef Py_ssize_t slot
     s.swaps, s.n_swaps = <Ranked*>take(&s.spare, 2 * m.size), 0
@@ -128,7 +128,7 @@ cdef int queue_swaps(Workers workers, Search* s) except -1 nogil:
 
 cdef (int, int) next_swap(Search* s) noexcept nogil:
     """The slot and the candidate of the next listed swap that still gains."""
-    cdef Model* m = &s.proposal
+    cdef Surrogate* m = &s.proposal
     cdef int slot
     while s.n_swaps:
         s.n_swaps -= 1
@@ -143,11 +143,11 @@ cdef (int, int) next_swap(Search* s) noexcept nogil:
 
 cdef int propose(Workers workers, int n_rows, Candidates all, Search* s) except -1 nogil:
     """Make the best move again and again, and count them. Swaps, then merges, come last."""
-    cdef Model* m = &s.proposal
+    cdef Surrogate* m = &s.proposal
     cdef double* weighted = s.posterior.change
     cdef double tol = s.progress.tol
     cdef int n_moves, n, slot, candidate
-    copy_model(m, &s.surrogate, s.surrogate.size + max(SPARE_SLOTS, s.surrogate.size // 2))
+    copy_surrogate(m, &s.surrogate, s.surrogate.size + max(SPARE_SLOTS, s.surrogate.size // 2))
     s.n_swaps = 0
     for n_moves in range(s.max_moves):
         if m.size == m.capacity:
@@ -186,7 +186,7 @@ cdef int find_mode_and_noise(Workers workers, const Rows* rows, Posterior* p) ex
 
 cdef int try_proposal(Workers workers, const Rows* rows, Candidates all, Search* s) except -1 nogil:
     cdef Posterior* trial = &s.trial
-    cdef Model* m = &s.proposal
+    cdef Surrogate* m = &s.proposal
     cdef Py_ssize_t i
     shape_posterior(trial, m.size, rows.count, s.posterior.precision, NULL)
     for i in range(m.size):

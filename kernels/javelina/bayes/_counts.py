@@ -25,7 +25,7 @@ from javelina.bayes import _base as base
 from javelina.bayes._backlog import BackloggedNB
 from javelina.bayes._base import Arrays
 from javelina.bayes._derived import Watched
-from javelina.bayes._gaussian_scores import with_values
+from javelina.bayes._gaussian_scores import map_values
 from javelina.bayes._group_sums import SufficientStatistic
 from javelina.runtime.parallel.team import Team
 
@@ -126,7 +126,7 @@ class _CountingNB(BackloggedNB):
         linear = linear_scorer(state["linear"], state["constant"], team)
         if (threshold := self._sufficient_statistic().threshold) is None:
             return linear
-        return lambda X: linear(with_values(X, lambda x: (x > float(threshold)).astype(float)))
+        return lambda X: linear(map_values(X, lambda x: (x > float(threshold)).astype(float)))
 
 
 @public("javelina.bayes")

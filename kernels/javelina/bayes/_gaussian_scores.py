@@ -97,7 +97,7 @@ def gaussian_terms(means: Array, variances: Array, signs: Array) -> dict[str, Ar
         }
 
 
-def with_values(X: Matrix, change: Callable[[Array], Array]) -> Matrix:
+def map_values(X: Matrix, change: Callable[[Array], Array]) -> Matrix:
     """`X` with each stored value changed; a change must leave zero as it is."""
     if isinstance(X, np.ndarray):
         return change(X)
@@ -112,10 +112,10 @@ def gaussian_scorer(terms: Mapping[str, Array], team: Team | None) -> Callable[[
     outputs, features, means, weights = (read_only(terms[key]) for key in UNEXPANDED)
 
     def score(block: Matrix) -> Array:
-        wide = with_values(block, lambda stored: stored.astype(np.float64, copy=False))
+        wide = map_values(block, lambda stored: stored.astype(np.float64, copy=False))
         with np.errstate(over="ignore", invalid="ignore"):
             scores = linear(wide)
-            scores += quadratic(with_values(wide, np.square))
+            scores += quadratic(map_values(wide, np.square))
         if len(outputs):
             row = np.zeros(0 if isinstance(block, np.ndarray) else block.shape[1])
             _add_unexpanded_terms(as_rows(wide), outputs, features, means, weights, row, scores)

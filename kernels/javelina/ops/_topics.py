@@ -15,7 +15,7 @@ from javelina.topics._em.blocks import MOST_BANDS, fair_edges, fair_edges_kernel
 from javelina.topics._em.counts import as_counts
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._solvers.single_step import next_model
-from javelina.topics._solvers.state import Model
+from javelina.topics._solvers.state import Topics
 
 __all__ = ["fair_divide", "fair_edges_kernel", "plsa_fold_in", "plsa_step"]
 
@@ -73,7 +73,7 @@ def plsa_step(
     counts, components, prior = _checked_model(X, components, topic_prior, beta, n_jobs)
     docs = _probabilities(doc_given_topic, "doc_given_topic", (counts.shape[0], len(prior)))
     with Team(n_jobs) as team:
-        model = next_model(counts, Model(components, prior, beta, docs), team)
+        model = next_model(counts, Topics(components, prior, beta, docs), team)
     return model.components, model.doc_given_topic, model.prior
 
 

@@ -29,7 +29,7 @@ from javelina.topics._reading import ReadingMixin
 from javelina.topics._solvers.measures import completion_likelihood
 from javelina.topics._solvers.online import Stream, online_step, stream_beta
 from javelina.topics._solvers.single_step import profile_step
-from javelina.topics._solvers.state import HISTORY, Layout, Model, Schedule
+from javelina.topics._solvers.state import HISTORY, Layout, Schedule, Topics
 from javelina.topics._solvers.tempered_em import solve
 
 _FIRST_STEPS = 25  # Batch EM takes this many steps on a stream's first batch.
@@ -302,7 +302,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         start = self._start() if self._is_warm() else None
         self._solve(shards, self._schedule(start), start)
 
-    def _start(self) -> Model:
+    def _start(self) -> Topics:
         start = self._model()
         if len(start.prior) != self.n_components:
             raise ValueError(
@@ -311,7 +311,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
             )
         return start
 
-    def _schedule(self, start: Model | None) -> Schedule:
+    def _schedule(self, start: Topics | None) -> Schedule:
         return Schedule(
             beta=float(start.beta if start else self.beta) if self.tempered else 1.0,
             beta_decay=float(self.beta_decay) if self.tempered else None,
@@ -324,7 +324,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
             word_prior=float(self.topic_word_prior),
         )
 
-    def _solve(self, shards: Shards, schedule: Schedule, start: Model | None) -> None:
+    def _solve(self, shards: Shards, schedule: Schedule, start: Topics | None) -> None:
         layout = self._layout(self.n_components)
         with progress(schedule.n_init * schedule.max_iter, "PLSA", self.verbose) as count_step:
             result, docs, n_tokens = solve(shards, layout, schedule, start, count_step)
@@ -342,7 +342,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
     def _is_warm(self) -> bool:
         return self.warm_start and hasattr(self, "components_")
 
-    def _model(self) -> Model:
+    def _model(self) -> Topics:
         """Users slice and edit topics, so their arrays are checked against each other."""
         if "components_" not in vars(self):
             validation.require_fitted(self)
@@ -352,7 +352,7 @@ class PLSA(ReadingMixin, CountsTransformer, Estimator):
         require_array(components, "components_", (len(prior), None))
         docs = np.asarray(self.doc_given_topic_)
         docs = docs if docs.shape[1:] == prior.shape else np.empty((0, len(prior)), np.float32)
-        return Model(components, prior, float(self.beta_), docs, self._doc_prior)
+        return Topics(components, prior, float(self.beta_), docs, self._doc_prior)
 
     def _layout(self, n_topics: int) -> Layout:
         n_blocks = self.n_blocks if isinstance(self.n_blocks, str) else int(self.n_blocks)

@@ -12,7 +12,7 @@ from javelina.runtime.memory import require_result
 from javelina.runtime.parallel.team import Team
 from javelina.topics._em.counts import margins
 from javelina.topics._solvers.measures import npmi, relevance_of_words, top_columns
-from javelina.topics._solvers.state import Model
+from javelina.topics._solvers.state import Topics
 
 _DOUBT = 10.0  # Each document gets so many average tokens, so that the shortest do not lead.
 
@@ -20,7 +20,7 @@ _DOUBT = 10.0  # Each document gets so many average tokens, so that the shortest
 class ReadingMixin:
     n_features_in_: int
     _mixtures: Callable[..., Array]
-    _model: Callable[..., Model]
+    _model: Callable[..., Topics]
     _check_counts: Callable[..., Csr]
 
     def top_words(

@@ -23,7 +23,7 @@ from javelina.topics._em.factors import four_dots, topic_scale
 _MOST_STEPS = 100
 
 
-class Settings(NamedTuple):
+class FoldIn(NamedTuple):
     beta: float
     power_of_topics: float  # It is β, or 1 if they are tempered already.
     doc_prior: float
@@ -110,7 +110,7 @@ def _fold_in(
     topics: Array,
     prior: Array,
     scale: Array,
-    settings: Settings,
+    settings: FoldIn,
     scratch: tuple[Array, Array, Array],
     mixtures: Array,
     first: int,
@@ -138,13 +138,13 @@ def fold_in(
     require_array(prior, "topic_prior_", (max(len(components), 1),))
     require_array(components, "components_", (len(prior), counts.shape[1]))
     topics = np.ascontiguousarray(components.T, np.float32)
-    return fold_in_rows(counts, topics, prior, Settings(beta, beta, doc_prior), team)
+    return fold_in_rows(counts, topics, prior, FoldIn(beta, beta, doc_prior), team)
 
 
-def fold_in_rows(counts: Csr, topics: Array, prior: Array, settings: Settings, team: Team) -> Array:
+def fold_in_rows(counts: Csr, topics: Array, prior: Array, settings: FoldIn, team: Team) -> Array:
     """`fold_in` for float32 words × topics, whose rows may be padded."""
     scale = topic_scale(np.maximum(prior, FLOOR) ** (1 - settings.beta))
-    model = read_only(topics), topic_scale(prior), scale, Settings(*map(float, settings))
+    model = read_only(topics), topic_scale(prior), scale, FoldIn(*map(float, settings))
     require_result(counts.shape[0], len(prior), 4)
     mixtures = np.empty((counts.shape[0], len(prior)), np.float32)
 

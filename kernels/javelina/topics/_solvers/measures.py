@@ -10,7 +10,7 @@ from javelina.topics._em.blocks import build_blocks
 from javelina.topics._em.counts import require_tokens, split_tokens, with_values
 from javelina.topics._em.factors import log_likelihood, padded, padded_width
 from javelina.topics._em.fold_in import fold_in
-from javelina.topics._solvers.state import Model
+from javelina.topics._solvers.state import Topics
 
 _PAIRS_AT_ONCE = 64  # Each pair takes a bit for each document, so many words must go in parts.
 
@@ -19,7 +19,7 @@ class TooFewTokens(ValueError):
     pass
 
 
-def completion_likelihood(counts: Csr, model: Model, team: Team) -> float:
+def completion_likelihood(counts: Csr, model: Topics, team: Team) -> float:
     """The mean log P(w|d) of half of each document's known tokens, given the other half."""
     known = model.components.max(axis=0) > 0
     counts = with_values(counts, counts.data * known[counts.indices])
@@ -67,7 +67,7 @@ def distinctness(components: Array) -> float:
     return float(np.sqrt(np.maximum(1 - overlaps.max(axis=1), 0)).mean())
 
 
-def relevance_of_words(model: Model, weight: float) -> Array:
+def relevance_of_words(model: Topics, weight: float) -> Array:
     """P(w|z) / P(w)^(1 − weight), which ranks as Sievert and Shirley's relevance does."""
     if weight == 1:
         return model.components

@@ -22,9 +22,9 @@ from javelina.runtime.simd.machine import read, write
 from javelina.topics._em.blocks import FLOOR, build_blocks, even_edges
 from javelina.topics._em.counts import margins, require_tokens
 from javelina.topics._em.factors import padded, padded_width, topic_scale
-from javelina.topics._em.fold_in import Settings, fold_in_rows
+from javelina.topics._em.fold_in import FoldIn, fold_in_rows
 from javelina.topics._em.step import em_step, new_side, temper
-from javelina.topics._solvers.state import Model
+from javelina.topics._solvers.state import Topics
 
 _LENGTHS, _BETAS = (5, 40), (0.6, 0.9)  # A length counts distinct words, so it ignores scale.
 _NETWORK_BETA = 0.1  # A network of words has longer rows, and needs less tempering.
@@ -51,7 +51,7 @@ class _Batch(NamedTuple):
 
 
 class Stream(NamedTuple):
-    model: Model
+    model: Topics
     n_tokens: float
     word_prior: float  # The pseudo-count that each entry of n(w, z) includes.
 
@@ -93,27 +93,27 @@ def _noise(n_topics: int) -> Array:
     return padded(rng.standard_exponential((_NOISE_ROWS, n_topics), np.float32))
 
 
-def _own_rows(model: Model, words: Array) -> Array:
+def _own_rows(model: Topics, words: Array) -> Array:
     """The words' P(w|z), as rows padded with zeros."""
     rows = aligned_zeros((len(words), padded_width(len(model.prior))), np.float32)
     rows[:, : len(model.prior)] = model.components.T.take(words, axis=0)
     return rows
 
 
-def _surplus(batch: _Batch, rows: Array, model: Model, team: Team) -> Array:
+def _surplus(batch: _Batch, rows: Array, model: Topics, team: Team) -> Array:
     """Each word's share of the batch beyond what the topics and chance explain."""
     counts, by_doc, by_word, n_docs = batch
     least = by_word / by_doc.sum() * (1 - _DEVIATIONS / np.sqrt(n_docs))
     surplus: Array = np.maximum(least - np.einsum("wz,z", rows, topic_scale(model.prior)), 0)
     if surplus.sum() < _NEW_SUBJECT:  # Most batches resemble the stream, and need no fold-in.
         return surplus
-    settings = Settings(model.beta, model.beta, model.doc_prior, _TOLERANCE)
+    settings = FoldIn(model.beta, model.beta, model.doc_prior, _TOLERANCE)
     mixtures = fold_in_rows(counts, rows, model.prior, settings, team)
     usage = topic_scale(np.einsum("d,dz->z", by_doc / by_doc.sum(), mixtures))
     return np.asarray(np.maximum(least - np.einsum("wz,z->w", rows, usage), 0))
 
 
-def _with_free_topic(model: Model, gain: float) -> tuple[Model, int | None]:
+def _with_free_topic(model: Topics, gain: float) -> tuple[Topics, int | None]:
     """Merge the pair of topics that loses least by Ward's criterion, if that is below `gain`."""
     roots, prior = np.sqrt(model.components, order="C"), model.prior.copy()
     losses = (1 - np.einsum("aw,bw->ab", roots, roots)) / (1 / prior + 1 / prior[:, None])
@@ -140,7 +140,7 @@ def _parting_beta(topics: Array, by_word: Array, beta: float) -> float:
     return max(beta, float(np.interp(likeness, _LIKENESSES, _PARTING_BETAS)))
 
 
-def _expect(batch: _Batch, rows: Array, model: Model, n_steps: int, team: Team) -> None:
+def _expect(batch: _Batch, rows: Array, model: Topics, n_steps: int, team: Team) -> None:
     """Turn the padded P(w|z) of the batch's words into its P(w, z).
 
     All topics are equally likely here, or one that fell behind early would never recover.
@@ -148,7 +148,7 @@ def _expect(batch: _Batch, rows: Array, model: Model, n_steps: int, team: Team) 
     counts, prior = batch.counts, np.full(len(model.prior), 1 / len(model.prior))
     words = new_side(rows)  # An even prior cancels in the posterior, as a document's length does.
     temper(words, 0, rows.size, model.beta)  # The fold-in and the first step share this work.
-    settings = Settings(model.beta, 1, model.doc_prior, _TOLERANCE)
+    settings = FoldIn(model.beta, 1, model.doc_prior, _TOLERANCE)
     mixtures = fold_in_rows(counts, rows, prior, settings, team)
     if n_steps > 1:  # EM is slow to revive a topic that a document has dropped.
         mixtures = (mixtures + prior) / 2

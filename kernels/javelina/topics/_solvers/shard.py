@@ -24,7 +24,7 @@ from javelina.topics._em.factors import (
 )
 from javelina.topics._em.fold_in import fold_in
 from javelina.topics._em.step import SEARCHES_ALL, Side, Step, em_step
-from javelina.topics._solvers.state import Corpus, Layout, Model
+from javelina.topics._solvers.state import Corpus, Layout, Topics
 
 _BYTES_PER_FACTOR = 12  # A factor, its sum and its saved copy are each a float32.
 _BYTES_PER_ENTRY = 64  # The counts, their two parts and the quads are all held at one time.
@@ -96,7 +96,7 @@ class ShardState:
         self.scratch["words"] = random_factors(p_word, n_topics, seed, 0, team)
         return self.scratch["words"]
 
-    def start_from(self, counts: Csr, model: Model, n_tokens: float, team: Team) -> Array:
+    def start_from(self, counts: Csr, model: Topics, n_tokens: float, team: Team) -> Array:
         """Go on from the model's documents if these have their lengths; else fold these in."""
         p_doc = self.doc_tokens / n_tokens
         known = model.doc_given_topic

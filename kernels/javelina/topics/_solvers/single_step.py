@@ -11,12 +11,12 @@ from javelina.topics._em.blocks import FLOOR, block_counts
 from javelina.topics._em.counts import require_tokens
 from javelina.topics._em.factors import conditional, padded
 from javelina.topics._solvers.shard import ShardState
-from javelina.topics._solvers.state import Layout, Model
+from javelina.topics._solvers.state import Layout, Topics
 
 _PROFILED_STEPS = 5
 
 
-def next_model(counts: Csr, model: Model, team: Team) -> Model:
+def next_model(counts: Csr, model: Topics, team: Team) -> Topics:
     """One step of tempered EM, on new arrays."""
     n_topics = len(model.prior)
     state = ShardState.of(counts, Layout(n_topics, "auto", "fair", "two_forward"), team)
@@ -30,10 +30,10 @@ def next_model(counts: Csr, model: Model, team: Team) -> Model:
 
     components = given_topic(words, state.word_tokens).T
     prior = (step.prior / step.prior.sum()).astype(np.float32)
-    return Model(components, prior, model.beta, given_topic(docs, state.doc_tokens))
+    return Topics(components, prior, model.beta, given_topic(docs, state.doc_tokens))
 
 
-def profile_step(counts: Csr, layout: Layout, model: Model, team: Team) -> dict[str, Any]:
+def profile_step(counts: Csr, layout: Layout, model: Topics, team: Team) -> dict[str, Any]:
     """Where the time of the fastest of a few steps went."""
     state = ShardState.of(counts, layout, team)
     n_tokens = require_tokens(float(state.word_tokens.sum()))

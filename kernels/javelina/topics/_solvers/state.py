@@ -35,7 +35,7 @@ class Schedule:
     word_prior: float = 0.0
 
 
-class Model(NamedTuple):
+class Topics(NamedTuple):
     components: Array  # P(w|z)
     prior: Array  # P(z)
     beta: float

@@ -29,7 +29,15 @@ from javelina.topics._em.blocks import FLOOR, block_counts
 from javelina.topics._em.counts import counts_of, margins, require_tokens, split_tokens
 from javelina.topics._em.factors import conditional, smooth_docs, smooth_words
 from javelina.topics._solvers.shard import ShardState, margin_likelihood
-from javelina.topics._solvers.state import Corpus, Layout, Model, Result, Run, Schedule, SolverState
+from javelina.topics._solvers.state import (
+    Corpus,
+    Layout,
+    Result,
+    Run,
+    Schedule,
+    SolverState,
+    Topics,
+)
 
 _LOWEST_TRY = 0.65  # β falls to this part of the best one, since a sparse corpus overfits for long.
 _WARM_UP = 10  # `tol` applies to the training objective after so many steps.
@@ -43,7 +51,7 @@ def solve(
     shards: Shards,
     layout: Layout,
     schedule: Schedule,
-    start: Model | None,
+    start: Topics | None,
     count_step: Callable[[], object],
 ) -> tuple[Result, Array, float]:
     """The best of the runs, its P(d|z) for the documents of this process, and all the tokens."""
@@ -113,7 +121,7 @@ def _count_tokens(shards: Shards, layout: Layout, schedule: Schedule) -> Corpus:
 
 
 def _start_run(
-    shards: Shards, corpus: Corpus, schedule: Schedule, start: Model | None, number: int
+    shards: Shards, corpus: Corpus, schedule: Schedule, start: Topics | None, number: int
 ) -> Run:
     holds_out = corpus.n_training_tokens < corpus.n_tokens
 
