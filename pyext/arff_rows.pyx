@@ -15,15 +15,15 @@ cdef enum Role:
     LABEL
     STRING
 
-cdef struct Choice:  # one declared value of a nominal attribute
+cdef struct Choice:  # A choice is one declared value of a nominal attribute.
     Text start
     Py_ssize_t size
     double value
 
 cdef struct Attribute:
     Role role
-    int32_t column  # among those of its role
-    Py_ssize_t first_choice, n_choices  # sorted by their bytes; none for a number
+    int32_t column  # The attributes of each role are numbered apart.
+    Py_ssize_t first_choice, n_choices  # They are sorted by their bytes. A number has none.
     double omitted
 
 
@@ -46,9 +46,9 @@ cdef class Schema:
     `choices` maps a nominal attribute's values, in their declared order, to numbers.
     """
 
-    cdef list names, spellings  # the second keeps each choice's bytes alive
+    cdef list names, spellings  # `spellings` keeps each choice's bytes alive.
     cdef Growing attributes, choices
-    cdef Growing never_zero  # the attributes that are not zero when a sparse row omits them
+    cdef Growing never_zero  # These attributes are not zero when a sparse row omits them.
     cdef Py_ssize_t size
     cdef readonly Py_ssize_t n_never_zero
 
@@ -60,7 +60,7 @@ cdef class Schema:
         self.attributes, self.choices, self.never_zero = Growing(), Growing(), Growing()
         roles = {"feature": FEATURE, "label": LABEL, "string": STRING}
         counts = dict.fromkeys(roles, 0)
-        first_choices = {}  # thousands of {0,1} attributes share one list
+        first_choices = {}  # Thousands of {0,1} attributes share one list.
         for name, role, choices in attributes:
             declared = tuple(choices.items())
             if declared not in first_choices:
@@ -104,9 +104,9 @@ cdef class Body:
     cdef Schema schema
     cdef Words words
     cdef Cursor cursor
-    cdef SparseRows features, labels, strings  # a string's value is its size, or -1 if missing
+    cdef SparseRows features, labels, strings  # A string's value is its size, or -1 if missing.
     cdef Growing string_bytes, is_sparse, weights
-    cdef int64_t[::1] last_line  # of each attribute in a sparse row
+    cdef int64_t[::1] last_line  # A sparse row last gave each attribute on this line.
 
     def __cinit__(self, Schema schema not None, Words words not None):
         self.schema, self.words, self.cursor = schema, words, words.cursor
@@ -194,7 +194,7 @@ cdef class Body:
         cdef double number
         if attribute.n_choices == 0 and attribute.role != STRING:
             end = read_decimal(start, &number)
-            if end != NULL and end[0] in b"fFdD":  # Java, and so Weka, takes 1.0f
+            if end != NULL and end[0] in b"fFdD":  # Java, and so Weka, takes 1.0f.
                 end += 1
             if end != NULL and ends_word(end[0]):
                 self.cursor.at = end
@@ -212,7 +212,7 @@ cdef class Body:
         if attribute.role == STRING:
             self.string_bytes.append(word.start, word.size)
             return self.store(attribute, word.size)
-        if word.size == 6 and memcmp(word.start, b"<null>", 6) == 0:  # KEEL's missing value
+        if word.size == 6 and memcmp(word.start, b"<null>", 6) == 0:  # This is KEEL's `?`.
             return self.store(attribute, NAN)
         if word.quoted and read_decimal(word.start, &number) == word.start + word.size:
             return self.store(attribute, number)

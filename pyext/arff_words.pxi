@@ -63,14 +63,14 @@ cdef class Words:
         if not ends_word(p[1]):
             return self.bad_quote("is closed in the middle of a word")
         word.size = self.unescaped.used
-        self.unescaped.append(b"\n", 1)  # so that `read_decimal` can read a quoted number
+        self.unescaped.append(b"\n", 1)  # This lets `read_decimal` read a quoted number.
         word.start = <Text> self.unescaped.data
         self.cursor.at = p + 1
         return 0
 
     cdef Text unescape(self, Text p) except NULL nogil:
         """Take the escape after a backslash, and return its end."""
-        cdef const char *letters = b"abtnvfr"  # the codes 7 to 13
+        cdef const char *letters = b"abtnvfr"  # They stand for the codes 7 to 13.
         cdef const char *letter = <const char *> memchr(letters, p[0], 7)
         cdef unsigned char code = 0, lead
         cdef int digits = 0
@@ -79,7 +79,7 @@ cdef class Words:
             digits += 1
         if digits == 0:
             code = 7 + (letter - letters) if letter else p[0]
-        elif code >= 0x80:  # an octal escape names a code point, which is two bytes of UTF-8
+        elif code >= 0x80:  # An octal escape names a code point, which is two bytes of UTF-8.
             lead = 0xC0 | code >> 6
             code &= 0xBF
             self.unescaped.append(&lead, 1)

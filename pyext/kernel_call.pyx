@@ -70,7 +70,7 @@ cdef inline int64_t *next_word(Call *call) noexcept:
 
 
 cdef inline bint is_plain(int number) noexcept:
-    return number <= cnp.NPY_DOUBLE  # booleans, integers, float32 and float64
+    return number <= cnp.NPY_DOUBLE  # These are booleans, integers, float32 and float64.
 
 
 cdef bint add_array(Call *call, cnp.ndarray array) noexcept:

@@ -156,7 +156,7 @@ cdef class Solver:
             self.workers.spread.clear()
             self.adopt(p.basis, p.size, p.alpha, p.weights, p.precision)
             copy(self.search.posterior.functions, p.functions, p.size)
-            PyMem_RawFree(p.arena.start)  # it is as large as the basis
+            PyMem_RawFree(p.arena.start)  # It is as large as the basis.
             p.arena = Arena(NULL, 0, 0)
             find_mode(self.workers, &self.rows, &self.search.posterior, MODE_TOLERANCE)
         return progress.n_iter, progress.has_converged

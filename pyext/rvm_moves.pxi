@@ -12,28 +12,28 @@
 # way a classifier's curvature moves with its weights; in regression the two are equal.
 
 cdef int NO_MOVE = -1
-cdef double COLLINEAR = 0.95  # of a weight's variance: at most this is left once the other is known
-cdef double MIN_ALPHA = 1e-3  # of `min_sparsity`: a weaker prior is lost in the Hessian's rounding
-cdef double ALPHA_ROUNDING = 1e-12  # of α, in 1 / Σᵢᵢ − α
-cdef double DELETION_GAIN = 1.5  # of `tol`: credited to a deletion, so that it counts as a move
+cdef double COLLINEAR = 0.95  # A collinear function leaves under this share of another's variance.
+cdef double MIN_ALPHA = 1e-3  # A prior below this share of `min_sparsity` is lost in rounding.
+cdef double ALPHA_ROUNDING = 1e-12  # 1 / Σᵢᵢ − α is rounded by this share of α.
+cdef double DELETION_GAIN = 1.5  # A deletion is credited with this times `tol`, so that it counts.
 
 
-cdef struct Surrogate:  # each active function has a slot
+cdef struct Surrogate:  # Each active function has a slot.
     Arena arena
-    int size, capacity, width  # slots in use, slots, and candidates
-    int64_t* active  # by slot: the position among the candidates
+    int size, capacity, width  # They count the slots in use, all slots, and the candidates.
+    int64_t* active  # Each slot's function has this position among the candidates.
     double* alpha
-    double* weights  # μ for the target,
-    double* shifted_weights  # and for the shifted one
-    double* direction  # scratch
+    double* weights  # This is μ for the target.
+    double* shifted_weights  # This is μ for the shifted target.
+    double* direction  # This is scratch space.
     double* covariance  # Σ, slots × capacity
     double* gram  # ΦᵀBφ, slots × candidates
-    double* sparsity  # S, by candidate, as are all below
+    double* sparsity  # This is S. It and all below have an entry for each candidate.
     double* quality  # Q
     double* shifted_quality
-    double* min_sparsity  # below it, rounding hides what a candidate would add
-    double* least  # the same, but infinite for an active one
-    double* projection  # scratch
+    double* min_sparsity  # Below it, rounding hides what a candidate would add.
+    double* least  # It is `min_sparsity`, but infinite for an active candidate.
+    double* projection  # This is scratch space.
 
 
 cdef int shape_surrogate(Surrogate* m, int size, int capacity, int width) except -1 nogil:
@@ -46,7 +46,7 @@ cdef int shape_surrogate(Surrogate* m, int size, int capacity, int width) except
     m.direction = take(&m.arena, capacity)
     m.covariance = take(&m.arena, <Py_ssize_t>capacity * capacity)
     m.gram = take(&m.arena, <Py_ssize_t>capacity * width)
-    m.quality = take(&m.arena, width)  # these two follow `gram`, so one product fills all three
+    m.quality = take(&m.arena, width)  # These two follow `gram`, so one product fills all three.
     m.shifted_quality = take(&m.arena, width)
     m.sparsity = take(&m.arena, width)
     m.min_sparsity = take(&m.arena, width)
@@ -63,7 +63,7 @@ cdef int copy_surrogate(Surrogate* to, const Surrogate* m, int capacity) except 
         to.weights[slot], to.shifted_weights[slot] = m.weights[slot], m.shifted_weights[slot]
         copy(sigma(to, slot), sigma(m, slot), m.size)
     copy(to.gram, m.gram, <Py_ssize_t>m.size * m.width)
-    copy(to.quality, m.quality, 5 * m.width)  # and the four after it
+    copy(to.quality, m.quality, 5 * m.width)  # The four arrays after it are copied too.
     return 0
 
 
@@ -254,7 +254,7 @@ cdef void rank_candidates(const Surrogate* m, const double* projections, Ranked*
     for slot in range(m.size):
         kappa, loss = 1 / sigma(m, slot)[slot], max(present_gain(m, slot), 0)
         even = 1 + 2 * loss + 2 * sqrt(loss)
-        for step in range(4):  # solves (x − 1 − log x) / 2 = loss from above
+        for step in range(4):  # This solves (x − 1 − log x) / 2 = loss from above.
             even = 1 + 2 * loss + log(even)
         for i in range(m.width):
             ratio = ratio_without(m, slot, kappa, i, projections[i], -out[i].key * even)

@@ -15,10 +15,10 @@ cdef double MAX_PRECISION = 1e6  # An exact fit would otherwise make the Hessian
 cdef double MIN_FREEDOM = 1e-3  # Rounding can take N − Σγ to zero or below.
 
 
-cdef struct Rows:  # this process's, but the totals are of all processes
+cdef struct Rows:  # The rows are this process's, but the totals are of all processes.
     int count
     const double* target
-    const double* weights  # each multiplies its row's log-likelihood
+    const double* weights  # Each multiplies its row's log-likelihood.
     double total_weight, total_count
     bint is_weighted
 
@@ -26,23 +26,23 @@ cdef struct Rows:  # this process's, but the totals are of all processes
 cdef struct Posterior:
     Arena arena
     int size
-    int max_whole  # with more functions, `factor` and `gram` are the workers' spread ones
-    double precision  # of the noise; 0 for the logistic likelihood
+    int max_whole  # With more functions, `factor` and `gram` are the workers' spread ones.
+    double precision  # It is that of the noise, and 0 for the logistic likelihood.
     double log_posterior, log_evidence
     double* basis  # Φᵀ: functions × rows
-    int64_t* functions  # the caller's number for each
+    int64_t* functions  # The caller numbers the functions so.
     double* alpha
     double* weights  # μ
-    double* gamma  # 1 − αΣᵢᵢ: near 1 if the data fix a weight, near 0 if the prior does
+    double* gamma  # 1 − αΣᵢᵢ is near 1 if the data fix a weight, and near 0 if the prior does.
     double* direction
     double* trial_weights
-    double* factor  # L, where H = LLᵀ; after `find_mode`, L⁻¹
-    double* gram  # Gaussian only: H − A at a precision of one, if `has_gram`
+    double* factor  # It is L, where H = LLᵀ. After `find_mode` it is L⁻¹.
+    double* gram  # With `has_gram`, it is a Gaussian model's H − A at a precision of one.
     bint has_gram
-    double* outputs  # one a row, as are all below
+    double* outputs  # This and all below have an entry for each row.
     double* odds  # exp(−|output|)
     double* residual
-    double* curvature  # the diagonal of B
+    double* curvature  # This is the diagonal of B.
     double* change
     double* trial_outputs
     double* trial_odds
@@ -135,7 +135,7 @@ cdef double log_posterior(
 
 
 cdef void differentiate(const Rows* rows, Posterior* p) noexcept nogil:
-    cdef double sides[2]  # the probabilities of the rarer class and the likelier one
+    cdef double sides[2]  # They are the probabilities of the rarer and the likelier class.
     cdef int n
     cdef bint is_positive
     for n in range(rows.count):
@@ -207,7 +207,7 @@ cdef double newton_step(Workers workers, const Rows* rows, Posterior* p) except?
                 p.residual[n] -= step * p.curvature[n] * p.change[n]
             return decrement
         step /= 2
-    return 0  # rounding hides any further ascent
+    return 0  # Rounding hides any further ascent.
 
 
 cdef void invert(double* factor, int size, int stride) noexcept nogil:

@@ -10,7 +10,7 @@ cdef int CHUNK = 512  # So many rows are scaled at a time for SYRK.
 cdef int MOST_PARTS = 4, MOST_PARTED_SIZE = 1024  # Each part of the rows has a Hessian of its own.
 
 
-cdef struct Arena:  # memory that is cut into arrays of 8-byte items
+cdef struct Arena:  # Its memory is cut into arrays of 8-byte items.
     double* start
     Py_ssize_t room, used
 
@@ -51,7 +51,7 @@ cdef int by_key(const void* left, const void* right) noexcept nogil:
 
 
 cdef double weighted_squared_norm(const double* x, const double* weights, int n) noexcept nogil:
-    cdef double sums[8]  # separate, so that the compiler may use vectors
+    cdef double sums[8]  # Separate sums let the compiler use vectors.
     cdef int i, lane
     for lane in range(8):
         sums[lane] = 0
@@ -116,7 +116,7 @@ cdef void add_rows(
     Py_ssize_t first, int width, double* scratch, double* hessian,
 ) noexcept nogil:
     cdef double one = 1
-    cdef double* roots = scratch + (size - 1) * <Py_ssize_t>width  # the last function's place
+    cdef double* roots = scratch + (size - 1) * <Py_ssize_t>width  # It borrows the last row.
     cdef const double* function
     cdef Py_ssize_t i, n
     if size == 0:
@@ -130,7 +130,7 @@ cdef void add_rows(
     dsyrk("U", "T", &size, &width, &one, scratch, &width, &one, hessian, &size)
 
 
-cdef struct Gram:  # the lower triangle of basis diag(curvature) basis'
+cdef struct Gram:  # It stands for the lower triangle of basis diag(curvature) basis'.
     const double* basis
     const double* curvature
     int size, n_rows

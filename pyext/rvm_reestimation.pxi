@@ -5,13 +5,13 @@
 # N(μ, Σ), sets α ← γ / μ² with γ = 1 − α diag(Σ), and prunes. These are steps 2 and 3, or equations
 # 2.6 to 2.8, of the serial algorithm in Dong and Tian's paper on the parallel machine.
 
-cdef double FIRST_PRIOR = 0.1  # of the precision that the data give a weight, the others being free
-cdef double RIDGE = 1e-8  # of a function's squared norm: keeps the sample's Gram matrix definite
-cdef double MAX_CURVATURE = 0.25  # of the logistic likelihood
+cdef double FIRST_PRIOR = 0.1  # α starts at this share of the precision that the data give.
+cdef double RIDGE = 1e-8  # This share of a squared norm keeps the sample's Gram matrix definite.
+cdef double MAX_CURVATURE = 0.25  # The logistic likelihood has no greater curvature.
 cdef double NEGLIGIBLE_GAMMA = 1e-3
-cdef double PRUNED_AT_ONCE = 0.05  # of Σγ: many negligible collinear bases can be the whole model
-cdef double MAX_GROWTH = 1e4  # of an α in one iteration
-cdef double MAX_RATIO = 1e8  # stands for γ / (α μ²) where μ is zero
+cdef double PRUNED_AT_ONCE = 0.05  # Many negligible functions can be all of Σγ, so this share goes.
+cdef double MAX_GROWTH = 1e4  # An α grows by at most this factor in one iteration.
+cdef double MAX_RATIO = 1e8  # It stands for γ / (α μ²) where μ is zero.
 
 
 cdef int set_first_alpha(
@@ -95,7 +95,7 @@ cdef int reestimate(
     cdef int i, n_pruned
     reserve(spare, 3 * p.size)
     cdef Ranked* order = <Ranked*>take(spare, 2 * p.size)
-    cdef double* growth = take(spare, p.size)  # equation 2.8, as the new α over the old
+    cdef double* growth = take(spare, p.size)  # Equation 2.8 multiplies each α by this.
     set_first_alpha(workers, rows, p, n_sampled, order)
     while True:
         find_mode(workers, rows, p, mode_tolerance)
@@ -109,7 +109,7 @@ cdef int reestimate(
         progress.has_converged = change < progress.tol and n_pruned == 0
         if progress.has_converged or progress.n_iter == progress.max_iter:
             return 0
-        mode_tolerance = min(1.0, change)  # an exact mode is wasted on α that still move
+        mode_tolerance = min(1.0, change)  # An exact mode is wasted on α that still move.
         p.precision = precision
         if p.size - n_pruned > p.max_whole:
             workers.spread.prune(growth, p.size)

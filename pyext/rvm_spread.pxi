@@ -23,7 +23,7 @@ cdef class SpreadHessian:
     ) except -1 nogil:
         """With a `precision`, which multiplies the rows' `weights`, those never change."""
         with gil:
-            self.factor = None  # makes room for the next
+            self.factor = None  # This makes room for the next factor.
             hessian = self.gram
             if hessian is None:
                 own = viewed(basis, <Py_ssize_t>size * n_rows).reshape(size, n_rows)

@@ -18,7 +18,7 @@ cdef extern from "decimal_text.h" nogil:
     Text read_decimal(Text p, double *value)
 
 cdef enum:
-    SHOWN_BYTES = 40  # of a faulty value, in a message
+    SHOWN_BYTES = 40  # A message shows this much of a faulty value.
 
 
 cdef inline bint is_blank(unsigned char c) noexcept nogil:
@@ -76,7 +76,7 @@ cdef class SparseRows:
     """Rows as their lengths, and the column and value of each entry."""
 
     cdef Growing lengths, columns, values
-    cdef int64_t length  # of the open row
+    cdef int64_t length  # The open row has so many entries.
 
     def __cinit__(self):
         self.lengths, self.columns, self.values = Growing(), Growing(), Growing()

@@ -5,7 +5,7 @@ ratios matter. `python -m bench.costs` measures them again.
 """
 
 LONGEST_CALL = 10e6  # A longer call of a kernel would delay Ctrl-C.
-WORTH_THREADS = 500_000.0  # a shorter job is over before a second thread has helped
+WORTH_THREADS = 500_000.0  # A shorter job is over before a second thread has helped.
 _WORK_PER_NANOSECOND = 2
 
 

@@ -72,7 +72,7 @@ def lane_dot(X: Rows, row: int, weights: Array, origin: int) -> Any:
     start, stop = span(X, row)
     a = b = c = d = simd.full(0, weights)
     position = start
-    while position + 4 <= stop:  # four sums hide the latency of a multiply-add
+    while position + 4 <= stop:  # Four sums hide the latency of a multiply-add.
         column, value = entry(X, start, position)
         a = simd.fma(value, simd.load(weights, origin + column * LANES), a)
         column, value = entry(X, start, position + 1)
@@ -168,7 +168,7 @@ def gathering_dot(weight_at: Callable[[Any, Array, int], Any]) -> Callable[..., 
             gathered = four(X.indices, at + 4, at + 5, at + 6, at + 7, weights, layout)
             odd = simd.fma(simd.load(X.data, at + 4, 4), gathered, odd)
             at += 8
-        if at < stop:  # masked rather than looped, since a loop's end would be mispredicted
+        if at < stop:  # The rest is masked, since a loop's end would be mispredicted.
             b, c, d = min(at + 1, last), min(at + 2, last), min(at + 3, last)
             gathered = four(X.indices, at, b, c, d, weights, layout)
             even = simd.fma(simd.load_first(X.data, at, stop - at, 4), gathered, even)

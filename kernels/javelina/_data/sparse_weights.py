@@ -16,7 +16,7 @@ from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, read_only, 
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.simd.machine import read, write
 
-Prune: TypeAlias = float | str  # a magnitude, or "auto"
+Prune: TypeAlias = float | str  # It is a magnitude, or "auto".
 
 _UNIT_ROW_PRUNE = 0.1
 _LONG_ROW = 0.9  # It is a quantile, so that a few wild cells do not count.

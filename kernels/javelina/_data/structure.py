@@ -94,7 +94,7 @@ def require_finite(X: Matrix, name: str, n_jobs: int | None = None) -> None:
     if values.dtype.kind != "f":
         return
     if values.size < INLINE_WORK:
-        finite = np.count_nonzero(np.isfinite(values)) == values.size  # `all` starts more slowly
+        finite = np.count_nonzero(np.isfinite(values)) == values.size  # `all` is slower to start.
     else:
         flat = read_only(values).reshape(-1)
         with Team(n_jobs) as team:
@@ -177,7 +177,7 @@ def checked_csr(X: Any, name: str, dtype: Any, n_jobs: int | None = None) -> Any
     X = X.tocsr()
     repeats = _has_repeats(X, name, n_jobs)
     indptr, indices = _index_arrays(X)
-    indices, data = indices[: indptr[-1]], X.data[: indptr[-1]]  # SciPy allows unused space
+    indices, data = indices[: indptr[-1]], X.data[: indptr[-1]]  # SciPy allows unused space.
     if repeats or data.dtype != dtype:
         _require_room_to_convert(name, data.size * np.dtype(dtype).itemsize, "a CSR matrix")
     if repeats:

@@ -20,14 +20,14 @@ from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.simd import LANES
 from javelina.runtime.simd.machine import prefetch, read, write
 
-ENTRIES_PER_SUM = 8  # a thread reads at least this many entries for each one of its own gradient
+ENTRIES_PER_SUM = 8  # A thread reads at least this many entries for each one of its own gradient.
 NO_LABELS = read_only(np.empty(0, np.int32))
 NO_VALUES = read_only(np.empty(0))
 
-TRUNCATED = 3  # beside PA-I and PA-II: a step stops where the row's linearised loss is zero
+TRUNCATED = 3  # This kind of step stops where the row's linearised loss is zero.
 
 _NO_SUMS = np.empty((0, 0))
-_NEAR, _FAR = 6, 16  # rows ahead at which entries, and what leads to them, are prefetched
+_NEAR, _FAR = 6, 16  # Entries, and the offsets that find them, are fetched so many rows ahead.
 _PREFETCHED_ENTRIES = 256
 
 
@@ -36,9 +36,9 @@ class Targets(NamedTuple):
 
     labels: Array = NO_LABELS
     values: Array = NO_VALUES
-    weights: Array = NO_VALUES  # empty for all ones
+    weights: Array = NO_VALUES  # If it is empty, every weight is one.
     positive: int = 1
-    class_weights: tuple[float, float] = (1.0, 1.0)  # of the negative and the positive rows
+    class_weights: tuple[float, float] = (1.0, 1.0)  # The negative rows' weight comes first.
 
 
 class RowLoss(NamedTuple):
@@ -47,9 +47,9 @@ class RowLoss(NamedTuple):
     code: int
     epsilon: float = 0.0
     curvature: float = 0.0
-    intercept_gain: float = 0.0  # the intercept's part of a row's squared norm
-    passive_aggressive: int = 0  # 1 or 2 for the steps of PA-I or PA-II, or `TRUNCATED`
-    aggressiveness: float = 0.0  # their C
+    intercept_gain: float = 0.0  # The intercept adds this to a row's squared norm.
+    passive_aggressive: int = 0  # It is 1 for PA-I, 2 for PA-II, or `TRUNCATED`.
+    aggressiveness: float = 0.0  # This is the C of PA-I and PA-II.
 
 
 def random_row_work(entries: float) -> float:
@@ -107,12 +107,12 @@ def loss_and_residual(
         if negative_gradient != 0:
             norm = squared_norm(X, start, stop, values(X)) + loss.intercept_gain
             descent = rate * norm * negative_gradient * negative_gradient
-            room = value + (loss.code == PERCEPTRON)  # it has no loss where it must still move
+            room = value + (loss.code == PERCEPTRON)  # The perceptron must move even without loss.
             if cost * descent > room:
                 return cost * value, room / descent * negative_gradient
     elif loss.passive_aggressive != 0 and negative_gradient != 0:
         norm = squared_norm(X, start, stop, values(X))
-        C = max(rate, loss.aggressiveness)  # a step that Hogwild amplifies must not overshoot
+        C = max(rate, loss.aggressiveness)  # A step that Hogwild amplifies must not overshoot.
         # The step τ, over C, of Crammer et al., "Online Passive-Aggressive Algorithms".
         if loss.passive_aggressive == 1:
             step_cost *= min(1.0, value / (C * norm)) if norm > 0 else 0.0

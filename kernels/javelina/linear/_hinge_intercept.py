@@ -10,8 +10,8 @@ from javelina._data.rows import Array
 from javelina.linear._moments import Sample
 from javelina.linear._sharded import Problem
 
-FAINT = 0.05  # the mean squared norm of preconditioned rows, of which a usual column gives 1
-_NARROW_SCORES = 0.1  # their range, where the margin is 1
+FAINT = 0.05  # Rows of a smaller mean squared norm are faint. A usual preconditioned column adds 1.
+_NARROW_SCORES = 0.1  # Scores within this range hardly differ, since the margin is 1.
 _PULL = 1e-9
 
 

@@ -52,14 +52,14 @@ def _median(targets: Array, costs: Array) -> float:
 class Properties(NamedTuple):
     """What a solver's outer loop, or an estimator, may ask about a loss."""
 
-    max_hessian: float  # infinite at a corner, or if there is no bound
+    max_hessian: float  # It is infinite at a corner, or if there is no bound.
     has_corner: bool = False
-    has_flat_part: bool = False  # rows enter and leave the Hessian
-    best_constant: Callable[[Array, Array], float] = _mean  # the score, for real targets
+    has_flat_part: bool = False  # Rows enter and leave the Hessian.
+    best_constant: Callable[[Array, Array], float] = _mean  # It applies to real targets.
     scores_are_log_odds: bool = False
-    scores_are_mean_signs: bool = False  # clipped to ±1, a score estimates 2 P(positive) − 1
-    has_unbounded_gradient: bool = False  # too long a step makes the next one longer
-    is_scale_free: bool = False  # a model of zeros has no loss, so a loss measures no quality
+    scores_are_mean_signs: bool = False  # Clipped to ±1, a score estimates 2 P(positive) − 1.
+    has_unbounded_gradient: bool = False  # Too long a step makes the next one longer.
+    is_scale_free: bool = False  # A model of zeros has no loss, so a loss measures no quality.
 
     @property
     def is_smooth(self) -> bool:
@@ -107,12 +107,12 @@ def best_of_classes(loss: Loss, class_costs: Array) -> Array:
 
 Terms = tuple[Any, Any, Any]
 
-_TINY = 1e-30  # keeps a float32 divisor, or a logarithm's argument, a normal number
-_SHRINKING_MARGIN = 0.1  # how far from the margin a row at its bound must be to become inactive
-_STIFF = 4.0  # Q_ii × the sigmoid's slope, beyond which one logistic step falls far short
+_TINY = 1e-30  # It keeps a float32 divisor, or a logarithm's argument, a normal number.
+_SHRINKING_MARGIN = 0.1  # A row at its bound becomes inactive this far from the margin.
+_STIFF = 4.0  # Where Q_ii × the sigmoid's slope exceeds this, one logistic step falls far short.
 _MOST_REPEATS = 12
 _LARGEST_LOG = 30.0  # A larger rate, times Q_ii, might overflow float32.
-_SETTLED = 0.1  # a step that moves the margin less than this is not repeated
+_SETTLED = 0.1  # A step that moves the margin less than this is not repeated.
 
 
 def _vector_where(mask: Any, if_true: Any, if_false: Any) -> Any:
@@ -143,9 +143,9 @@ class Pieces(NamedTuple):
 
     lower: float
     upper: float
-    softness: float  # 0 gives a corner
+    softness: float  # Zero gives a corner.
     tube: float
-    margin: float  # NaN for real targets
+    margin: float  # It is NaN for real targets.
 
 
 @inline
@@ -188,7 +188,7 @@ def _piecewise(pieces: Pieces, residual: Any) -> Terms:
     excess, zero = _beyond(residual, pieces.tube) if pieces.tube else residual, residual * 0.0
     if not pieces.softness:
         slope = _where(excess > 0, pieces.upper, _where(excess < 0, pieces.lower, zero))
-        if pieces.margin == 0:  # the perceptron errs at zero, or a model of zeros would never move
+        if pieces.margin == 0:  # The perceptron errs at zero, or a model of zeros would never move.
             slope = _where(excess == 0, pieces.upper, slope)
         return slope * excess, slope, zero
     unbounded = excess * (1 / pieces.softness)
@@ -213,7 +213,7 @@ def _odds_and_error(margin: Any) -> tuple[Any, Any]:
 
     The logistic terms all multiply by 1 / (1 + odds), so that the compiler divides once.
     """
-    odds = vector_math.exp(-simd.minimum(simd.abs(margin), 60.0))  # far from denormals
+    odds = vector_math.exp(-simd.minimum(simd.abs(margin), 60.0))  # The cap avoids denormals.
     return odds, simd.where(margin > 0, odds, 1.0) * (1.0 / (odds + 1.0))
 
 
@@ -256,9 +256,9 @@ def derivatives(loss: int, score: Any, target: Any, cost: Any, epsilon: float) -
     """`cost` times the value, the negative gradient and the Hessian."""
     if loss == LOGISTIC:
         return _logistic(score, target, cost)  # type: ignore[no-any-return]
-    if loss == POISSON:  # half the deviance; the clip keeps a sum of rates finite
+    if loss == POISSON:  # The value is half the deviance. The clip keeps a sum of rates finite.
         rate, log = _exp_and_log(_clip(score, -300.0, 300.0), _where(target > 0, target, 1.0))
-        t = score - log  # near zero, a series for exp(t) − 1 − t keeps the digits of large counts
+        t = score - log  # Near zero, a series for exp(t) − 1 − t keeps the digits of large counts.
         series = t * t * (0.5 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120))))
         value = _where((t * t < 1e-6) & (target > 0), target * series, rate - target * (1.0 + t))
         return cost * value, cost * (target - rate), cost * rate
@@ -346,7 +346,7 @@ def _logistic_step(margin: Any, dual: Any, q_ii: Any, exact: bool) -> Terms:
         wrong = _odds_and_error(simd.fma(best - dual, q_ii, margin))[1]
         step = (wrong - best) / simd.fma(q_ii, _steepest_slope(wrong, best), 1.0)
         best += step
-    if not exact:  # quadratics for log(1 + odds) on [0, 1], and for the gap around its zero
+    if not exact:  # Quadratics approximate log(1 + odds) on [0, 1], and the gap near its zero.
         value = odds * simd.fma(odds, -0.3, 1.0) + simd.maximum(-margin, 0.0)
         return best, value, miss * (miss / simd.fma(slope, 2.0, 1e-7))
     value, gap = _logistic_gap(margin, odds, dual)
@@ -363,7 +363,7 @@ def dual_step(loss: Loss, score: Any, target: Any, dual: Any, q_ii: Any, exact: 
     """
     if loss.code == LOGISTIC:
         best, value, gap = _logistic_step(score * target, dual, q_ii, exact)
-        return best, target, value, gap, -1  # no dual ever reaches its bound
+        return best, target, value, gap, -1  # No dual ever reaches its bound.
     if loss.code == POISSON:  # The dual stands for a rate, and a step takes the steeper of the two.
         score, held = simd.minimum(score, _LARGEST_LOG), simd.maximum(target - dual, 0.0)
         value, pull, rate = derivatives(POISSON, score, target, 1.0, 0.0)

@@ -25,7 +25,7 @@ from javelina.runtime.parallel.team import Team
 SAMPLE_ROWS = 2048
 _GOLDEN = (5**0.5 - 1) / 2
 _BLOCK_ROWS = 256
-_FEW_VALUES = 8  # so few do not show what is usual in a column
+_FEW_VALUES = 8  # Fewer values do not show what is usual in a column.
 _USUAL_DEVIATIONS = 8.0
 _ROUNDING = 1e-9
 _HUGE = 1e300
@@ -42,8 +42,8 @@ def _scores(X: Rows, rows: Array, weights: Array, out: Array) -> None:
 
 class Sample(NamedTuple):
     X: Matrix
-    rows: Array  # of `X`
-    weights: Array  # one for each of `rows`, which also stands for the rows that it skips
+    rows: Array  # These rows of `X` are the sample.
+    weights: Array  # Each of `rows` has one, and also stands for the rows that were skipped.
     y: Array
 
     def class_weighted(self, problem: Problem) -> "Sample":

@@ -14,15 +14,15 @@ from javelina._data.layouts import csr_from
 from javelina._data.rows import Array, Matrix
 from javelina.runtime.parallel.shards import LocalShards, Shards
 
-_NARROW = 1 << 14  # the buffers of so few columns stay in cache, used or not
+_NARROW = 1 << 14  # The buffers of so few columns stay in cache, used or not.
 # Renumbering copies an index an entry, where a weight costs 28 to 48 bytes.
 _ENTRIES_PER_WEIGHT = 4
 
 
 class Narrowing(NamedTuple):
-    width: int  # of the caller's matrix
-    columns: Array | None = None  # those of them that the solver sees; None for all
-    size: int = 0  # the solver's width, which may leave spare places after `columns`
+    width: int  # The caller's matrix has so many columns.
+    columns: Array | None = None  # The solver sees only these. None stands for all.
+    size: int = 0  # The solver's width may leave spare places after `columns`.
 
     def widened(self, weights: list[Array], dtype: Any) -> Array:
         """The caller's (problems, features), from the solver's vectors, which may be longer."""

@@ -19,19 +19,19 @@ from javelina.linear._gradient import NO_LABELS, NO_VALUES, Targets
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges
 
-_BLOCK_WORK = 300_000  # transformed rows should still be in cache when they are used
+_BLOCK_WORK = 300_000  # Transformed rows should still be in cache when they are used.
 
 
 class Problem(NamedTuple):
     """One class against the rest, or with `positive=None` a regression."""
 
     positive: Any = None
-    class_weights: tuple[float, float] = (1.0, 1.0)  # of the negative and the positive rows
+    class_weights: tuple[float, float] = (1.0, 1.0)  # The negative rows' weight comes first.
 
 
 class Model(NamedTuple):
     problem: Problem
-    coef: Array  # padded to whole vectors
+    coef: Array  # It is padded to whole vectors.
     intercept: float
 
 
@@ -96,8 +96,8 @@ def model_dtype(shards: Shards) -> np.dtype[Any]:
 
 class Block(NamedTuple):
     X: Rows
-    rows: Array  # the shard's numbers
-    is_gathered: bool  # `X` holds just these rows
+    rows: Array  # They are numbered as in the shard.
+    is_gathered: bool  # `X` holds just these rows.
 
     def arguments(self, targets: Targets) -> tuple[Rows, Targets, Array]:
         """The first three of a kernel."""

@@ -13,7 +13,7 @@ from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline
 from javelina.runtime.simd import LANES, vector_math
 
-_LEAST_LOG_ODDS = -200.0  # a class less likely than this gets 0, which avoids denormals
+_LEAST_LOG_ODDS = -200.0  # A class less likely than this gets 0, which avoids denormals.
 
 
 def _softmax(lanes: int, is_true: Any, top_of: Any, sum_of: Any) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from javelina.runtime.limits import available_memory
 
 CACHE_LINE = 64
-ALWAYS_FITS = 64 << 20  # spares small fits the look at the system's files
+ALWAYS_FITS = 64 << 20  # Smaller jobs need not pay for reading the system's files.
 
 
 def round_up(count: int, multiple: int) -> int:

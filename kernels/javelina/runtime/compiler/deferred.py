@@ -23,7 +23,7 @@ class _Module:
         self._name = name
 
     def __getattr__(self, attribute: str) -> Any:
-        if attribute.startswith("_") and attribute != "__version__":  # a probe must not import
+        if attribute.startswith("_") and attribute != "__version__":  # A probe must not import.
             raise AttributeError(attribute)
         return getattr(import_whole(self._name), attribute)
 

@@ -47,7 +47,7 @@ class _DispatcherCache:
     def save_overload(self, *args: Any) -> None:
         with suppress(Exception):
             signature, result = args
-            if not result.library.has_dynamic_globals:  # an address is only good in this process
+            if not result.library.has_dynamic_globals:  # An address is only good in this process.
                 payload = _core("serialize").dumps(result._reduce())
                 self._store.save((str(signature), result.codegen.magic_tuple()), payload)
 

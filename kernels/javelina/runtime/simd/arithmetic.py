@@ -90,7 +90,7 @@ def _reduction(symbol: str) -> Any:
     def reduction(typing: Any, vector: Any) -> Any:
         def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
             value, width = args[0], vector.lanes
-            while width > 1:  # a fixed tree, so that the rounding is the same on every CPU
+            while width > 1:  # A fixed tree rounds alike on every CPU.
                 width //= 2
                 low = shuffle(builder, value, range(width))
                 high = shuffle(builder, value, range(width, 2 * width))

@@ -11,7 +11,7 @@ from javelina.runtime.compiler.dispatch import overload
 from javelina.runtime.compiler.jit import inline
 
 _LOG2_E = 1 / math.log(2)
-_LN2_HIGH = 0.693145751953125  # few enough bits that its product with an exponent is exact
+_LN2_HIGH = 0.693145751953125  # It has so few bits that its product with an exponent is exact.
 _LN2_LOW = 1.4286068203094172e-06
 _ROOT_HALF = int(np.float32(math.sqrt(0.5)).view(np.int32))
 _ROUNDER = 1.5 * 2.0**23
@@ -72,7 +72,7 @@ def log(vector: Any) -> Any:
 def _exp(vector: Any) -> Any:
     integer, mantissa, bias = _layout(vector)
     limit = (bias - 2) * math.log(2)
-    rounder = 1.5 * 2.0**mantissa  # adding it leaves the nearest integer in the low bits
+    rounder = 1.5 * 2.0**mantissa  # Adding it leaves the nearest integer in the low bits.
     degree = 7 if mantissa == 23 else 13
     taylor = tuple(1 / math.factorial(power) for power in range(degree, -1, -1))
 

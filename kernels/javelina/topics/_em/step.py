@@ -34,7 +34,7 @@ from javelina.topics._em.factors import (
     weighted_logs,
 )
 
-SEARCHES_ALL = {"two_forward": False, "search_all": True}  # by scheduler
+SEARCHES_ALL = {"two_forward": False, "search_all": True}  # The keys are the schedulers' names.
 _FINISHED = -1  # The scheduler ends a sweep with this code.
 _TALL = 1 << 16  # With more documents, a frequent word's sum is too long for float32.
 _CARRY_QUADS_PER_WORD = 8
@@ -62,7 +62,7 @@ class _Bands(NamedTuple):
 
 class Step(NamedTuple):
     prior: Array
-    objective: float  # of the model before the step; at β = 1, its log-likelihood
+    objective: float  # It is that of the model before the step: at β = 1, its log-likelihood.
     scheduler: Scheduler
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from javelina._data.rows import Array
 
-HISTORY = ("beta", "train_objective", "held_out_log_likelihood")  # of each step
+HISTORY = ("beta", "train_objective", "held_out_log_likelihood")  # Each step records these.
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Layout:
 @dataclass(frozen=True)
 class Schedule:
     beta: float
-    beta_decay: float | None  # the paper's η; None keeps β fixed
+    beta_decay: float | None  # This is the paper's η. None keeps β fixed.
     validation_fraction: float
     max_iter: int
     tol: float
     n_init: int
     seed: int
-    doc_prior: float = 0.0  # α and η: pseudo-counts of each document and each word in each topic
+    doc_prior: float = 0.0  # These pseudo-counts are added for each document or word and topic.
     word_prior: float = 0.0
 
 
@@ -48,11 +48,11 @@ class Corpus:
     """The token counts of all shards together."""
 
     word_tokens: Array
-    n_tokens: float  # the paper's R
-    never_held_out: Array  # by word: it would otherwise have no training token
-    n_training_tokens: float  # equals `n_tokens` if nothing is held out
-    word_likelihood: float  # the words' part of the one-topic model's held-out likelihood
-    seed: int  # the first shard's, so that all ranks and a resumed fit agree on a random one
+    n_tokens: float  # This is the paper's R.
+    never_held_out: Array  # These words would otherwise have no training token.
+    n_training_tokens: float  # It equals `n_tokens` if nothing is held out.
+    word_likelihood: float  # This is the words' part of the one-topic model's held-out likelihood.
+    seed: int  # It is the first shard's, so that all ranks and a resumed fit agree on it.
 
 
 @dataclass
@@ -66,11 +66,11 @@ class Run:
     is_holding_out: bool
     one_topic_score: float
     history: list[tuple[float, float, float]] = field(default_factory=list)
-    score: float = -math.inf  # the best held-out likelihood, or else the last objective
-    best_prior: Array | None = None  # at that likelihood; the shards keep the factors
+    score: float = -math.inf  # It is the best held-out likelihood, or else the last objective.
+    best_prior: Array | None = None  # The shards keep the best model's factors.
     best_beta: float = math.nan
     at_best: bool = False
-    fell_from_best: bool = False  # the step after the best one had the same β, and lost
+    fell_from_best: bool = False  # The step after the best one had the same β, and lost.
 
 
 @dataclass
