@@ -29,8 +29,8 @@ from javelina.topics._reading import ReadingMixin
 from javelina.topics._solvers.measures import completion_likelihood
 from javelina.topics._solvers.online import Stream, online_step, stream_beta
 from javelina.topics._solvers.single_step import profile_step
-from javelina.topics._solvers.state import HISTORY, Layout, Schedule, Topics
-from javelina.topics._solvers.tempered_em import solve
+from javelina.topics._solvers.state import HISTORY, Layout, Topics
+from javelina.topics._solvers.tempered_em import Schedule, solve
 
 _FIRST_STEPS = 25  # Batch EM takes this many steps on a stream's first batch.
 

@@ -22,19 +22,6 @@ class Layout:
     scheduler: str
 
 
-@dataclass(frozen=True)
-class Schedule:
-    beta: float
-    beta_decay: float | None  # This is the paper's η. None keeps β fixed.
-    validation_fraction: float
-    max_iter: int
-    tol: float
-    n_init: int
-    seed: int
-    doc_prior: float = 0.0  # These pseudo-counts are added for each document or word and topic.
-    word_prior: float = 0.0
-
-
 class Topics(NamedTuple):
     components: Array  # P(w|z)
     prior: Array  # P(z)

@@ -18,6 +18,7 @@ there do not mean convergence, and a lower β would only draw the topics back to
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,15 +30,7 @@ from javelina.topics._em.blocks import FLOOR, block_counts
 from javelina.topics._em.counts import counts_of, margins, require_tokens, split_tokens
 from javelina.topics._em.factors import conditional, smooth_docs, smooth_words
 from javelina.topics._solvers.shard import ShardState, margin_likelihood
-from javelina.topics._solvers.state import (
-    Corpus,
-    Layout,
-    Result,
-    Run,
-    Schedule,
-    SolverState,
-    Topics,
-)
+from javelina.topics._solvers.state import Corpus, Layout, Result, Run, SolverState, Topics
 
 _LOWEST_TRY = 0.65  # β falls to this part of the best one, since a sparse corpus overfits for long.
 _WARM_UP = 10  # `tol` applies to the training objective after so many steps.
@@ -45,6 +38,19 @@ _PLATEAU_STEPS = 50  # Each β gets so many while the model is no better than on
 _CLEAR_CHANGE = 0.005  # This change of the log-likelihood a token exceeds the plateau's noise.
 _STANDSTILL = 2e-6  # Rounding in float32 can change the objective by this much.
 _CLOSING_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Schedule:
+    beta: float
+    beta_decay: float | None  # This is the paper's η. None keeps β fixed.
+    validation_fraction: float
+    max_iter: int
+    tol: float
+    n_init: int
+    seed: int
+    doc_prior: float = 0.0  # These pseudo-counts are added for each document or word and topic.
+    word_prior: float = 0.0
 
 
 def solve(
