@@ -1,5 +1,6 @@
 """Aligned buffers, and refusing a job that cannot fit in memory."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -20,7 +21,8 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
-    skip = -raw.__array_interface__["data"][0] % CACHE_LINE
+    # NumPy's own ways to an address take several times as long.
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE
     return np.ndarray(shape, dtype, raw, skip)
 
 
