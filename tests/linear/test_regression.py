@@ -376,6 +376,25 @@ def test_the_poisson_regression_is_scikit_learns(alpha, fit_intercept, layout):
             ours.fit(X, target)
 
 
+@LAYOUTS
+@INTERCEPTS
+@SHAPES
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("spread", [1, 300])
+def test_an_l1_poisson_regression_is_at_its_optimum(spread, l1_ratio, shape, fit_intercept, layout):
+    X, y, weights = generated(shape)
+    counts = np.random.default_rng(0).poisson(np.exp((y - y.mean()) / y.std()))
+    X = X * np.geomspace(1, spread, X.shape[1])
+    params = {"alpha": 0.1, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept, "tol": 1e-12}
+    model = javelina.PoissonRegressor(**params).fit(layout(X), counts, weights)
+    errors, w = weights * (model.predict(X) - counts) / weights.sum(), model.coef_
+    pull = -(errors @ X + 0.1 * (1 - l1_ratio) * w) / (0.1 * l1_ratio)
+    assert w.any()
+    assert np.abs(pull).max() < 1.01
+    assert pull[w != 0] == pytest.approx(np.sign(w[w != 0]), abs=0.01)
+    assert abs(errors.sum()) < 1e-5 or not fit_intercept
+
+
 @SHAPES
 def test_a_poisson_regression_on_raw_data_needs_no_tighter_tol(shape):
     Z, z, _ = generated(shape)

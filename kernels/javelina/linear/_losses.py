@@ -296,6 +296,8 @@ def fenchel_gap(loss: Loss, score: Any, target: Any, pull: Any) -> Any:
     if loss.code == LOGISTIC:
         margin = score * target
         return _logistic_gap(margin, _odds_and_error(margin)[0], pull * target)[1]
+    if loss.code == POISSON:  # The gap is the deviance from the rate that the pull stands for.
+        return derivatives(POISSON, score, simd.maximum(target - pull, 0.0), 1.0, 0.0)[0]
     pieces = _pieces(loss.code, loss.epsilon)
     residual, sign = _residual(pieces, score, target)
     return _piecewise_gap(pieces, residual, pull * sign)[1]

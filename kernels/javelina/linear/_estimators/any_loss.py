@@ -8,7 +8,7 @@ from sklearn.metrics import d2_tweedie_score
 
 from javelina._core.base import all_or_nothing
 from javelina._core.public import public
-from javelina._core.validation import one_of
+from javelina._core.validation import between, one_of
 from javelina._data.rows import Array
 from javelina.linear._estimators.regressor import ExactRegressor
 from javelina.linear._exact.fit import fit
@@ -16,7 +16,9 @@ from javelina.linear._exact.least_squares.moments import Samples
 from javelina.linear._exact.solve import Settings
 from javelina.linear._exact.targets import Values
 from javelina.linear._losses import LOSSES, POISSON, Loss
-from javelina.linear._penalties import Regulariser
+from javelina.linear._penalties import Regulariser, penalty_of
+
+_POISSON_SOLVERS = "auto", "lbfgs", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"
 
 
 class _LossRegressor(ExactRegressor):
@@ -87,18 +89,20 @@ class LinearSVR(_LossRegressor):
 @public("javelina.linear")
 @dataclass(eq=False, repr=False, kw_only=True)
 class PoissonRegressor(_LossRegressor):
-    """Predicts a count or a rate as exp(w·x + b), minimising ½ mean deviance + alpha ½‖w‖².
+    """Predicts a count or a rate as exp(w·x + b), minimising ½ mean deviance + a penalty.
 
-    `alpha` weighs the penalty, and `solver` has no effect. The other parameters are as in
+    The penalty is `ElasticNet`'s, and `solver` has no effect. The other parameters are as in
     `LogisticRegression`. It has `coef_` of shape (n_features,), `intercept_` and `n_iter_`.
     """
 
     _separable = "the zero counts separable", "a positive alpha"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **ExactRegressor._parameter_constraints,
-        "solver": [one_of("lbfgs", "newton-cholesky", "newton-cg")],
+        "solver": [one_of(*_POISSON_SOLVERS)],
+        "l1_ratio": [between(0, 1, "both")],
     }
     alpha: float = 1.0
+    l1_ratio: float = 0.0
     fit_intercept: bool = True
     solver: str = "lbfgs"
     max_iter: int = 1000
@@ -113,7 +117,8 @@ class PoissonRegressor(_LossRegressor):
             raise ValueError("y must hold counts or rates: none negative, and not all zero.")
         total = len(y) if weights is None else weights.sum()
         C = 1 / (self.alpha * total) if self.alpha else np.inf
-        penalty = Regulariser(samples.fit_intercept, False)
+        strengths = penalty_of("elasticnet", 1.0, self.l1_ratio if self.alpha else 0)
+        penalty = Regulariser(samples.fit_intercept, False, strengths)
         return Settings(Loss(POISSON), float(C), penalty, float(self.tol), int(self.max_iter))
 
     def _score_unit(self, Y: Array) -> float:
