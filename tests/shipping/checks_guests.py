@@ -1,5 +1,6 @@
 """The release wheel on emulated x86-64 CPUs without AVX-512. `make test-guests` runs these."""
 
+import os
 import subprocess
 import sys
 
@@ -28,7 +29,10 @@ print([level.name for level in shipped.libraries()], "numba" in sys.modules)
 
 def run_on(cpu, *arguments):
     command = ["qemu-x86_64-static", "-cpu", cpu, sys.executable, *arguments]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    # NumPy's AVX2 argsort gives wrong answers in QEMU 7.2, and the host's BLAS type may not run.
+    env = os.environ | {"NPY_DISABLE_CPU_FEATURES": "X86_V3"}
+    env.pop("OPENBLAS_CORETYPE", None)
+    run = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
     return run
 
