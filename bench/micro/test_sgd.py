@@ -4,7 +4,7 @@ import pytest
 from bench.workloads.sgd import higgs_shape, rcv1_shape
 from javelina._data.random import shuffled
 from javelina._data.rows import as_rows, read_only
-from javelina.linear._gradient import RowLoss, Targets, squared_norms, sum_gradient
+from javelina.linear._gradient import RowLoss, RowTargets, squared_norms, sum_gradient
 from javelina.linear._losses import HINGE, LOGISTIC
 from javelina.linear._pegasos.kernels import hinge_sums
 from javelina.linear._sgd.kernels import exchange, optimizer_state, updates
@@ -18,7 +18,7 @@ HYPER = Hyperparameters(HINGE, rate=1e4, delay=1e3, power=1.0, l2=1e-4, intercep
 
 class Case:
     def __init__(self, X, y):
-        self.X, self.targets = as_rows(X), Targets(read_only(y.astype(np.int32)))
+        self.X, self.targets = as_rows(X), RowTargets(read_only(y.astype(np.int32)))
         self.rows, self.width = shuffled(N_ROWS, 0, 0, 0, N_ROWS), round_up(X.shape[1], LANES)
 
     def state(self):

@@ -17,7 +17,7 @@ from javelina.neighbors import KNeighborsClassifier, KNeighborsRegressor, Neares
 from javelina.neighbors._collectors import TopK
 from javelina.neighbors._queries import check_n_neighbors, require_enough_rows
 from javelina.neighbors._search import reported
-from javelina.neighbors._votes import Targets, Voter
+from javelina.neighbors._votes import Voter, VoteTargets
 
 _SEARCHERS = (NearestNeighbors, KNeighborsClassifier, KNeighborsRegressor)
 
@@ -157,5 +157,5 @@ class ShardedSearch:
         """A local estimator whose only rows are these queries' neighbours."""
         found = self._find(X, None, method)
         indices = found.rows.searchsorted(found.indices)
-        targets = Targets(found.targets, self._classes)
+        targets = VoteTargets(found.targets, self._classes)
         return self._searcher.__javelina_voter__(self._distances(found), indices, targets)

@@ -31,7 +31,7 @@ _NEAR, _FAR = 6, 16  # Entries, and the offsets that find them, are fetched so m
 _PREFETCHED_ENTRIES = 256
 
 
-class Targets(NamedTuple):
+class RowTargets(NamedTuple):
     """Real `values`, or `labels` of which `positive` counts as +1 and the others as -1."""
 
     labels: Array = NO_LABELS
@@ -68,7 +68,7 @@ def padded(weights: Array, dtype: np.dtype[Any]) -> Array:
 @inline
 def loss_and_residual(
     X: Rows,
-    targets: Targets,
+    targets: RowTargets,
     rows: Array,
     position: int,
     loss: RowLoss,
@@ -126,7 +126,7 @@ def loss_and_residual(
 @kernel
 def sum_gradient(
     X: Rows,
-    targets: Targets,
+    targets: RowTargets,
     rows: Array,
     loss: RowLoss,
     rate: float,
@@ -157,7 +157,7 @@ def sum_gradient(
 
 
 def sum_losses(
-    X: Rows, targets: Targets, rows: Array, loss: RowLoss, weights: Array, intercept: float
+    X: Rows, targets: RowTargets, rows: Array, loss: RowLoss, weights: Array, intercept: float
 ) -> float:
     return sum_gradient(X, targets, rows, loss, 0.0, weights, 1.0, intercept, _NO_SUMS)[0]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from javelina._data.rows import Array
 from javelina.linear._moments import Sample
-from javelina.linear._sharded import Problem
+from javelina.linear._sharded import RowProblem
 
 FAINT = 0.05  # Rows of a smaller mean squared norm are faint. A usual preconditioned column adds 1.
 _NARROW_SCORES = 0.1  # Scores within this range hardly differ, since the margin is 1.
@@ -16,7 +16,7 @@ _PULL = 1e-9
 
 
 def settled_intercept(
-    sample: Sample, problem: Problem, weights: Array, intercept: float, alpha: float
+    sample: Sample, problem: RowProblem, weights: Array, intercept: float, alpha: float
 ) -> float:
     """The nearest minimiser on `sample`, if scores hardly differ. `alpha` is its own penalty."""
     scores = sample.scores(weights)

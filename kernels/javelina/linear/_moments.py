@@ -17,7 +17,7 @@ import scipy.sparse as sp
 
 from javelina._data.row_algebra import row_dot
 from javelina._data.rows import Array, Matrix, Rows, as_rows, entry, span
-from javelina.linear._sharded import Problem
+from javelina.linear._sharded import RowProblem
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
@@ -46,7 +46,7 @@ class Sample(NamedTuple):
     weights: Array  # Each of `rows` has one, and also stands for the rows that were skipped.
     y: Array
 
-    def class_weighted(self, problem: Problem) -> "Sample":
+    def class_weighted(self, problem: RowProblem) -> "Sample":
         """Without the rows that are left with no weight."""
         negative, positive = problem.class_weights
         if negative == positive == 1:

@@ -15,22 +15,22 @@ import numpy as np
 from javelina._data.random import shuffled
 from javelina._data.rows import Array, Matrix, Rows, as_rows, read_only, stored_entries
 from javelina.linear import _gradient as gradient
-from javelina.linear._gradient import NO_LABELS, NO_VALUES, Targets
+from javelina.linear._gradient import NO_LABELS, NO_VALUES, RowTargets
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import INLINE_WORK, Team, shard_ranges
 
 _BLOCK_WORK = 300_000  # Transformed rows should still be in cache when they are used.
 
 
-class Problem(NamedTuple):
+class RowProblem(NamedTuple):
     """One class against the rest, or with `positive=None` a regression."""
 
     positive: Any = None
     class_weights: tuple[float, float] = (1.0, 1.0)  # The negative rows' weight comes first.
 
 
-class Model(NamedTuple):
-    problem: Problem
+class Hyperplane(NamedTuple):
+    problem: RowProblem
     coef: Array  # It is padded to whole vectors.
     intercept: float
 
@@ -54,25 +54,25 @@ def prepare_classes(shard: Shard, team: Team) -> Array:
     return np.asarray(shard.y.classes)
 
 
-def targets_of(shard: Shard, problem: Problem) -> Targets:
+def targets_of(shard: Shard, problem: RowProblem) -> RowTargets:
     weights = NO_VALUES if shard.sample_weight is None else read_only(shard.sample_weight)
     if problem.positive is None:
-        return Targets(NO_LABELS, read_only(shard.y), weights)
+        return RowTargets(NO_LABELS, read_only(shard.y), weights)
     positive = shard.state.label_of.get(problem.positive, -1)
-    return Targets(
+    return RowTargets(
         read_only(shard.state.labels), NO_VALUES, weights, positive, problem.class_weights
     )
 
 
-def one_against_rest(classes: Array, class_weights: Array) -> list[Problem]:
+def one_against_rest(classes: Array, class_weights: Array) -> list[RowProblem]:
     """As in scikit-learn, "the rest" has a class weight only if it is one class."""
     names, weights = classes.tolist(), class_weights.tolist()
     if len(names) == 2:
-        return [Problem(names[1], (weights[0], weights[1]))]
-    return [Problem(name, (1.0, weight)) for name, weight in zip(names, weights, strict=True)]
+        return [RowProblem(names[1], (weights[0], weights[1]))]
+    return [RowProblem(name, (1.0, weight)) for name, weight in zip(names, weights, strict=True)]
 
 
-def class_numbers(y: Array, problems: list[Problem]) -> Array:
+def class_numbers(y: Array, problems: list[RowProblem]) -> Array:
     """Each value's position among the classes that the problems are made of."""
     names = [problem.positive for problem in problems]
     numbers = np.searchsorted(names[:-1], y) if len(names) > 1 else y == names[0]
@@ -94,12 +94,12 @@ def model_dtype(shards: Shards) -> np.dtype[Any]:
     return shards.reduce(lambda shard, _: shard.X.dtype, np.promote_types)
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     X: Rows
     rows: Array  # They are numbered as in the shard.
     is_gathered: bool  # `X` holds just these rows.
 
-    def arguments(self, targets: Targets) -> tuple[Rows, Targets, Array]:
+    def arguments(self, targets: RowTargets) -> tuple[Rows, RowTargets, Array]:
         """The first three of a kernel."""
         if not self.is_gathered:
             return self.X, targets, self.rows
@@ -136,13 +136,13 @@ class Order:
             picked = picked[(picked >= first) & (picked < last)] - first
         return picked if shard.state.training is None else shard.state.training.take(picked)
 
-    def blocks(self, shard: Shard, rows: Array, batch_size: int) -> Iterable[Block]:
+    def blocks(self, shard: Shard, rows: Array, batch_size: int) -> Iterable[RowBlock]:
         """`rows` as kernels take them: in place, or transformed a few whole batches at a time."""
         if (transform := self.transform) is None:
-            return [Block(as_rows(shard.X), rows, False)]
+            return [RowBlock(as_rows(shard.X), rows, False)]
         length = math.ceil(_BLOCK_WORK / row_work(shard) / batch_size) * batch_size
         parts = (rows[start : start + length] for start in range(0, len(rows), length))
-        return (Block(as_rows(transform(shard.X, part)), part, True) for part in parts)
+        return (RowBlock(as_rows(transform(shard.X, part)), part, True) for part in parts)
 
 
 def row_work(shard: Shard) -> float:

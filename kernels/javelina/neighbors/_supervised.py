@@ -12,7 +12,7 @@ from javelina._data.rows import Array
 from javelina.neighbors import _votes as votes
 from javelina.neighbors._queries import NeighborSearch, check_n_neighbors
 from javelina.neighbors._targets import Classifier, Regressor, Supervised, outputs_of
-from javelina.neighbors._votes import Targets, Weighting
+from javelina.neighbors._votes import VoteTargets, Weighting
 
 
 @dataclass(eq=False, repr=False)
@@ -29,10 +29,10 @@ class _NearestVote(Supervised, NeighborSearch):
     def _predict_from(self, distances: Array, indices: Array) -> Array:
         raise NotImplementedError
 
-    def _store_targets(self, targets: Targets) -> None:
+    def _store_targets(self, targets: VoteTargets) -> None:
         raise NotImplementedError
 
-    def __javelina_voter__(self, distances: Array, indices: Array, targets: Targets) -> Self:
+    def __javelina_voter__(self, distances: Array, indices: Array, targets: VoteTargets) -> Self:
         voter = copy(self)
         voter._store_targets(targets)
         voter.__dict__["_search"] = lambda X: (distances, indices)
@@ -83,13 +83,13 @@ class KNeighborsClassifier(Classifier, _NearestVote):
         Whether `y` had several columns.
     """
 
-    def _store_targets(self, targets: Targets) -> None:
+    def _store_targets(self, targets: VoteTargets) -> None:
         outputs = zip(targets.classes, targets.values.T, strict=True)
         self._store_classes(targets.classes, [np.searchsorted(*output) for output in outputs], 0)
 
-    def __javelina_targets__(self) -> Targets:
+    def __javelina_targets__(self) -> VoteTargets:
         values = outputs_of(self._training_targets()).T
-        return Targets(values, [classes for classes, _ in self._classes_and_codes()])
+        return VoteTargets(values, [classes for classes, _ in self._classes_and_codes()])
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
         weights = votes.neighbor_weights(distances, self._weighting())
@@ -126,11 +126,11 @@ class KNeighborsRegressor(Regressor, _NearestVote):
         As in `NearestNeighbors`, whose fitted attributes this estimator has too.
     """
 
-    def _store_targets(self, targets: Targets) -> None:
+    def _store_targets(self, targets: VoteTargets) -> None:
         self._targets = targets.values
 
-    def __javelina_targets__(self) -> Targets:
-        return Targets(self._targets, [])
+    def __javelina_targets__(self) -> VoteTargets:
+        return VoteTargets(self._targets, [])
 
     def _predict_from(self, distances: Array, indices: Array) -> Array:
         weights = votes.neighbor_weights(distances, self._weighting())

@@ -13,7 +13,7 @@ Weighting: TypeAlias = str | Callable[[Array], Array] | None
 BLOCK_VOTES = 1 << 20  # So many pairs of a query and a class are counted at once, in 8 MB.
 
 
-class Targets(NamedTuple):
+class VoteTargets(NamedTuple):
     """What some training rows vote for."""
 
     values: Array  # A classifier's are the rows' classes themselves, in a column for each output.
@@ -24,10 +24,10 @@ class Targets(NamedTuple):
 class Voter(Protocol):
     """An estimator that can predict from neighbours that were found elsewhere, as on a cluster."""
 
-    def __javelina_targets__(self) -> Targets:
+    def __javelina_targets__(self) -> VoteTargets:
         """The targets of the fitted rows."""
 
-    def __javelina_voter__(self, distances: Array, indices: Array, targets: Targets) -> Self:
+    def __javelina_voter__(self, distances: Array, indices: Array, targets: VoteTargets) -> Self:
         """A copy that takes these as its queries' neighbours. `indices` point into `targets`."""
 
 

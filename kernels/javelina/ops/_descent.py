@@ -9,13 +9,13 @@ from javelina._core.public import public
 from javelina._data.random import shuffle_kernel
 from javelina._data.rows import Array, Matrix, as_rows, read_only, stored_entries
 from javelina._data.structure import checked_matrix
-from javelina.linear._gradient import ENTRIES_PER_SUM, Targets, padded
+from javelina.linear._gradient import ENTRIES_PER_SUM, RowTargets, padded
 from javelina.linear._losses import LOSSES, REGRESSION_LOSSES
 from javelina.linear._pegasos.kernels import hinge_sums
 from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sgd.solvers.serial import Serial
-from javelina.linear._sharded import Order, Problem, ShardState
+from javelina.linear._sharded import Order, RowProblem, ShardState
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import Team
@@ -48,10 +48,10 @@ def _checked_problem(
     return X, _checked_vector(y, X.shape[0], "y"), _checked_vector(coef, X.shape[1], "coef")
 
 
-def _signs(y: Array) -> Targets:
+def _signs(y: Array) -> RowTargets:
     if (np.abs(y) != 1).any():
         raise ValueError("y must hold only -1 and +1 for this loss.")
-    return Targets(read_only(y.astype(np.int32)))
+    return RowTargets(read_only(y.astype(np.int32)))
 
 
 @public("javelina.ops")
@@ -143,7 +143,7 @@ def sgd_epoch(
         LOSSES[loss], float(epsilon), float(rate), l2=float(alpha), intercept_gain=1.0
     )
     seed = None if seed is None else operator.index(seed) % 2**63
-    run = Run(Problem(), hyper, np.inf, opt.new_buffers(len(coef), X.dtype))
+    run = Run(RowProblem(), hyper, np.inf, opt.new_buffers(len(coef), X.dtype))
     weights, state = run.buffers[opt.WEIGHTS], run.state
     weights[:], state[opt.INTERCEPT] = padded(coef, X.dtype), intercept
     shard = Shard(X, np.ascontiguousarray(y, np.float64), state=ShardState())

@@ -27,7 +27,7 @@ from javelina.rvm._gram.table import Table
 from javelina.rvm._machine import Machine
 from javelina.rvm._refit.second_stage import refit
 from javelina.rvm._solvers.training import used_rows
-from javelina.rvm._solvers.training_set import Targets, unit_weights
+from javelina.rvm._solvers.training_set import RvmTargets, unit_weights
 from javelina.rvm._tuning import Metric
 
 _PROBLEM_BYTES = 2000  # A binary model's Python objects take at least this much.
@@ -128,7 +128,7 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
         if version < 2 and "relevance_" in state:
             state |= {"_first_stage": None, "_mean_squares": np.zeros(len(state["intercept_"]))}
 
-    def _targets(self, y: Array, sample_weight: Array | None) -> Targets:
+    def _targets(self, y: Array, sample_weight: Array | None) -> RvmTargets:
         self.classes_, codes = encode_classes(y)
         validation.require_two_classes(self.classes_, self)
         n_classes = len(self.classes_)
@@ -148,10 +148,10 @@ class RVC(ClassifierMixin, Machine):  # type: ignore[misc]
             "Merge rare classes, or use LabelTree; if y is a quantity, use RVR.",
         )
         if not self._by_pairs:
-            return Targets(codes, weights, [rows], [(0,)] * n_classes, range(n_classes))
+            return RvmTargets(codes, weights, [rows], [(0,)] * n_classes, range(n_classes))
         groups = np.split(rows[np.argsort(codes[rows], kind="stable")], counts.cumsum()[:-1])
         pairs = list(combinations(range(n_classes), 2))
-        return Targets(codes, weights, groups, pairs, [second for _, second in pairs])
+        return RvmTargets(codes, weights, groups, pairs, [second for _, second in pairs])
 
     def _check_shard(self, X: Any, y: Any, sample_weight: Any) -> Shard:
         X = validation.check_features(self, X, reset=True)

@@ -22,7 +22,7 @@ from javelina.rvm._gram.rescaling import (
     used_columns,
 )
 from javelina.rvm._gram.table import Table
-from javelina.rvm._solvers.training_set import Targets, unit_weights
+from javelina.rvm._solvers.training_set import RvmTargets, unit_weights
 
 _MIN_DISTINCT = 16  # Fewer rows than this are the levels of a design.
 _MIN_CHANCE_TWINS = 0.02  # Rows agree by chance if independent columns would give each so many.
@@ -48,7 +48,7 @@ def _keys(X: Matrix) -> Array:
     return np.asarray(X @ direction)
 
 
-def _agree_by_chance(table: Table, distinct: Targets) -> bool:
+def _agree_by_chance(table: Table, distinct: RvmTargets) -> bool:
     rows = distinct.shuffled_rows()
     probes = rows[:_PROBES]
     if is_like_text(sample := table.take(probes)):
@@ -61,12 +61,12 @@ def _agree_by_chance(table: Table, distinct: Targets) -> bool:
     return bool(len(rows) * chance > _MIN_CHANCE_TWINS)
 
 
-def _merged(targets: Targets, rows: Array, leaders: Array) -> Targets:
+def _merged(targets: RvmTargets, rows: Array, leaders: Array) -> RvmTargets:
     weights = np.bincount(leaders, targets.weights[rows], len(targets.y))
     return targets._replace(weights=unit_weights(weights)).among(weights > 0)
 
 
-def _are_kinds(targets: Targets, distinct: Targets) -> bool:
+def _are_kinds(targets: RvmTargets, distinct: RvmTargets) -> bool:
     """Whether the groups are so few and so large that new rows will fall into them too."""
     rows, leaders = targets.all_rows(), distinct.all_rows()
     n_classes = 1 if targets.positives is None else len(np.unique(targets.y[rows]))
@@ -82,7 +82,7 @@ def _scaling(sample: Matrix) -> Rescaling:
     return soft._replace(gains=gains)
 
 
-def _without_near_copies(table: Table, targets: Targets) -> Targets:
+def _without_near_copies(table: Table, targets: RvmTargets) -> RvmTargets:
     """They show as a gap: most rows have a few neighbours that are far nearer than the next."""
     rows = targets.shuffled_rows()
     probes = table.take(rows[:_PROBES])
@@ -135,7 +135,7 @@ def _without_near_copies(table: Table, targets: Targets) -> Targets:
     return targets if _are_kinds(targets, distinct) else distinct
 
 
-def without_copies(table: Table, targets: Targets, *, has_distances: bool) -> Targets:
+def without_copies(table: Table, targets: RvmTargets, *, has_distances: bool) -> RvmTargets:
     """Near-copies are looked for only if the rows have distances."""
     rows = targets.all_rows()
     keys = table.each_row(_keys)[rows] + 1j * targets.y[rows]

@@ -20,7 +20,7 @@ from javelina.runtime.parallel.team import Team
 from javelina.rvm._error_bars import Anchors, choose_anchors, posterior_variance
 from javelina.rvm._refit.ridge import Ridge, fit_ridge
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
-from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet, capped
 
 _COVERAGE, _DEVIATIONS = 0.95, 1.959964
 _SCORES = np.linspace(0, 4, 17)  # Each side keeps its quantiles at these normal scores.
@@ -102,7 +102,7 @@ def _shape(errors: Array, weights: Array) -> tuple[float, Array]:
 
 
 def _size_model(
-    data: TrainingSet, targets: Targets, anchors: Anchors, rows: Array, errors: Array, team: Team
+    data: TrainingSet, targets: RvmTargets, anchors: Anchors, rows: Array, errors: Array, team: Team
 ) -> tuple[Array | None, Array]:
     """Weights for the root of an error's size over its mean, and that ratio for each row."""
     roots, costs = np.sqrt(abs(errors)), capped(targets.weights[rows])
@@ -129,7 +129,7 @@ def _size_model(
 
 def calibrate(
     data: TrainingSet,
-    targets: Targets,
+    targets: RvmTargets,
     ridge: Ridge,
     model: SparseModel,
     optimism: float,

@@ -39,7 +39,7 @@ from javelina.rvm._gram.table import ShardedTable, Table
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel, Stopping
 from javelina.rvm._solvers.schedule import Options
 from javelina.rvm._solvers.training import SOLVERS, require_room, train
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet
 from javelina.rvm._tuning import Metric, measured_rows, tuned_metric
 
 _BLOCK_CELLS = 1 << 17  # A block of kernel values stays in L2.
@@ -201,11 +201,11 @@ class Machine(Estimator):
 
         return ByMatrices(self._check_shard, fit, self.solver == "reestimate", otherwise)
 
-    def _without_copies(self, table: Table, targets: Targets) -> Targets:
+    def _without_copies(self, table: Table, targets: RvmTargets) -> RvmTargets:
         with blas_threads(1):
             return without_copies(table, targets, has_distances=self.kernel != PRECOMPUTED)
 
-    def _metric(self, table: Table, targets: Targets, share: float = 1.0) -> Metric:
+    def _metric(self, table: Table, targets: RvmTargets, share: float = 1.0) -> Metric:
         """Of a built-in kernel, for a machine that is fitted to this `share` of the rows."""
         kind, rescaling = KERNELS[str(self.kernel)], None
         if self.scale != "auto" and self.scale:
@@ -223,7 +223,7 @@ class Machine(Estimator):
         return Metric(rescaling, 0.0 if kind.is_linear else resolve_gamma(self.gamma, seen))
 
     def _training_set(
-        self, table: Table, targets: Targets, metric: Metric | None = None
+        self, table: Table, targets: RvmTargets, metric: Metric | None = None
     ) -> TrainingSet:
         """Settle the kernel, unless its `metric` is given."""
         require_room(table, targets, self._options())
@@ -236,7 +236,7 @@ class Machine(Estimator):
         table = table.mapped(self._rescaled)
         return TrainingSet(table, self._fitted_kernel(), float(self.fit_intercept))
 
-    def _train(self, data: TrainingSet, targets: Targets, options: Options) -> list[SparseModel]:
+    def _train(self, data: TrainingSet, targets: RvmTargets, options: Options) -> list[SparseModel]:
         models = train(data, targets, options, self.max_vectors)
         if not all(model.converged for model in models):
             message = f"{options.name} stopped after max_iter={self.max_iter} rounds; raise it."

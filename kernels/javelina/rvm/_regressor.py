@@ -22,7 +22,7 @@ from javelina.rvm._intervals import Calibration, calibrate
 from javelina.rvm._machine import Machine
 from javelina.rvm._refit.ridge import Ridge, large_enough_ridge, refit
 from javelina.rvm._solvers.problem import GAUSSIAN, MIN_NOISE
-from javelina.rvm._solvers.training_set import Targets, TrainingSet, unit_weights
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet, unit_weights
 from javelina.rvm._wild_targets import clipped, far_minority, find_wild_rows, is_random
 
 _FIRST_STAGE_ROWS = 512  # These are enough to find vectors for the second stage.
@@ -104,14 +104,14 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
         y = validation.check_real_target(y, X.shape[0], self)
         return Shard(X, y, validation.check_sample_weight(sample_weight, len(y)))
 
-    def _standardised(self, y: Array, weights: Array) -> tuple[Targets, tuple[float, float]]:
+    def _standardised(self, y: Array, weights: Array) -> tuple[RvmTargets, tuple[float, float]]:
         """The targets, and the centre and scale that were taken from them."""
         y, weights = np.where(weights > 0, y, 0), unit_weights(weights)
         least = 1e-12 * (float(abs(y).max()) or 1.0)
         centre = float(np.average(y, weights=weights)) if self.fit_intercept else 0.0
         scale = max(math.sqrt(np.average(np.square(y - centre), weights=weights)), least)
         y, groups = (y - centre) / scale, [np.flatnonzero(weights)]
-        return Targets(y, weights, groups, [(0,)], None, GAUSSIAN), (centre, scale)
+        return RvmTargets(y, weights, groups, [(0,)], None, GAUSSIAN), (centre, scale)
 
     def _wild_minority(self, table: Table, y: Array, weights: Array, team: Team) -> Array:
         if self.noise != "auto" or not len(rows := far_minority(y, np.flatnonzero(weights))):
@@ -123,7 +123,7 @@ class RVR(RegressorMixin, Machine):  # type: ignore[misc]
 
     def _screened(
         self, table: Table, y: Array, weights: Array, team: Team
-    ) -> tuple[TrainingSet, Targets, Ridge | None, tuple[float, float]]:
+    ) -> tuple[TrainingSet, RvmTargets, Ridge | None, tuple[float, float]]:
         """Without copies and wild targets. Also their ridge regression, if that is at hand."""
         is_robust, ridge = self.noise == "auto", None
         tame = clipped(y, np.flatnonzero(weights)) if is_robust else y

@@ -33,7 +33,7 @@ from javelina.rvm._gram.rescaling import (
 )
 from javelina.rvm._gram.table import Table
 from javelina.rvm._search import logistic_scale
-from javelina.rvm._solvers.training_set import Targets, capped
+from javelina.rvm._solvers.training_set import RvmTargets, capped
 
 _SAMPLE_ROWS = (450, 1400)  # Between these limits, the sample is a quarter of the rows.
 _MEASURED_ROWS = 2048  # The columns' spreads are taken from so many rows.
@@ -266,7 +266,7 @@ def _with_own_widths(best: _Search, standard: Rescaling, knee: float, start: _Se
     return best
 
 
-def _sampled_rows(targets: Targets) -> Array:
+def _sampled_rows(targets: RvmTargets) -> Array:
     rows = targets.balanced_rows()
     if targets.positives is not None:
         commonest = np.argsort(-np.bincount(targets.y[rows]), kind="stable")[:_MAX_CLASSES]
@@ -274,13 +274,18 @@ def _sampled_rows(targets: Targets) -> Array:
     return rows[: np.clip(len(rows) // 4, *_SAMPLE_ROWS)]
 
 
-def measured_rows(table: Table, targets: Targets) -> Matrix:
+def measured_rows(table: Table, targets: RvmTargets) -> Matrix:
     """A sample from which to take the columns' spreads."""
     return table.take(targets.shuffled_rows()[:_MEASURED_ROWS])
 
 
 def tuned_metric(
-    table: Table, targets: Targets, bias: float, n_jobs: int | None, may_scale: bool, share: float
+    table: Table,
+    targets: RvmTargets,
+    bias: float,
+    n_jobs: int | None,
+    may_scale: bool,
+    share: float,
 ) -> Metric:
     """For a machine that is fitted to this `share` of the rows."""
     rows = _sampled_rows(targets)

@@ -10,7 +10,7 @@ import numpy as np
 from javelina._data.rows import Array
 from javelina.runtime.parallel.team import Team
 from javelina.rvm._refit.ridge import FIRST_SIZE, Ridge, fit_ridge
-from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet, capped
 
 _MIN_ROWS = 12
 _FENCE = 4.5  # A fence is so many ninth deciles away, or 5.8 deviations of Gaussian noise.
@@ -42,7 +42,7 @@ def far_minority(y: Array, rows: Array) -> Array:
     return rows[is_far] if len(rows) >= _MIN_ROWS and least < is_far.mean() < 0.5 else rows[:0]
 
 
-def is_random(data: TrainingSet, targets: Targets, team: Team) -> bool:
+def is_random(data: TrainingSet, targets: RvmTargets, team: Team) -> bool:
     """Whether the columns explain no more of a standardised target than chance would."""
     ridge = fit_ridge(data, targets, targets.shuffled_rows(), FIRST_SIZE, team)
     variance = np.average(targets.y[ridge.rows] ** 2, weights=capped(targets.weights[ridge.rows]))
@@ -68,7 +68,7 @@ def _beyond_fences(y: Array, outputs: Array, variances: Array) -> Array:
 
 
 def find_wild_rows(
-    data: TrainingSet, targets: Targets, y: Array, team: Team
+    data: TrainingSet, targets: RvmTargets, y: Array, team: Team
 ) -> tuple[Array, Ridge]:
     """The wild rows of `y`, of which `targets` has the clipped form, and the model of that form."""
     rows = targets.shuffled_rows()

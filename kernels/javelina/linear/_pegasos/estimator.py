@@ -21,7 +21,7 @@ from javelina.linear._narrowing import narrow
 from javelina.linear._pegasos.checkpoint import CODEC
 from javelina.linear._pegasos.kernels import HINGE_LOSS
 from javelina.linear._pegasos.preconditioned import Metric, metric_of
-from javelina.linear._pegasos.solver import Settings, solve
+from javelina.linear._pegasos.solver import PegasosSettings, solve
 from javelina.linear._preconditioner import BYTES_PER_COLUMN, serial_blas
 from javelina.runtime.memory import require_memory
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
@@ -141,7 +141,7 @@ class PegasosSVC(LinearClassifier):
         flags = bool(self.fit_intercept), bool(self.projection)
         control: Any = float(self.max_iter), int(self.verbose)
         batches: Any = batch_size, n_rows // batch_size, float(weight * (batch_size / n_rows))
-        settings = Settings(alpha, tol, *flags, metric, *batches, *control)
+        settings = PegasosSettings(alpha, tol, *flags, metric, *batches, *control)
         state = solve(shards, problems, settings, seed)
         if faint_rows is not None:
             for problem, row in zip(problems, state.weights, strict=True):
@@ -155,7 +155,7 @@ class PegasosSVC(LinearClassifier):
         text = None
         if not self.precondition:  # With a penalised intercept, only zeros surely cost less.
             rows = zip(problems, state.weights, strict=True)
-            models = [sharded.Model(one, row[:-1], row[-1]) for one, row in rows]
+            models = [sharded.Hyperplane(one, row[:-1], row[-1]) for one, row in rows]
             remedy = "leave precondition=True"
             text = poor_fit_warning(shards, models, HINGE_LOSS, remedy, has_intercept=False)
         if text is None and self.tol is not None and not state.has_converged:

@@ -11,7 +11,7 @@ import numpy as np
 
 from javelina._data.row_algebra import row_axpy, row_dot
 from javelina._data.rows import Array, Rows, is_dense, values
-from javelina.linear._gradient import RowLoss, Targets, sum_gradient
+from javelina.linear._gradient import RowLoss, RowTargets, sum_gradient
 from javelina.linear._losses import HINGE, hinge
 from javelina.runtime import simd
 from javelina.runtime.compiler.jit import inline, kernel
@@ -80,7 +80,7 @@ def _add_rows(X: Array, width: int, first: int, residuals: Array, sums: Array) -
 @kernel
 def _sum_tiles(
     X: Rows,
-    targets: Targets,
+    targets: RowTargets,
     start: int,
     stop: int,
     weights: Array,
@@ -120,7 +120,7 @@ def _sum_tiles(
 
 
 def hinge_sums(
-    X: Rows, targets: Targets, rows: range | Array, weights: Array, intercept: float
+    X: Rows, targets: RowTargets, rows: range | Array, weights: Array, intercept: float
 ) -> Array:
     """Over `rows`: minus the hinge loss's gradient in each weight and the intercept, then the loss.
 

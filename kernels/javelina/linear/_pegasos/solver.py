@@ -19,10 +19,10 @@ from javelina._data.costs import as_work
 from javelina._data.rows import Array, Rows, as_rows, stored_entries
 from javelina.linear import _costs
 from javelina.linear import _sharded as sharded
-from javelina.linear._gradient import Targets, padded, sum_gradient
+from javelina.linear._gradient import RowTargets, padded, sum_gradient
 from javelina.linear._pegasos.kernels import HINGE_LOSS, blend, dot, hinge_sums
 from javelina.linear._pegasos.preconditioned import Metric, move_lead
-from javelina.linear._sharded import Order, Problem, row_work, sum_over_rows, targets_of
+from javelina.linear._sharded import Order, RowProblem, row_work, sum_over_rows, targets_of
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import aligned_zeros, round_up
 from javelina.runtime.parallel.progress import progress
@@ -34,7 +34,7 @@ _SMALL_STEP_WORK = 50_000  # Below this, Python would cost more than tiles of ro
 _RECENCY = 3  # Step t has about this over t of the weight in the preconditioned running mean.
 
 
-class Settings(NamedTuple):
+class PegasosSettings(NamedTuple):
     alpha: float
     tol: float  # NaN runs all steps.
     fit_intercept: bool
@@ -66,7 +66,9 @@ class State:
     has_converged: bool = False
 
 
-def solve(shards: Shards, problems: list[Problem], settings: Settings, seed: int | None) -> State:
+def solve(
+    shards: Shards, problems: list[RowProblem], settings: PegasosSettings, seed: int | None
+) -> State:
     """`seed` draws the minibatches; None takes all rows in each step."""
     order = None if seed is None else Order(sharded.shard_sizes(shards), seed)
     size, width, factor = settings.batch_size, shards.n_features, settings.metric.factor
@@ -108,7 +110,7 @@ def solve(shards: Shards, problems: list[Problem], settings: Settings, seed: int
 
 
 @kernel
-def _take_step(settings: Settings, model: Any, t: int, sums: Array) -> tuple[float, bool]:
+def _take_step(settings: PegasosSettings, model: Any, t: int, sums: Array) -> tuple[float, bool]:
     """w <- (1 - 1 / t) * w + 1 / (alpha * t) * the mean of y * x over rows inside the margin.
 
     `sums` has each problem's `hinge_sums`. Returns the objective, which is NaN after an overflow,
@@ -152,7 +154,13 @@ def _take_step(settings: Settings, model: Any, t: int, sums: Array) -> tuple[flo
 
 @kernel
 def _take_steps(
-    X: Rows, targets: Targets, rows: Array, settings: Settings, model: Any, done: int, buffers: Any
+    X: Rows,
+    targets: RowTargets,
+    rows: Array,
+    settings: PegasosSettings,
+    model: Any,
+    done: int,
+    buffers: Any,
 ) -> tuple[int, bool]:
     """The loop for batches that cost less than Python's part of a step. Counts the steps taken."""
     (sums, coef, objectives), weights, width = buffers, model[0], X.shape[1]
@@ -162,7 +170,7 @@ def _take_steps(
         for one in range(len(weights)):
             for at in range(width):
                 coef[at] = weights[one, at]
-            own = Targets(*targets[:3], targets.positive + one, targets.class_weights)
+            own = RowTargets(*targets[:3], targets.positive + one, targets.class_weights)
             sums[one, width + 1], sums[one, width] = sum_gradient(
                 X, own, batch, HINGE_LOSS, 0.0, coef, 1.0, weights[one, width], sums[one : one + 1]
             )
@@ -173,7 +181,7 @@ def _take_steps(
 
 
 def _sums(
-    problems: list[Problem],
+    problems: list[RowProblem],
     weights: Array,
     order: Order | None,
     positions: tuple[int, int, int],
@@ -188,7 +196,7 @@ def _sums(
     ordered_work = stored_entries(X) / n_rows + as_work(_costs.ORDERED_ROW)
     work = LANES * ordered_work if order is None else row_work(shard)
 
-    def sums(problem: Problem, own: Array) -> Any:
+    def sums(problem: RowProblem, own: Array) -> Any:
         targets, coef = targets_of(shard, problem), padded(own[:-1], shard.X.dtype)
         return sum_over_rows(
             shard, team, rows, work, lambda part: hinge_sums(X, targets, part, coef, own[-1])

@@ -20,7 +20,7 @@ from javelina.multilabel._binary_relevance.routing import learner_router, routed
 from javelina.multilabel._binary_relevance.thresholds import HeldOut, best_cutoffs, tuning_folds
 from javelina.multilabel._columns import Columns, as_label_matrix
 from javelina.multilabel._layout import arrange, layout_of
-from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Model, TrainingSet
+from javelina.multilabel._learners.protocol import MODEL_ATTRIBUTES, Adapter, Learnt, TrainingSet
 from javelina.multilabel._one_sided import settle
 from javelina.multilabel._tagger import RULES, given_thresholds
 from javelina.multilabel._tags import are_tags, fitted_names
@@ -117,7 +117,7 @@ class LabelModel(LabelPredictor):
         )
         return TrainingSet(X, labels, weights, limit, self.n_jobs, self.verbose)
 
-    def _adopt(self, adapter: Adapter, model: Model, columns: Columns, layout: str) -> None:
+    def _adopt(self, adapter: Adapter, model: Learnt, columns: Columns, layout: str) -> None:
         for name in MODEL_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.__dict__.update(model)

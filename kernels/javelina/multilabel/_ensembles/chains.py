@@ -23,7 +23,7 @@ from javelina.multilabel._ensembles.kernels import CHAIN_METHODS, follow_chains
 from javelina.multilabel._layout import matrix_bytes, tasks_within
 from javelina.multilabel._learners.clones import finite_log_odds
 from javelina.multilabel._learners.composed import ComposedAdapter, completed_labels
-from javelina.multilabel._learners.protocol import Adapter, Fitted, Model, Scorer, TrainingSet
+from javelina.multilabel._learners.protocol import Adapter, Fitted, Learnt, Scorer, TrainingSet
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._one_sided import NEVER, settle
 from javelina.multilabel._targets import positive_pattern, unknown_pattern
@@ -58,7 +58,7 @@ class ChainsAdapter(ComposedAdapter):
         super().__init__(inner)
         self._orders_of, self.method, self._cv = orders_of, method, cv
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         (n_rows, width), n_labels = data.X.shape, data.labels.n_labels
         orders = self._orders_of(n_labels)
         require_memory(

@@ -27,7 +27,7 @@ from javelina.multilabel._interop import read_only_matrix, with_callers_config
 from javelina.multilabel._learners.clones import finite_log_odds, labels_at_once, weight_keyword
 from javelina.multilabel._learners.composed import ComposedAdapter, completed_labels
 from javelina.multilabel._learners.linear import LinearAdapter
-from javelina.multilabel._learners.protocol import Adapter, Fitted, Model, Scorer, TrainingSet
+from javelina.multilabel._learners.protocol import Adapter, Fitted, Learnt, Scorer, TrainingSet
 from javelina.multilabel._learners.statistics import StatisticsAdapter
 from javelina.multilabel._learners.stored import require_state
 from javelina.multilabel._one_sided import NEVER
@@ -71,7 +71,7 @@ class PowersetsAdapter(ComposedAdapter):
         super().__init__(inner)
         self._members_of, self._min_count = members_of, min_count
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         (n_rows, width), n_labels = data.X.shape, data.labels.n_labels
         lists = self._members_of(n_labels)
         members = label_pattern(np.cumsum([0, *map(len, lists)]), np.concatenate(lists), n_labels)
@@ -97,7 +97,7 @@ class PowersetsAdapter(ComposedAdapter):
             model["_state"][name] = array.astype(np.int64)
         return model
 
-    def _fit_classes(self, data: TrainingSet, rows: Array, classes: LabelClasses) -> Model:
+    def _fit_classes(self, data: TrainingSet, rows: Array, classes: LabelClasses) -> Learnt:
         inner, n_rows = self.inner, data.X.shape[0]
         some = None if len(rows) == n_rows else rows
         if self.copies_rows:
@@ -111,7 +111,7 @@ class PowersetsAdapter(ComposedAdapter):
             model["_state"][name][classes.is_empty] *= -1
         return model
 
-    def _fit_clones(self, data: TrainingSet, rows: Array | None, classes: LabelClasses) -> Model:
+    def _fit_clones(self, data: TrainingSet, rows: Array | None, classes: LabelClasses) -> Learnt:
         """A member with one class needs no model, and gets None."""
         most_at_once, learner = labels_at_once(self.learner, data, rows, 0), self.learner
         X = read_only_matrix(data.X if rows is None else data.X[rows])

@@ -24,7 +24,7 @@ from javelina.multilabel._learners.protocol import (
     Adapter,
     Fitted,
     FoldMemory,
-    Model,
+    Learnt,
     PairModel,
     PairsFitter,
     Scorer,
@@ -65,7 +65,7 @@ class ClonesAdapter(Adapter):
             return super().pruning(prune)
         return ClonesAdapter(self.learner, prune)
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         labels, never = settle(data.labels, data.weights, rows)
         pruning = None if self._prune is None else Pruning.of(self._prune, data.X, rows)
         model = _fit_each_label(self.learner, replace(data, labels=labels), rows, None, pruning)
@@ -75,7 +75,7 @@ class ClonesAdapter(Adapter):
             model["_state"]["prune"] = np.array(pruning.least)
         return model
 
-    def extend(self, data: TrainingSet, earlier: Model) -> Model:
+    def extend(self, data: TrainingSet, earlier: Learnt) -> Learnt:
         """Unknowns count as absent until the stream has shown that it records absence."""
         labels, state = data.labels, earlier.get("_state", {"only_ones": True})
         if only_ones := bool(state["only_ones"]) and has_only_ones(labels):
@@ -197,7 +197,7 @@ def _fit_each_label(
     rows: Array | None,
     earlier: list[Any] | None,
     pruning: Pruning | None = None,
-) -> Model:
+) -> Learnt:
     """With `earlier`, copies of those clones go on by `partial_fit`, and a None starts afresh."""
     X, weights, orders = data.X, data.weights, data.orders
     keyword = "" if weights is None else weight_keyword(learner)

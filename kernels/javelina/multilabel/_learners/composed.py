@@ -12,7 +12,7 @@ from javelina.multilabel._learners.protocol import (
     Adapter,
     Fitted,
     FoldMemory,
-    Model,
+    Learnt,
     Scorer,
     TrainingSet,
 )
@@ -70,7 +70,7 @@ class CalibratedAdapter(ComposedAdapter):
         super().__init__(inner)
         self.gives_probabilities, self.scores_in_strips = True, inner.scores_in_strips
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         model = self.inner.fit(data, rows)
         model["_state"]["sigmoids"] = np.tile([1.0, 0.0], (data.labels.n_labels, 1))
         return model

@@ -14,7 +14,7 @@ from javelina.multilabel._learners.protocol import (
     Adapter,
     Fitted,
     FoldMemory,
-    Model,
+    Learnt,
     PairModel,
     PairsFitter,
     Scorer,
@@ -37,7 +37,7 @@ class LinearAdapter(JointAdapter):
     def pruning(self, prune: Prune) -> Adapter:
         return PrunedAdapter(self.learner, prune)
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         rows, weights = distinct_rows(data, rows)
         threads = self._threads(data, first_is_free=False)
         labels, never = settle(data.labels, weights, rows)
@@ -86,7 +86,7 @@ class PrunedAdapter(JointAdapter):
         super().__init__(learner)
         self._prune = prune
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         rows, weights = distinct_rows(data, rows)
         settled, never = settle(data.labels, weights, rows)
         pruning = Pruning.of(self._prune, data.X, rows)

@@ -19,7 +19,7 @@ from javelina.multilabel._learners.stored import require_state
 
 # These attributes of a `BinaryRelevance` hold what was learned: `_state`, a dict of arrays,
 # and whichever of the others the adapter needs.
-Model: TypeAlias = dict[str, Any]
+Learnt: TypeAlias = dict[str, Any]
 MODEL_ATTRIBUTES = ("_state", "_sums", "estimators_")
 
 # A pair has the adapter's model, or a bool if its first label always (True) or never wins.
@@ -64,7 +64,7 @@ class Fitted(NamedTuple):
     layout: str | None  # The user wants the learner to get `X` in this layout.
 
     @staticmethod
-    def of(model: Model) -> "Fitted":
+    def of(model: Learnt) -> "Fitted":
         return Fitted(model["_state"], model.get("estimators_", []), None, None)
 
 
@@ -110,17 +110,17 @@ class Adapter(ABC):
     # Fitting
 
     @abstractmethod
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         """The model of `rows`, or of all rows. A row that is listed twice counts twice."""
 
     def prepare_folds(self, data: TrainingSet) -> None:  # noqa: B027 - most have nothing to do
         """Fill `data.cache`, before several threads or machines call `fit_fold`."""
 
-    def fit_fold(self, data: TrainingSet, train: Array, test: Array) -> Model:
+    def fit_fold(self, data: TrainingSet, train: Array, test: Array) -> Learnt:
         """As `fit(data, train)`, but the model need not be one that can be extended."""
         return self.fit(data, train)
 
-    def extend(self, data: TrainingSet, earlier: Model) -> Model:
+    def extend(self, data: TrainingSet, earlier: Learnt) -> Learnt:
         """With `can_extend`, the model of these rows and of `earlier`, which is empty at first."""
         raise NotImplementedError
 

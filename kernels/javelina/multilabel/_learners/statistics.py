@@ -12,7 +12,7 @@ from javelina.bayes._group_sums import Sums
 from javelina.bayes._labels import BayesLabels
 from javelina.bayes._sums import add_sums, among_labels, subtract_sums
 from javelina.multilabel._learners.joint import JointAdapter, distinct_rows
-from javelina.multilabel._learners.protocol import FoldMemory, Model, TrainingSet
+from javelina.multilabel._learners.protocol import FoldMemory, Learnt, TrainingSet
 from javelina.multilabel._one_sided import NEVER, unknown_is_absent
 from javelina.runtime.parallel.team import Team
 
@@ -34,7 +34,7 @@ class StatisticsAdapter(JointAdapter):
     def check_values(self, X: Matrix) -> None:
         self.joint.check_values(X)
 
-    def fit(self, data: TrainingSet, rows: Array | None) -> Model:
+    def fit(self, data: TrainingSet, rows: Array | None) -> Learnt:
         return self.model_of(self.sums_of(data, rows), data.labels.n_labels, data.masks)
 
     def sums_of(self, data: TrainingSet, rows: Array | None) -> Sums:
@@ -44,7 +44,7 @@ class StatisticsAdapter(JointAdapter):
     def prepare_folds(self, data: TrainingSet) -> None:
         self._all_sums(data)
 
-    def fit_fold(self, data: TrainingSet, train: Array, test: Array) -> Model:
+    def fit_fold(self, data: TrainingSet, train: Array, test: Array) -> Learnt:
         if len(test) < len(train) and _is_partition(train, test, data.X.shape[0]):
             whole = self._all_sums(data)
             rest = subtract_sums(whole, self._sums(data, data.weights, test, whole.shift))
@@ -52,7 +52,7 @@ class StatisticsAdapter(JointAdapter):
                 return {"_state": self._terms(rest, data.labels.n_labels)}
         return {"_state": self.fit(data, train)["_state"]}
 
-    def extend(self, data: TrainingSet, earlier: Model) -> Model:
+    def extend(self, data: TrainingSet, earlier: Learnt) -> Learnt:
         sums = self._all_sums(data)
         if earlier:
             places = np.arange(len(earlier["_state"]["constant"]))
@@ -74,7 +74,7 @@ class StatisticsAdapter(JointAdapter):
         sums = self.joint.memory(X, labels.n_labels)
         return FoldMemory(model=_SUMS_PER_FOLD * sums, thread=sums)
 
-    def model_of(self, sums: Sums, n_labels: int, masks: Array | None = None) -> Model:
+    def model_of(self, sums: Sums, n_labels: int, masks: Array | None = None) -> Learnt:
         return {"_state": self._terms(sums, n_labels, masks), "_sums": sums.stored()}
 
     def _terms(self, sums: Sums, n_labels: int, masks: Array | None = None) -> dict[str, Array]:

@@ -19,7 +19,7 @@ from javelina.rvm._gram.factors import column_norms, inverse_cholesky, positive_
 from javelina.rvm._gram.products import end_step
 from javelina.rvm._search import descend
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel
-from javelina.rvm._solvers.training_set import Targets, TrainingSet, capped
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet, capped
 
 FIRST_SIZE, _MAX_SIZE = 384, 1536  # These count functions.
 _FUNCTIONS_PER_FREEDOM = (4, 6)  # The first is enough, and a sample with fewer grows to the second.
@@ -56,7 +56,7 @@ class Ridge(NamedTuple):
 
 
 def fit_ridge(
-    data: TrainingSet, targets: Targets, rows: Array, size: int, team: Team, step: int = 0
+    data: TrainingSet, targets: RvmTargets, rows: Array, size: int, team: Team, step: int = 0
 ) -> Ridge:
     """Its centres are the first `size` of `rows`. A row of weight 0 is probed but not fitted."""
     centres, rows = rows[:size], rows[:_PROBED_ROWS]
@@ -96,7 +96,7 @@ def fit_ridge(
 
 
 def large_enough_ridge(
-    data: TrainingSet, targets: Targets, small: Ridge | None, team: Team
+    data: TrainingSet, targets: RvmTargets, small: Ridge | None, team: Team
 ) -> Ridge:
     """With so many functions that their number does not limit it. `small` is a first try."""
     rows = targets.shuffled_rows()

@@ -22,7 +22,7 @@ from javelina.rvm._search import descend, logistic_scale_and_shift
 from javelina.rvm._solvers.many_rows import importance, margins_of
 from javelina.rvm._solvers.problem import SparseModel
 from javelina.rvm._solvers.training import used_rows
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet
 
 _MIN_ADDED = 48  # The second stage adds at least so many vectors.
 _VECTORS_PER_HARD_ROW = 0.4  # An SVM would keep nearly every hard row.
@@ -132,7 +132,7 @@ def _vector_count(n_first: int, n_hard: int, max_vectors: int) -> int:
 
 def refit(
     data: TrainingSet,
-    targets: Targets,
+    targets: RvmTargets,
     models: Sequence[SparseModel],
     max_vectors: int,
     n_jobs: int | None,

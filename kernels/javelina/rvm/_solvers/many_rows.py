@@ -18,13 +18,13 @@ from javelina.rvm._solvers import sequential
 from javelina.rvm._solvers.problem import (
     BERNOULLI,
     SAMPLE_SIZE,
-    Problem,
+    RvmProblem,
     Solution,
     SparseModel,
     Stopping,
     finish,
 )
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet
 
 _MAX_CELLS = 150_000_000  # One problem then takes 1.2 GB.
 _MIN_BATCH, _MAX_BATCH = 256, 1024  # Between these, the candidates are a multiple of the vectors.
@@ -44,7 +44,7 @@ def sequential_bytes(n_rows: int, n_own: int | None = None) -> int:
 
 
 def margins_of(
-    data: TrainingSet, targets: Targets, index: int, model: SparseModel, team: Team | None
+    data: TrainingSet, targets: RvmTargets, index: int, model: SparseModel, team: Team | None
 ) -> Array:
     """The log-odds of the right side, for each row of a binary problem."""
     rows = targets.rows(index)
@@ -57,21 +57,23 @@ def importance(margins: Array) -> Array:
     return np.asarray(np.sqrt(expit(-margins)) + _EASY)
 
 
-def _by_moments(data: TrainingSet, targets: Targets, centres: Array, team: Team | None) -> Problem:
+def _by_moments(
+    data: TrainingSet, targets: RvmTargets, centres: Array, team: Team | None
+) -> RvmProblem:
     """A regression with as few rows as functions, and with the same evidence for every model."""
     moments = data.moments(centres, targets, team)
     factor = cholesky(moments, ridge_for(moments))
     weight = targets.weights[targets.groups[0]].sum() / len(factor)
     factor /= np.sqrt(weight)
     weights, every = np.full(len(factor), weight), slice(None)
-    return Problem(
+    return RvmProblem(
         centres, factor[-1], weights, targets.precision, lambda: factor[:-1], team, None, every
     )
 
 
 def solve_among(
     data: TrainingSet,
-    targets: Targets,
+    targets: RvmTargets,
     centres: Array,
     start: SparseModel,
     stopping: Stopping,
@@ -107,7 +109,7 @@ def solve_among(
     return finish(problem, sequential.maximise(problem, basis, first, stopping))
 
 
-def _null_log_evidence(targets: Targets) -> float:
+def _null_log_evidence(targets: RvmTargets) -> float:
     """That of a constant, which is no gain."""
     rows = targets.groups[0]
     target, weights = targets.target(0, rows), targets.weights[rows]
@@ -120,8 +122,8 @@ def _null_log_evidence(targets: Targets) -> float:
 
 def solve_in_batches(
     data: TrainingSet,
-    targets: Targets,
-    solver: Callable[[Problem, Stopping], Solution],
+    targets: RvmTargets,
+    solver: Callable[[RvmProblem, Stopping], Solution],
     stopping: Stopping,
     team: Team | None,
 ) -> SparseModel:

@@ -21,7 +21,7 @@ SAMPLE_SIZE = 256  # So many functions stand for all.
 _FINAL_TOLERANCE = 1e-12  # The last mode is found to so many nats.
 
 
-class Problem(NamedTuple):
+class RvmProblem(NamedTuple):
     """Basis function `i` is the kernel at `centres[i]`; function `len(centres)` is the bias."""
 
     centres: Array  # They are training rows, by default the problem's own.
@@ -90,7 +90,7 @@ class SparseModel(NamedTuple):
         )
 
 
-def finish(problem: Problem, solution: Solution) -> SparseModel:
+def finish(problem: RvmProblem, solution: Solution) -> SparseModel:
     """Solvers leave the mode inexact, and the functions in no order."""
     functions, solver, n_iter, converged = solution
     rows, processes = problem.centres, problem.processes

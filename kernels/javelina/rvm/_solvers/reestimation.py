@@ -1,11 +1,11 @@
 """Tipping's solver: start from every function, re-estimate all α at once, and prune."""
 
-from javelina.rvm._solvers.problem import SAMPLE_SIZE, Problem, Solution, Stopping
+from javelina.rvm._solvers.problem import SAMPLE_SIZE, RvmProblem, Solution, Stopping
 
 MAX_WHOLE_HESSIAN = 512  # With fewer functions, messages cost more than shared factoring gains.
 
 
-def solve_by_reestimation(problem: Problem, stopping: Stopping) -> Solution:
+def solve_by_reestimation(problem: RvmProblem, stopping: Stopping) -> Solution:
     order, solver = problem.shuffled_functions(), problem.solver(MAX_WHOLE_HESSIAN)
     basis = problem.evaluate()[order]
     n_iter, converged = solver.reestimate(basis, min(SAMPLE_SIZE, len(order)), *stopping[:2])

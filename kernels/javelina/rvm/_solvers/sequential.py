@@ -8,7 +8,7 @@ it is chosen where they start.
 import numpy as np
 
 from javelina._data.rows import Array
-from javelina.rvm._solvers.problem import Problem, Solution, Stopping
+from javelina.rvm._solvers.problem import RvmProblem, Solution, Stopping
 
 FULL_BASIS_ROWS = 2048  # Up to here, every row is a candidate at once.
 _WARM_START_ITERATIONS = 10
@@ -21,7 +21,7 @@ def cells_per_row(n_candidates: int, n_vectors: int) -> int:
     return n_candidates + min(5 * n_vectors, 4 * n_candidates)
 
 
-def maximise(problem: Problem, basis: Array, start: Solution, stopping: Stopping) -> Solution:
+def maximise(problem: RvmProblem, basis: Array, start: Solution, stopping: Stopping) -> Solution:
     """Improve a solution whose functions are positions in `basis` (functions × rows)."""
     active, solver, n_iter, _ = start
     rounds, converged = solver.maximise(
@@ -31,7 +31,7 @@ def maximise(problem: Problem, basis: Array, start: Solution, stopping: Stopping
 
 
 def reestimated(
-    problem: Problem, basis: Array, functions: Array, fresh: Array, stopping: Stopping
+    problem: RvmProblem, basis: Array, functions: Array, fresh: Array, stopping: Stopping
 ) -> Solution:
     """A start: what survives a short re-estimation of these functions and some `fresh` ones."""
     fresh = fresh[: stopping.max_vectors + 1 - len(functions)]
@@ -40,12 +40,12 @@ def reestimated(
     return Solution(sample[solver.functions], solver, 0, False)
 
 
-def solve_from_nothing(problem: Problem, stopping: Stopping) -> Solution:
+def solve_from_nothing(problem: RvmProblem, stopping: Stopping) -> Solution:
     start = Solution(np.empty(0, np.int64), problem.solver(), 0, False)
     return maximise(problem, problem.evaluate(), start, stopping)
 
 
-def solve_from_sample(problem: Problem, stopping: Stopping) -> Solution:
+def solve_from_sample(problem: RvmProblem, stopping: Stopping) -> Solution:
     """Start from a few rounds of re-estimation on a sample, which finds what helps in pairs.
 
     Its survivors then meet a second sample in the same way. That gains more evidence than one

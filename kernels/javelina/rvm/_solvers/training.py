@@ -18,7 +18,7 @@ from javelina.rvm._solvers.many_rows import sequential_bytes, solve_among, solve
 from javelina.rvm._solvers.problem import MIN_NOISE, SparseModel, finish
 from javelina.rvm._solvers.reestimation import reestimation_bytes, solve_by_reestimation
 from javelina.rvm._solvers.schedule import Options, solve_all
-from javelina.rvm._solvers.training_set import Targets, TrainingSet
+from javelina.rvm._solvers.training_set import RvmTargets, TrainingSet
 
 SOLVERS = {
     "auto": sequential.solve_from_sample,
@@ -44,7 +44,7 @@ def _require_memory(needed: int, options: Options, n_rows: int, place: str = "")
 
 
 def _with_shared_values(
-    data: TrainingSet, targets: Targets, sizes: list[int], options: Options
+    data: TrainingSet, targets: RvmTargets, sizes: list[int], options: Options
 ) -> tuple[TrainingSet, int]:
     """With the kernel values that several problems use. Also how many problems fit in memory."""
     is_dense, problems = options.solver == "reestimate", targets.problems
@@ -74,11 +74,11 @@ def _with_shared_values(
     return data, int(max(1, min(spare / max(task_bytes, 1), len(problems))))
 
 
-def _problem_sizes(targets: Targets) -> list[int]:
+def _problem_sizes(targets: RvmTargets) -> list[int]:
     return [sum(len(targets.groups[group]) for group in groups) for groups in targets.problems]
 
 
-def require_room(table: Table, targets: Targets, options: Options) -> None:
+def require_room(table: Table, targets: RvmTargets, options: Options) -> None:
     """Refuse a fit whose largest problem cannot be solved, before any work is spent on it."""
     rows, processes = targets.rows(int(np.argmax(_problem_sizes(targets)))), table.processes
     n_rows, n_own, place = len(rows), len(rows[table.own(rows)]), ""
@@ -105,7 +105,7 @@ def _most_relevant(models: Sequence[SparseModel], count: int) -> Array:
 
 
 def train(
-    data: TrainingSet, targets: Targets, options: Options, max_shared: int | None = None
+    data: TrainingSet, targets: RvmTargets, options: Options, max_shared: int | None = None
 ) -> list[SparseModel]:
     """One model a problem. Together they use at most `max_shared` rows."""
     is_dense, processes = options.solver == "reestimate", data.table.processes

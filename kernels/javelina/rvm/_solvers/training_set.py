@@ -13,7 +13,7 @@ from javelina.rvm._gram.kernel_functions import PRECOMPUTED, AnyKernel, basis_fu
 from javelina.rvm._gram.kernel_matrix import kind_of
 from javelina.rvm._gram.products import Result, end_step, in_parts
 from javelina.rvm._gram.table import Table
-from javelina.rvm._solvers.problem import BERNOULLI, Problem
+from javelina.rvm._solvers.problem import BERNOULLI, RvmProblem
 
 _MIN_VALUE = 1e-60  # The solvers take fourth powers of kernel values.
 _BLOCK_ROWS = 512
@@ -33,7 +33,7 @@ def capped(weights: Array) -> Array:
     return np.asarray(np.minimum(weights, np.quantile(weights[weights > 0], _HEAVY)))
 
 
-class Targets(NamedTuple):
+class RvmTargets(NamedTuple):
     """What is to be learnt. Rows come in groups, and a problem is one group or a pair of them."""
 
     y: Array  # It holds class numbers, or values of about unit variance.
@@ -66,7 +66,7 @@ class Targets(NamedTuple):
         rank_in_class = np.arange(len(rows)) - np.searchsorted(self.y[rows], self.y[rows])
         return rows[np.argsort(rank_in_class, kind="stable")]
 
-    def sampled(self, count: int) -> "Targets":
+    def sampled(self, count: int) -> "RvmTargets":
         """With at most `count` rows in any problem. Rare classes stay whole."""
         rows, is_kept = self.balanced_rows(), np.zeros(len(self.y), bool)
         largest = sorted(self.groups, key=len)[-len(self.problems[0]) :]
@@ -74,7 +74,7 @@ class Targets(NamedTuple):
         is_kept[rows[: places[count] if count < len(places) else None]] = True
         return self.among(is_kept)
 
-    def thinned(self, importance: Array, count: int) -> "Targets":
+    def thinned(self, importance: Array, count: int) -> "RvmTargets":
         """About `count` rows, drawn by `importance`, with weights that make up for the others."""
         rows = self.all_rows()
         keys = importance[rows] / (1 - np.random.default_rng(0).random(len(rows)))
@@ -84,11 +84,11 @@ class Targets(NamedTuple):
         weights[rows] = (keys > threshold) * self.weights[rows] * chances.max() / chances
         return self._replace(weights=weights).among(weights > 0)
 
-    def only(self, problem: int) -> "Targets":
+    def only(self, problem: int) -> "RvmTargets":
         positives = self.positives and [self.positives[problem]]
         return self._replace(groups=[self.rows(problem)], problems=[(0,)], positives=positives)
 
-    def among(self, is_kept: Array) -> "Targets":
+    def among(self, is_kept: Array) -> "RvmTargets":
         return self._replace(groups=[group[is_kept[group]] for group in self.groups])
 
 
@@ -125,8 +125,8 @@ class TrainingSet:
         return replace(self, blocks=dict(zip(groups, blocks, strict=True)))
 
     def problem(
-        self, targets: Targets, index: int, team: Team | None, centres: Array | None = None
-    ) -> Problem:
+        self, targets: RvmTargets, index: int, team: Team | None, centres: Array | None = None
+    ) -> RvmProblem:
         """Its functions are at `centres`, which by default are its own rows."""
         rows, processes = targets.rows(index), self.table.processes
         own, points = self.table.own(rows), rows if centres is None else centres
@@ -144,7 +144,9 @@ class TrainingSet:
             return values
 
         target, weights = targets.target(index, rows), targets.weights[rows]
-        return Problem(points, target, weights, targets.precision, evaluate, team, processes, own)
+        return RvmProblem(
+            points, target, weights, targets.precision, evaluate, team, processes, own
+        )
 
     def block(self, centres: Array, rows: Array, team: Team | None = None) -> Array:
         """A new array of the kernel's values, centres × rows."""
@@ -174,7 +176,7 @@ class TrainingSet:
             whole[positions] = part
         return whole
 
-    def moments(self, centres: Array, targets: Targets, team: Team | None) -> Array:
+    def moments(self, centres: Array, targets: RvmTargets, team: Team | None) -> Array:
         """Σ w z zᵀ over all rows, where z has the functions' values, the bias and the target."""
         evaluate, rows = self._functions(centres, self.table.take_own), targets.all_rows()
         rows, size = rows[self.table.own(rows)], len(centres) + 2

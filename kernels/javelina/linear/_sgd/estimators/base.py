@@ -22,14 +22,14 @@ from javelina.linear._sgd.kernels.optimizer_state import STEP
 from javelina.linear._sgd.solvers import strategies
 from javelina.linear._sgd.solvers.automatic import Automatic, check_stored
 from javelina.linear._sgd.solvers.checkpoint import CODEC
-from javelina.linear._sgd.solvers.epochs import Settings, solve
+from javelina.linear._sgd.solvers.epochs import EpochSettings, solve
 from javelina.linear._sgd.solvers.lockstep import Lockstep
 from javelina.linear._sgd.solvers.plan import Plan, Start
 from javelina.linear._sgd.solvers.run import Descent, Run
 from javelina.linear._sgd.solvers.scale import Scale
 from javelina.linear._sgd.solvers.stretch import MAX_ENTRIES, SPARE_COLUMNS, Stretch, own_copy
 from javelina.linear._sgd.solvers.validation import held_out_loss, hold_out
-from javelina.linear._sharded import Problem
+from javelina.linear._sharded import RowProblem
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
 from javelina.runtime.parallel.team import Team
 
@@ -38,7 +38,7 @@ _DEFERRED = ("coef_", "intercept_", "loss_curve_")  # A stretch works these out 
 
 class BaseSGD(SparseCoefMixin, SGDParameters):
     _check_target: Callable[..., Any]
-    _set_up_problems: Callable[[Shards, Any], list[Problem]]  # It takes the classes, if fixed.
+    _set_up_problems: Callable[[Shards, Any], list[RowProblem]]  # It takes the classes, if fixed.
     intercept_: Array
     _stretch: tuple[Stretch, int]  # The number counts its batches that calls have completed.
 
@@ -194,7 +194,7 @@ class BaseSGD(SparseCoefMixin, SGDParameters):
         return identity == stretch.identity and all(are_same)
 
     def _plan_afresh(
-        self, shard: Shard, team: Team, problems: list[Problem], seed: int | None, identity: Any
+        self, shard: Shard, team: Team, problems: list[RowProblem], seed: int | None, identity: Any
     ) -> Stretch | None:
         """A small batch begins a stretch, and any other is fitted and stored."""
         state, n_rows = vars(self), len(shard.y)
@@ -239,16 +239,16 @@ class BaseSGD(SparseCoefMixin, SGDParameters):
         return plan, values
 
     def _plan(
-        self, shards: Shards, problems: list[Problem], n_rows: int, way: str, *where: Any
+        self, shards: Shards, problems: list[RowProblem], n_rows: int, way: str, *where: Any
     ) -> Plan:
         """`way` names the strategy, and `where` are the `Start` and the `Narrowing`."""
         batch_size = int(self.batch_size or strategies.default_batch_size(shards, way))
         hyper = self._hyperparameters(min(batch_size, n_rows))
         return Plan(shards, problems, hyper, self._schedule_name(), *where)
 
-    def _settings(self, plan: Plan) -> Settings:
+    def _settings(self, plan: Plan) -> EpochSettings:
         is_stream, is_automatic = plan.start.moments is not None, isinstance(plan.scale, Automatic)
-        return Settings(
+        return EpochSettings(
             max_iter=1 if is_stream else self.max_iter,
             tol=None if is_stream else self.tol,
             patience=self.n_iter_no_change,

@@ -191,7 +191,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
             raise ValueError(f"classes must list values that y may hold: {error}") from error
         return np.unique(listed)
 
-    def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:
+    def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.RowProblem]:
         found = shards.update(sharded.prepare_classes, np.union1d)
         self.classes_ = found if classes is None else classes
         names = self.classes_.tolist()

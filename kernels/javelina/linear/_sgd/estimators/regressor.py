@@ -70,5 +70,5 @@ class SGDRegressor(RegressorMixin, BaseSGD):  # type: ignore[misc]
         """Each row's predicted target."""
         return model_scores(self, X)[:, 0]
 
-    def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.Problem]:
-        return [sharded.Problem()]
+    def _set_up_problems(self, shards: Shards, classes: Any) -> list[sharded.RowProblem]:
+        return [sharded.RowProblem()]

@@ -4,7 +4,7 @@ Neither takes a lock.
 """
 
 from javelina._data.rows import Array, Rows
-from javelina.linear._gradient import Targets
+from javelina.linear._gradient import RowTargets
 from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.runtime import simd
@@ -58,7 +58,7 @@ def elastic_update(
 @kernel
 def descend_elastically(
     X: Rows,
-    targets: Targets,
+    targets: RowTargets,
     rows: Array,
     hyper: opt.Hyperparameters,
     worker: tuple[Array, Array, Array],

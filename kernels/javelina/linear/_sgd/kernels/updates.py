@@ -14,7 +14,7 @@ halves, for minibatches that are split over threads or machines.
 from typing import Any
 
 from javelina._data.rows import Array, Rows, entry, is_dense, span, values
-from javelina.linear._gradient import Targets, loss_and_residual
+from javelina.linear._gradient import RowTargets, loss_and_residual
 from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.factored_penalty import shrink_if_due
 from javelina.linear._weight_access import axpy, position_of
@@ -60,7 +60,7 @@ def _add_row(
 @kernel
 def descend(
     X: Rows,
-    targets: Targets,
+    targets: RowTargets,
     rows: Array,
     hyper: opt.Hyperparameters,
     buffers: Array,

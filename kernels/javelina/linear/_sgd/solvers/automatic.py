@@ -28,7 +28,7 @@ from javelina.linear._narrowing import Narrowing
 from javelina.linear._preconditioner import Preconditioner, serial_blas
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
 from javelina.linear._sgd.solvers.sorted_streams import Autocorrelation, model_from_moments
-from javelina.linear._sharded import Model, Order, Problem, class_numbers
+from javelina.linear._sharded import Hyperplane, Order, RowProblem, class_numbers
 from javelina.runtime.compiler.jit import kernel
 from javelina.runtime.memory import round_up
 from javelina.runtime.parallel.shards import LocalShards, Shard, Shards
@@ -88,7 +88,7 @@ class Automatic:
         self,
         shards: Shards,
         hyper: Hyperparameters,
-        problems: list[Problem],
+        problems: list[RowProblem],
         narrowing: Narrowing,
         earlier: dict[str, Any] | None,
     ) -> None:
@@ -213,7 +213,7 @@ class Automatic:
         if not uniform and (hyper.l1 or hyper.l2):
             self._hyper = _with_factored_penalty(self._hyper, found.factor, moments)
 
-    def adapted(self, hyper: Hyperparameters, problem: Problem) -> tuple[Hyperparameters, float]:
+    def adapted(self, hyper: Hyperparameters, problem: RowProblem) -> tuple[Hyperparameters, float]:
         """As `Scale.adapted`. All problems have the same."""
         return self._hyper, self._stable_rate
 
@@ -227,7 +227,7 @@ class Automatic:
             size *= batch.sample_weight.mean()
         return float(max(size / self._mean_weight / _GROWTH, len(batch.y)) / self._n_served)
 
-    def settled(self, models: list[Model]) -> list[Model]:
+    def settled(self, models: list[Hyperplane]) -> list[Hyperplane]:
         """The fitted models, which differ from the descent's where that cannot find them."""
         moments, problems, asked = self._moments, self._problems, self._asked
         if self.is_sorted(self.autocorrelation) and moments.weight:
@@ -288,7 +288,7 @@ def check_stored(stored: dict[str, Any], width: int) -> None:
 
 
 def _restored(
-    earlier: dict[str, Any], narrowing: Narrowing, problems: list[Problem]
+    earlier: dict[str, Any], narrowing: Narrowing, problems: list[RowProblem]
 ) -> tuple[Moments, Any, Autocorrelation | None]:
     """A stream's moments, scales and autocorrelation, on the columns now in use."""
     n_targets = 1 if problems[0].positive is None else max(2, len(problems))

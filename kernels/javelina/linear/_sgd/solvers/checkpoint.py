@@ -9,7 +9,7 @@ from javelina._core.division import Plain, StateCodec
 from javelina.linear._losses import LOSSES
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters, new_buffers
 from javelina.linear._sgd.solvers.run import Descent, Run
-from javelina.linear._sharded import Problem, ShardState
+from javelina.linear._sharded import RowProblem, ShardState
 
 _LOSS_NAMES = {code: name for name, code in LOSSES.items()}
 _RUN_ARRAYS = ("buffers", "weight_sums", "state", "coef")
@@ -51,7 +51,7 @@ def _load(stored: Plain) -> tuple[Descent, ShardState | None]:
 
 
 def _load_run(stored: Plain) -> Run:
-    problem = Problem(**stored["problem"])
+    problem = RowProblem(**stored["problem"])
     hyper = Hyperparameters(**stored["hyper"] | {"loss": LOSSES[stored["hyper"]["loss"]]})
     buffers = new_buffers(len(stored["coef"]), stored["coef"].dtype)
     run = Run(problem, hyper, stored["stable_rate"], buffers)

@@ -24,7 +24,7 @@ _ADAPTIVE_DIVISOR = 5
 _MIN_ADAPTIVE_RATE = 1e-6
 
 
-class Settings(NamedTuple):
+class EpochSettings(NamedTuple):
     max_iter: int
     tol: float | None
     patience: int
@@ -41,7 +41,7 @@ def solve(
     shards: Shards,
     runs: list[Run],
     strategy: Strategy,
-    settings: Settings,
+    settings: EpochSettings,
     validation_loss: Callable[[Run], float] | None,
     should_stop: Callable[[Descent], object] | None,
 ) -> Descent:
@@ -77,13 +77,13 @@ def _kept(step: float, n_steps: int) -> float:
     return max(0.0, 1 - n_steps / (step - 1)) ** _RECENCY
 
 
-def forget_l1(run: Run, n_steps: int, settings: Settings) -> None:
+def forget_l1(run: Run, n_steps: int, settings: EpochSettings) -> None:
     """The first rates are large, and what a zero did not pay of them would hold it for ever."""
     if settings.is_automatic and run.hyper.l1:
         run.forget_penalties(_kept(run.state[opt.STEP] + n_steps, n_steps))
 
 
-def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
+def _begin_epoch(run: Run, n_steps: int, settings: EpochSettings) -> None:
     state, step = run.state, int(run.state.item(opt.STEP))
     state[opt.LOSS_SUM] = 0.0
     forget_l1(run, n_steps, settings)
@@ -97,7 +97,7 @@ def _begin_epoch(run: Run, n_steps: int, settings: Settings) -> None:
         run.hyper = hyper._make((*hyper[:_AVERAGE_FROM], first, *hyper[_AVERAGE_FROM + 1 :]))
 
 
-def end_epoch(run: Run, n_rows: int, n_steps: int, epoch: int, settings: Settings) -> None:
+def end_epoch(run: Run, n_rows: int, n_steps: int, epoch: int, settings: EpochSettings) -> None:
     hyper, keep_zeros = run.hyper, settings.average_tail and run.hyper.l1 > 0
     if run.has_oblique_l1():
         shrink(hyper.factor, 0.0, False, run.buffers, run.state)
@@ -122,7 +122,7 @@ def end_epoch(run: Run, n_rows: int, n_steps: int, epoch: int, settings: Setting
         )
 
 
-def _check_convergence(run: Run, settings: Settings) -> None:
+def _check_convergence(run: Run, settings: EpochSettings) -> None:
     """Keep the best model, and stop or slow a run that has stalled."""
     loss = run.validation_loss if settings.early_stopping else run.objective
     has_stalled = settings.tol is not None and loss > run.best_loss - settings.tol

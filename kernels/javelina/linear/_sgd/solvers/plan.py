@@ -12,7 +12,7 @@ from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.solvers.automatic import Automatic
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sgd.solvers.scale import Scale
-from javelina.linear._sharded import Problem, model_dtype
+from javelina.linear._sharded import RowProblem, model_dtype
 from javelina.runtime.memory import aligned_zeros, require_memory, round_up
 from javelina.runtime.parallel.shards import Shards
 from javelina.runtime.simd import LANES
@@ -68,7 +68,7 @@ class Plan:
     def __init__(
         self,
         shards: Shards,
-        problems: list[Problem],
+        problems: list[RowProblem],
         hyper: opt.Hyperparameters,
         schedule: str,
         start: Start,

@@ -11,7 +11,7 @@ from javelina._data.rows import Array
 from javelina.linear._gradient import padded
 from javelina.linear._preconditioner import Preconditioner, dot
 from javelina.linear._sgd.kernels import optimizer_state as opt
-from javelina.linear._sharded import Model, Problem
+from javelina.linear._sharded import Hyperplane, RowProblem
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.simd import LANES
 
@@ -25,7 +25,7 @@ class Run:
     """
 
     def __init__(
-        self, problem: Problem, hyper: opt.Hyperparameters, stable_rate: float, buffers: Array
+        self, problem: RowProblem, hyper: opt.Hyperparameters, stable_rate: float, buffers: Array
     ) -> None:
         self.problem = problem
         self.hyper = hyper
@@ -57,10 +57,10 @@ class Run:
         self.state[opt.CUMULATIVE_PENALTY] *= kept
         self.buffers[opt.APPLIED_PENALTY] *= kept
 
-    def model(self, preconditioner: Preconditioner | None) -> Model:
+    def model(self, preconditioner: Preconditioner | None) -> Hyperplane:
         """The last epoch's, for the rows as they were given."""
         if preconditioner is None:
-            return Model(self.problem, self.coef, self.intercept)
+            return Hyperplane(self.problem, self.coef, self.intercept)
         n_features = len(preconditioner.centre)
         weights = preconditioner.outward(self.coef, 0.0)[0]
         if self.has_oblique_l1():
@@ -70,7 +70,7 @@ class Run:
         coef = padded(weights, self.coef.dtype)
         # The intercept makes up for the rounding of the weights, which a large centre magnifies.
         intercept = self.intercept - dot(preconditioner.centre, coef[:n_features])
-        return Model(self.problem, coef, float(intercept))
+        return Hyperplane(self.problem, coef, float(intercept))
 
     def copy(self, *, is_worker: bool = False) -> "Run":
         """It lies on cache lines of its own. A worker's starts with empty sums."""

@@ -10,7 +10,7 @@ from javelina.linear._losses import PROPERTIES
 from javelina.linear._sgd.kernels.optimizer_state import STEP, Hyperparameters, rate_at
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sgd.solvers.sampling import row_sizes
-from javelina.linear._sharded import Problem
+from javelina.linear._sharded import RowProblem
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team
 
@@ -38,7 +38,7 @@ class Scale:
             raise ValueError("X is too large: its rows' squared norms overflow. Standardise X.")
         self._mean_square = self._norm / (self._weight or 1) / shards.n_features
 
-    def adapted(self, hyper: Hyperparameters, problem: Problem) -> tuple[Hyperparameters, float]:
+    def adapted(self, hyper: Hyperparameters, problem: RowProblem) -> tuple[Hyperparameters, float]:
         """One problem's hyperparameters, and about the largest rate at which it is stable."""
         # A real target may be offset by any amount, which a slow intercept would not reach.
         if self._is_faint and problem.positive is not None:

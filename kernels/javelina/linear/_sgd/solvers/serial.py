@@ -4,7 +4,7 @@ from functools import cache, partial
 
 from javelina.linear._sgd.kernels.updates import descend
 from javelina.linear._sgd.solvers.run import Run
-from javelina.linear._sharded import Block, Order, row_work, targets_of
+from javelina.linear._sharded import Order, RowBlock, row_work, targets_of
 from javelina.runtime.parallel.shards import Shard
 from javelina.runtime.parallel.team import INLINE_WORK, SHARD_WORK, Team
 
@@ -41,6 +41,6 @@ class Serial:
                 else:
                     self.team.map(partial(self._descend, block), runs)
 
-    def _descend(self, block: Block, run: Run) -> None:
+    def _descend(self, block: RowBlock, run: Run) -> None:
         rows = block.arguments(self.targets(run.problem))
         descend(*rows, run.hyper, run.buffers, run.weight_sums, run.state, run.scratch, None)

@@ -15,7 +15,7 @@ from javelina._data.rows import Array
 from javelina.linear._moments import Moments, Sample
 from javelina.linear._preconditioner import dot
 from javelina.linear._sgd.kernels.optimizer_state import Hyperparameters
-from javelina.linear._sharded import Model, Problem, class_numbers
+from javelina.linear._sharded import Hyperplane, RowProblem, class_numbers
 from javelina.runtime.parallel.shards import Shard
 
 _LAG = 17  # Shorter runs of one class do no harm. A prime misses most periodic orders.
@@ -36,7 +36,7 @@ class Autocorrelation(NamedTuple):
     products: float = 0.0
     n_pairs: float = 0.0
 
-    def added(self, shard: Shard, problems: list[Problem]) -> "Autocorrelation":
+    def added(self, shard: Shard, problems: list[RowProblem]) -> "Autocorrelation":
         n_rows = len(shard.y)
         y = shard.y[shuffled(n_rows, 0, 0, 0, min(n_rows, _MOST_ROWS))]
         is_real, weight = problems[0].positive is None, n_rows / len(y)
@@ -65,8 +65,12 @@ class Autocorrelation(NamedTuple):
 
 
 def model_from_moments(
-    moments: Moments, rows: Sample, problems: list[Problem], variance: float, hyper: Hyperparameters
-) -> list[Model]:
+    moments: Moments,
+    rows: Sample,
+    problems: list[RowProblem],
+    variance: float,
+    hyper: Hyperparameters,
+) -> list[Hyperplane]:
     """`variance` is a real target's, and `rows` are the latest ones."""
     _, means, variances = moments.summary
     products = cast(Array, moments.products) / moments.weight
@@ -104,7 +108,7 @@ def model_from_moments(
         ones = _solved(covariance, floor, means)
         weights += np.outer(intercepts, ones / (1 + dot(ones, means)))
         intercepts[:] = 0
-    return list(map(Model, problems, weights, intercepts))
+    return list(map(Hyperplane, problems, weights, intercepts))
 
 
 def _solved(covariance: Array, floor: Array, vectors: Array) -> Array:

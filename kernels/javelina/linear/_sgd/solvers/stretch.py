@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from javelina._data.rows import Array, stored_entries
 from javelina.linear._sgd.kernels.optimizer_state import LOSS_SUM, RECENCY, STEP
 from javelina.linear._sgd.solvers.automatic import Automatic
-from javelina.linear._sgd.solvers.epochs import Settings, end_epoch, forget_l1
+from javelina.linear._sgd.solvers.epochs import EpochSettings, end_epoch, forget_l1
 from javelina.linear._sgd.solvers.plan import Plan
 from javelina.linear._sgd.solvers.run import Run
 from javelina.linear._sgd.solvers.serial import Serial
@@ -42,7 +42,7 @@ def own_copy(shard: Shard) -> Shard:
 class Stretch:
     """The plan was made for the first batch. `identity` is what else must stay as it was."""
 
-    def __init__(self, plan: Plan, settings: Settings, identity: Any) -> None:
+    def __init__(self, plan: Plan, settings: EpochSettings, identity: Any) -> None:
         self.plan, self.settings, self.identity = plan, settings, identity
         self.scale, self.runs = cast(Automatic, plan.scale), plan.new_runs()
         self.batches: list[tuple[Shard, int | None]] = []

@@ -12,14 +12,14 @@ from javelina.linear._gradient import RowLoss, sum_gradient
 from javelina.linear._sgd.kernels import optimizer_state as opt
 from javelina.linear._sgd.kernels.updates import apply_gradient
 from javelina.linear._sgd.solvers.run import Run
-from javelina.linear._sharded import Order, Problem, row_work, sum_over_rows, targets_of
+from javelina.linear._sharded import Order, RowProblem, row_work, sum_over_rows, targets_of
 from javelina.runtime.memory import aligned_zeros
 from javelina.runtime.parallel.shards import Shard, Shards
 from javelina.runtime.parallel.team import Team, stop_if_cancelled
 
 # A shard needs a run's problem and loss, a row's rate, the weights with their scale and
 # intercept, and the rows of sums. With L1, a second row counts each column's nonzeros.
-_Model = tuple[Problem, RowLoss, float, Array, float, float, int]
+_Model = tuple[RowProblem, RowLoss, float, Array, float, float, int]
 
 
 class Sync:
