@@ -74,7 +74,7 @@ def moments_of(sample: Sample, n_rows: int, width: int, *, may_be_wide: bool = T
 
 
 def few_rows(sample: Sample) -> Array:
-    return sample.rows[:: len(sample.rows) // _FEW_ROWS + 1]
+    return sample.rows[:: len(sample.rows) // _FEW_ROWS + 1].copy()  # Kernels need it contiguous.
 
 
 @kernel
