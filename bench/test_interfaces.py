@@ -212,10 +212,9 @@ def cell(work, calls, behind, is_small):
 
 def held_out_score(model, name, interface, X, y):
     """SGD's model depends on the order of the rows, so its score is a mean over seeds."""
-    if "SGD" not in name:
-        return model.score(*rows_for(name, interface, HELD_OUT, seed=1))
-    others = [clone(model).set_params(random_state=seed).fit(X, y) for seed in harness.SEEDS[1:]]
-    held_out = rows_for(name, interface, 20 * HELD_OUT, seed=1)
+    seeds = harness.SEEDS[1:] if "SGD" in name else ()
+    others = [clone(model).set_params(random_state=seed).fit(X, y) for seed in seeds]
+    held_out = rows_for(name, interface, HELD_OUT, seed=1)
     return fmean(each.score(*held_out) for each in [model, *others])
 
 

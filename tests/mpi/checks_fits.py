@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import socket
 import time
 from functools import partial
 
@@ -207,7 +208,10 @@ def a_nodes_cores_are_shared_among_its_ranks():
     model = jv.SGDRegressor(**SYNC, callback=lambda model: seen.append(thread_count(None)))
     mpi.fit(model.set_params(n_jobs=-1), X, TARGET, replicated=True)
     mpi.fit(model.set_params(n_jobs=5), X, TARGET, replicated=True)
-    assert sum(gathered(seen[0])) == max(3, thread_count(-1))
+    hosts, counts = gathered(socket.gethostname()), gathered(seen[0])
+    for host in set(hosts):
+        own = [count for count, its_host in zip(counts, hosts, strict=True) if its_host == host]
+        assert sum(own) == max(len(own), thread_count(-1))
     assert seen[-1] == 5
 
 
