@@ -51,7 +51,9 @@ def test_a_stored_model_goes_on_learning_as_it_did(path):
     if path.stem.startswith("PLSA") and path.parents[1].name in ("format-1", "format-2"):
         # Those releases weighed a batch by its documents. The next test holds today's rule.
         expected = {way: value for way, value in expected.items() if "warm_start" in way}
-    assert_same_answers({method: got[method] for method in expected}, expected, 1e-4)
+    # An exact solver's warm start may stop anywhere within `tol` of the optimum.
+    tolerance = 3e-3 if path.stem == "LogisticRegression" else 1e-4
+    assert_same_answers({method: got[method] for method in expected}, expected, tolerance)
 
 
 @pytest.mark.parametrize("folder", ["format-1", "format-2"])
