@@ -96,7 +96,7 @@ class Lasso(_Descended):
         samples, is_matrix = self._check_training_set(X, y, sample_weight)
         start, ratio = self._last_model(samples.Y.shape[1]), getattr(self, "l1_ratio", 1)
         strengths = np.array([[[ratio, 1 - ratio]]], float) * float(self.alpha)
-        with repeatable_blas(samples, by_moments=True), Team(self.n_jobs) as team:
+        with Team(self.n_jobs) as team:  # One model takes no product of BLAS, and so no guard.
             found = Design(samples, team).fit(strengths, self._rule(), start and start.coef, team)
         self._keep(samples, found, is_matrix)
         return self

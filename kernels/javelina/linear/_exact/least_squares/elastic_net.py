@@ -72,7 +72,7 @@ class Design:
     @np.errstate(all="ignore")
     def _copy_columns(self, samples: Samples, team: Team) -> None:
         (X, Y, _, rows, centred), roots = samples, samples.roots()
-        size, self.weight, self._is_gram = X.shape[1], float(roots @ roots), False
+        size, self.weight, self._is_gram = X.shape[1], float(np.square(roots).sum()), False
         needed = 12 * stored_entries(X) + 100 * size
         require_memory(needed, "A copy of X by columns", "Drop rare features, or use SGDRegressor.")
         factors = None if samples.weights is None else roots
