@@ -39,5 +39,7 @@ export HYDRA_HOST_FILE=$scratch/machines HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=
 export OMPI_MCA_orte_default_hostfile=$scratch/machines OMPI_MCA_plm_rsh_agent=$JAVELINA_RSH
 # The hosts share a kernel, so the libraries would otherwise choose shared memory.
 export UCX_TLS=self,tcp UCX_NET_DEVICES=link0 FI_PROVIDER=tcp FI_TCP_IFACE=link0
+# On three ranks, ScaLAPACK hangs in MPICH 5.0.2 if UCX may use only TCP.
+export MPIR_CVAR_CH4_NETMOD=ofi
 export OMPI_MCA_btl=self,tcp OMPI_MCA_rmaps_base_mapping_policy=node
 "$@"

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import socket
 import warnings
 from contextlib import nullcontext
 from unittest.mock import patch
@@ -175,8 +176,10 @@ def rvm_with_a_kernel_that_fails_on_one_rank():
 @check
 def rvm_counts_the_memory_of_a_nodes_ranks():
     one_rank = many_rows.sequential_bytes(90, 30)
+    hosts = gathered(socket.gethostname())
+    fewest = min(map(hosts.count, hosts))
     with (
-        patch.multiple(memory, ALWAYS_FITS=0, available_memory=lambda: 2 * one_rank),
+        patch.multiple(memory, ALWAYS_FITS=0, available_memory=lambda: (fewest - 0.5) * one_rank),
         raises("this node's part of 3 ranks", MemoryError),
     ):
         mpi.fit(RVR(), X, TARGET)
