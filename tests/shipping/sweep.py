@@ -12,6 +12,7 @@ from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import joblib
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils._param_validation import Interval, Options
@@ -164,12 +165,21 @@ def of_options(name, dtype, layout):
         yield setting, partial(_unless_refused, name, setting, form)
 
 
+def _map_from_disk(name, form):
+    """Every array of such a model is read-only."""
+    model, X, _ = _exercise(name, {}, form)
+    with TemporaryDirectory() as folder:
+        joblib.dump(model, path := Path(folder, "model"))
+        _ask(joblib.load(path, mmap_mode="r"), X)
+
+
 def of_rare_forms(name):
     plain = [np.asarray, sp.csr_array]
     for label, form in _RARE_FORMS.items():
         yield label, partial(_exercise, name, {}, form, plain)
     for form in plain:
         yield "rare queries", partial(_exercise, name, {}, form, _RARE_FORMS.values())
+        yield "mapped from disk", partial(_map_from_disk, name, form)
 
 
 def _fit_many(form, dtype):
