@@ -24,7 +24,12 @@ EPOCHS = {"max_iter": 6, "tol": None, "random_state": 0}
 PROBLEMS = {
     "logistic": (jv.SGDClassifier("log_loss", alpha=1e-3, **EPOCHS), X, SIGNS),
     # A last iterate is as noisy as its rate, and the ranks' timing decides which rows come last.
-    "ridge": (jv.SGDRegressor(alpha=1e-3, eta0=0.04, average=False, **EPOCHS), X, TARGET),
+    # Their timing also decides how far the centre lags, so it gets epochs to spare.
+    "ridge": (
+        jv.SGDRegressor(alpha=1e-3, eta0=0.04, average=False, **EPOCHS | {"max_iter": 12}),
+        X,
+        TARGET,
+    ),
     "lasso": (
         jv.SGDRegressor(penalty="l1", alpha=0.02, eta0=0.2, **EPOCHS),
         sp.csr_array(X),
